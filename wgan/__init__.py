@@ -1,0 +1,24 @@
+"""Train Wasserstein GANs on points, tables and images.
+
+Public: the names below, and those that `wgan.transport`, `wgan.objectives`, `wgan.models` and
+`wgan.data` list in `__all__`. Everything with a leading underscore is private.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from wgan._errors import WganError
+
+if TYPE_CHECKING:
+    from wgan._api import Run, fit, load
+
+__all__ = ["Run", "WganError", "fit", "load"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, so that `--help` needs no torch and `wgan.transport` no Hydra.
+    if name in __all__:
+        from wgan import _api
+
+        return getattr(_api, name)
+    raise AttributeError(f"module 'wgan' has no attribute {name!r}")

@@ -1,0 +1,121 @@
+"""A checker for losses with injected gradients."""
+
+import gc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+
+@dataclass(frozen=True)
+class GradientReport:
+    """The relative error for each input, the bytes leaked by one call, and what was wrong."""
+
+    errors: tuple[float, ...]
+    leaked_bytes: int
+    problems: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return not self.problems
+
+
+def check_gradients(
+    loss: Callable[..., Tensor], inputs: Tensor | Sequence[Tensor], *, tolerance: float = 1e-4
+) -> GradientReport:
+    """Compare the gradients of `loss(*inputs)` with finite differences, and look for leaks.
+
+    The report is true if all is well. The loss is called on float64 copies of the inputs, and no
+    `.grad` is read or written.
+    """
+    given = [inputs] if isinstance(inputs, Tensor) else inputs
+    points = [
+        each.detach().double().clone().requires_grad_() if each.is_floating_point() else each
+        for each in given
+    ]
+    varied = [index for index, each in enumerate(points) if each.requires_grad]
+    if not varied:
+        raise ValueError("inputs has no floating-point tensor to differentiate in.")
+    upstream = -1.75  # Not 1, which would hide a backward that ignores it.
+
+    def differentiate() -> tuple[Tensor, tuple[Tensor, ...]]:
+        with torch.enable_grad():
+            value = loss(*points)
+            if value.numel() != 1 or not value.requires_grad:
+                raise ValueError("loss must return a scalar that depends on its inputs.")
+            leaves = [points[index] for index in varied]
+            return value, torch.autograd.grad(upstream * value, leaves, materialize_grads=True)
+
+    grads = differentiate()[1]
+    errors = tuple(
+        _slope_error(loss, points, index, grad / upstream)
+        for index, grad in zip(varied, grads, strict=True)
+    )
+    problems = [
+        f"the gradient in inputs[{index}] is {error:.2g} off its finite differences"
+        for index, error in zip(varied, errors, strict=True)
+        if not error <= tolerance
+    ]
+    leaked = _leaked_bytes(lambda: differentiate()[0])
+    if leaked:
+        problems.append(f"{leaked} bytes outlive backward; keep tensors with save_for_backward")
+    return GradientReport(errors, leaked, tuple(problems))
+
+
+def _slope_error(
+    loss: Callable[..., Tensor], points: list[Tensor], index: int, grad: Tensor
+) -> float:
+    rng, point = torch.Generator().manual_seed(index), points[index].detach()
+    step = 1e-6 * (float(point.std(correction=0)) or float(point.abs().max()) or 1.0)
+    slopes = []
+    for _ in range(8):
+        direction = torch.randn(point.shape, generator=rng, dtype=point.dtype).to(point.device)
+        above, below = (
+            float(loss(*points[:index], point + offset * direction, *points[index + 1 :]).detach())
+            for offset in (step, -step)
+        )
+        slopes.append([(above - below) / (2 * step), float((grad * direction).sum())])
+    measured, claimed = torch.tensor(slopes, dtype=torch.float64).T
+    return float((measured - claimed).norm() / max(measured.norm(), claimed.norm(), 1e-12))
+
+
+class _Allocations(TorchDispatchMode):
+    """Weak references to the storage of every tensor that torch makes while this is active."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sizes: dict[StorageWeakRef, int] = {}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        given = {_storage(each) for each in tree_leaves(args) if isinstance(each, Tensor)}
+        wraps_array = func is torch.ops.aten.lift_fresh.default
+        for each in tree_leaves(result):
+            fresh = isinstance(each, Tensor) and (wraps_array or _storage(each) not in given)
+            if fresh and each.numel() > 1:
+                self.sizes[_storage(each)] = each.untyped_storage().nbytes()
+        return result
+
+
+def _storage(tensor: Tensor) -> StorageWeakRef:
+    return StorageWeakRef(tensor.untyped_storage())
+
+
+def _leaked_bytes(run: Callable[[], Tensor]) -> int:
+    """What one forward and backward leaves alive, with the loss kept and the collector off."""
+    with _Allocations():
+        run()  # Lazy imports and caches are no leak.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with _Allocations() as allocations:
+            kept = run()
+        allocations.sizes.pop(_storage(kept), None)
+        return sum(size for storage, size in allocations.sizes.items() if not storage.expired())
+    finally:
+        if collecting:
+            gc.enable()
