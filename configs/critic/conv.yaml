@@ -1,0 +1,4 @@
+_target_: wgan.models.ConvCritic
+width: 16
+features: 128
+blocks: 0

@@ -1,0 +1,3 @@
+_target_: wgan.models.MlpCritic
+widths: [128, 128]
+features: 32

@@ -1,0 +1,4 @@
+_target_: wgan.models.PretrainedCritic
+network: facebook/dinov2-small
+resolution: null
+features: 128

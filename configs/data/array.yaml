@@ -1,0 +1,6 @@
+_target_: wgan.data.ArraySource
+recipe: points
+path: null
+key: null
+label: false
+holdout: null

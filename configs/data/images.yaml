@@ -1,0 +1,9 @@
+_target_: wgan.data.ImageSource
+recipe: images
+path: null
+label: false
+size: null
+channels: null
+key: null
+holdout: null
+memory_gb: 2.0

@@ -1,0 +1,5 @@
+_target_: wgan.data.Mnist
+recipe: images
+path: null
+label: false
+size: null

@@ -1,0 +1,4 @@
+_target_: wgan.data.Toy
+recipe: points
+name: ring
+standardise: true

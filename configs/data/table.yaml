@@ -1,0 +1,13 @@
+_target_: wgan.data.TableSource
+recipe: table
+path: null
+label: null
+types: {}
+missing: null
+separator: null
+decimal: null
+day_first: null
+encoding: null
+header: null
+sheet: null
+holdout: null

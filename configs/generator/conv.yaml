@@ -1,0 +1,6 @@
+_target_: wgan.models.ConvGenerator
+noise_size: 64
+width: 64
+hidden: 256
+blocks: 0
+normalise: false

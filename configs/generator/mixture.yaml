@@ -1,0 +1,4 @@
+_target_: wgan.models.MixtureGenerator
+components: 128
+width: 64
+start: clusters

@@ -1,0 +1,2 @@
+_target_: wgan.objectives.CriticSinkhorn
+epsilon: 0.2

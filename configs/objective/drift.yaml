@@ -1,0 +1,3 @@
+_target_: wgan.objectives.Drift
+epsilon: 0.05
+cost: sqeuclidean

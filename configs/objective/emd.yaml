@@ -1,0 +1,2 @@
+_target_: wgan.objectives.Emd
+cost: sqeuclidean

@@ -1,0 +1,3 @@
+_target_: wgan.objectives.Sinkhorn
+epsilon: 0.05
+cost: sqeuclidean

@@ -1,0 +1,3 @@
+_target_: wgan.objectives.WganClip
+critic_steps: 5
+clip: 0.01

@@ -1,0 +1,3 @@
+_target_: wgan.objectives.WganQc
+critic_steps: 1
+gamma: 0.1

@@ -1,0 +1,51 @@
+# Later entries win. The data names a recipe, which chooses the networks and rates for its kind;
+# a tuning adapts them to one objective. docs/options.md explains every option.
+defaults:
+  - _self_
+  - data: ring
+  - objective: critic_drift
+  - generator: mlp
+  - critic: mlp
+  - recipe: points
+  - optional tuning: ${recipe}/${objective}
+  - experiment: null
+
+run: null
+resume: false
+trust: false
+seed: 0
+device: auto
+
+train:
+  steps: null
+  minutes: null
+  batch_size: 256
+  chunk_size: null
+  ema: 0.03
+  likelihood_weight: 0.0
+  augment: []
+  precision: float32
+  compile: false
+
+optimizer:
+  name: adam
+  lr: 0.002
+  critic_lr: 0.002
+  betas: [0.5, 0.99]
+  eps: 1.0e-8
+  weight_decay: 0.0
+  schedule: linear
+  warmup: 50
+
+checkpoint:
+  every: 500
+  keep: 3
+
+log:
+  pictures: 24
+  gallery: true
+
+evaluation:
+  count: 20
+  patience: null
+  use: last

@@ -1,0 +1,5 @@
+# @package _global_
+objective:
+  epsilon: 0.1
+  hidden_weight: 0.0
+  sample_weight: 10.0

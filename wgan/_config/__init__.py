@@ -1,0 +1,1 @@
+"""Configuration: overrides, composition with Hydra, checks, and building components."""

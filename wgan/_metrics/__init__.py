@@ -1,0 +1,1 @@
+"""Measures of sample quality. docs/evaluation.md defines each one."""

@@ -1,0 +1,52 @@
+"""Distances between two sets of vectors."""
+
+import torch
+from torch import Tensor
+
+from wgan.transport import emd
+
+
+def wasserstein(x: Tensor, y: Tensor, block: int = 1000) -> float:
+    """W₂ between blocks of equal size, as the root of the mean square over the blocks."""
+    count = min(len(x), len(y))
+    block = min(block, count)
+    starts = range(0, count - block + 1, block)
+    squares = [emd(x[start : start + block], y[start : start + block]) for start in starts]
+    return float(torch.stack(squares).mean().sqrt())
+
+
+def sliced_wasserstein(x: Tensor, y: Tensor, directions: int = 256) -> float:
+    count, rng = min(len(x), len(y)), torch.Generator().manual_seed(0)
+    axes = torch.randn(directions, x.shape[1], generator=rng).to(x)
+    axes /= axes.norm(dim=1, keepdim=True)
+    first, second = ((axes @ points[:count].T).sort().values for points in (x, y))
+    return float((first - second).square().mean().sqrt())
+
+
+def frechet(x: Tensor, y: Tensor) -> float:
+    """The squared W₂ between Gaussians with the two sets' means and covariances."""
+    x, y = x.double(), y.double()
+    first, second = torch.atleast_2d(x.T.cov(), y.T.cov())
+    values, vectors = torch.linalg.eigh(first)
+    root = vectors * values.clamp(min=0).sqrt()
+    shared = torch.linalg.eigvalsh(root.T @ second @ root).clamp(min=0).sqrt().sum()
+    return float(
+        (x.mean(0) - y.mean(0)).square().sum() + first.trace() + second.trace() - 2 * shared
+    )
+
+
+def kernel_distance(x: Tensor, y: Tensor) -> float:
+    """The unbiased MMD² with the kernel (⟨x, y⟩ / d + 1)³ (Bińkowski et al. 2018)."""
+
+    def mean(left: Tensor, right: Tensor) -> float:
+        total = sum(
+            float((rows @ right.T).div_(left.shape[1]).add_(1).pow_(3).sum())
+            for rows in left.split(1024)
+        )
+        if left is not right:
+            return total / (len(left) * len(right))
+        own = float((left.square().mean(1) + 1).pow(3).sum())
+        return (total - own) / (len(left) * (len(left) - 1))
+
+    x, y = x.double(), y.double().clone()
+    return mean(x, x) + mean(y, y) - 2 * mean(x, y)

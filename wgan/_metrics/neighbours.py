@@ -1,0 +1,52 @@
+"""Metrics from nearest neighbours, computed in blocks."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+
+def _distances(rows: Tensor, columns: Tensor) -> Iterator[Tensor]:
+    exact = rows.shape[1] <= 16  # Neighbours in few dimensions are too close for float32.
+    rows, columns = (each.double() if exact else each for each in (rows, columns))
+    for block in rows.split(max(1, 2**22 // len(columns))):
+        yield torch.cdist(block, columns)
+
+
+def nearest(queries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+    """Each query's distance to its nearest point, and that point's index."""
+    indices = torch.cat([block.argmin(1) for block in _distances(queries, points)])
+    return (queries - points[indices]).norm(dim=1), indices  # From differences: a copy gives 0.
+
+
+def fidelity_and_variety(real: Tensor, fake: Tensor, k: int = 5) -> dict[str, float]:
+    """Precision and recall (Kynkäänniemi et al. 2019), density and coverage (Naeem et al. 2020)."""
+    k = min(k, len(real) - 1, len(fake) - 1)
+    real_radii, fake_radii = (
+        torch.cat(
+            [block.topk(k + 1, largest=False).values[:, -1] for block in _distances(each, each)]
+        )
+        for each in (real, fake)
+    )
+    balls_entered, recalled, covered, start = torch.zeros(len(fake)), 0, 0, 0
+    for block in _distances(real, fake):
+        inside = block <= real_radii[start : start + len(block), None]
+        balls_entered += inside.sum(0)
+        covered += int(inside.any(1).sum())
+        recalled += int((block <= fake_radii).any(1).sum())
+        start += len(block)
+    return {
+        "precision": float((balls_entered > 0).float().mean()),
+        "recall": recalled / len(real),
+        "density": float(balls_entered.mean()) / k,
+        "coverage": covered / len(real),
+    }
+
+
+def closeness(samples: Tensor, held_out: Tensor) -> dict[str, float]:
+    """From the distances of samples, and of held-out data, to their nearest training sample."""
+    typical = float(held_out.double().mean())
+    return {
+        "train_distance_ratio": float(samples.double().mean()) / typical if typical else 1.0,
+        "near_copies": float((samples <= held_out.quantile(0.01)).float().mean()),
+    }

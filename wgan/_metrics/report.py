@@ -1,0 +1,58 @@
+"""An evaluation as rows for people to read."""
+
+from typing import Any
+
+_MEANINGS = {
+    "column_error": "mean KS or total variation distance of the columns; lower is better",
+    "pair_error": "mean error of the dependence between two columns; lower is better",
+    "detection_auc": "a classifier telling samples from real rows; 0.5 is best",
+    "target_auc": "predicting the target in real rows, trained on samples; higher is better",
+    "target_accuracy": "predicting the target in real rows, trained on samples; higher is better",
+    "target_r2": "predicting the target in real rows, trained on samples; higher is better",
+    "column": "this column's KS or total variation distance",
+    "frechet": "Fréchet distance in that network's features; lower is better",
+    "kernel": "kernel distance in that network's features; lower is better",
+    "modes_found": "modes with at least half their due",
+    "smallest_mode": "the emptiest mode's share of its due",
+    "within_3_sigma": "share of samples within 3σ of a mode",
+    "spread": "width of the modes, in σ; 1 is right",
+    "w2": "exact transport distance; lower is better",
+    "sliced_w2": "transport distance along random directions; lower is better",
+    "precision": "share of samples that lie among real ones",
+    "recall": "share of real samples that lie among generated ones",
+    "density": "how deep among real ones the samples lie; 1 is right",
+    "coverage": "share of real samples with a generated neighbour",
+    "train_distance_ratio": "distance to training data, over held-out data's; well below 1 is memorising",
+    "near_copies": "share as close to training data as held-out data's closest 1%",
+}
+HEADER = ("metric", "generated", "real", "meaning")
+
+
+def rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
+    ordered = sorted(report["metrics"].items(), key=lambda item: item[0].startswith("column/"))
+    return [
+        (
+            name,
+            *("" if entry[key] is None else f"{entry[key]:.4g}" for key in ("value", "real")),
+            _MEANINGS.get(name.split("/")[0], ""),
+        )
+        for name, entry in ordered
+    ]
+
+
+def protocol(report: dict[str, Any]) -> str:
+    facts = ", ".join(
+        f"{key.replace('_', ' ')}: {value}" for key, value in report["protocol"].items()
+    )
+    return (
+        f"Step {report['step']:,}; {facts}. “real” is what real data scores in the samples' place."
+    )
+
+
+def as_text(report: dict[str, Any]) -> str:
+    table = [HEADER, *rows(report)]
+    pad = max(len(row[0]) for row in table)
+    lines = [
+        f"{name:{pad}}  {value:>10}  {real:>10}  {meaning}" for name, value, real, meaning in table
+    ]
+    return "\n".join([*lines, protocol(report)])

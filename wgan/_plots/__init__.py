@@ -1,0 +1,1 @@
+"""Pictures and pages. Only this package knows matplotlib, and `thumbnails` does without it."""

@@ -1,0 +1,144 @@
+"""Figures for points. Above two dimensions they are shown on the data's principal axes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection, PathCollection
+from matplotlib.figure import Figure
+from PIL import Image
+from torch import Tensor
+
+from wgan._plots import style
+from wgan._plots.style import Exhibit
+from wgan._plots.thumbnails import GENERATED, REAL, plane
+from wgan.data import Data
+from wgan.data._base import Array
+from wgan.models import Critic
+from wgan.transport import sinkhorn_divergence, solve_emd
+
+
+class View:
+    """One projection and one window, shared by all figures of a page."""
+
+    def __init__(self, basis: Array) -> None:
+        self.project, self.names = plane(basis)
+        flat = self.project(basis)
+        span = np.where(np.ptp(flat, axis=0) > 0, np.ptp(flat, axis=0), 1.0)
+        self.low, self.high = flat.min(0) - 0.1 * span, flat.max(0) + 0.1 * span
+        self.isotropic = span.max() < 3 * span.min()
+
+    def frame(self, axes: Axes, title: str = "") -> None:
+        limits = np.c_[self.low, self.high]
+        axes.set(xlim=limits[0], ylim=limits[1], xlabel=self.names[0], ylabel=self.names[1], title=title)
+        axes.locator_params(nbins=4)
+        axes.set_aspect("equal" if self.isotropic else "auto")
+
+    def scatter(self, axes: Axes, points: Array | None, real: bool, size: float = 3) -> PathCollection:
+        flat = np.empty((0, 2)) if points is None else self.project(points)
+        colour, label = (REAL, "real") if real else (GENERATED, "generated")
+        return axes.scatter(*flat.T, size, colour, alpha=0.6, linewidths=0, label=label)
+
+
+def samples_alone(samples: Array) -> Figure:
+    view, (figure, (axes,)) = View(samples), style.panels(1, 1, 4.5, 4.5)
+    view.scatter(axes, samples, real=False)
+    view.frame(axes)
+    return figure
+
+
+def comparison(view: View, real: Array | None, fake: Array) -> Exhibit:
+    sets = {"real": real, "generated": fake} if real is not None else {"generated": fake}
+    figure, all_axes = style.panels(len(sets), 2, 3.75, 3.75)
+    for axes, (name, points) in zip(all_axes, sets.items(), strict=True):
+        view.scatter(axes, points, name == "real")
+        view.frame(axes, name)
+    caption = "The two should look alike: look for missing modes, bridges between modes, and a wrong width."
+    return Exhibit("samples", "Real against generated", caption, figure)
+
+
+def progress(view: View, real: Array | None, snapshots: dict[int, Array]) -> Iterator[Exhibit]:
+    steps = style.spaced(list(snapshots), 6)
+    figure, all_axes = style.panels(len(steps), 3, 2.5, 2.6)
+    for axes, step in zip(all_axes, steps, strict=True):
+        view.scatter(axes, real, True)
+        view.scatter(axes, snapshots[step], False)
+        view.frame(axes, f"step {step:,}")
+    style.legend(figure, all_axes[0])
+    yield Exhibit("progress", "Samples over training", "The same noise at each step.", figure)
+
+    figure, (axes,) = style.panels(1, 1, 4.4, 4.4)
+    view.scatter(axes, real, True, 6)
+    moving, canvas, frames = view.scatter(axes, None, False, 6), FigureCanvasAgg(figure), []
+    view.frame(axes, "step")
+    for step, points in snapshots.items():
+        moving.set_offsets(view.project(points))
+        axes.set_title(f"step {step:,}")
+        canvas.draw()
+        figure.set_layout_engine("none")  # The first layout serves all frames.
+        frames.append(Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB").quantize(64, 2))
+    yield Exhibit("training", "Training, animated", "Generated samples in orange, over real ones in blue.", frames)
+
+    figure, (axes,) = style.panels(1, 1, 4.4, 4.4)
+    paths = np.stack([view.project(points[:60]) for points in snapshots.values()], 1)
+    view.scatter(axes, real, True)
+    axes.add_collection(LineCollection(list(paths), colors="0.3", linewidths=0.5))
+    axes.scatter(*paths[:, -1].T, 14, GENERATED, zorder=3, label="generated, at the end")
+    view.frame(axes)
+    style.legend(figure, axes)
+    caption = "Each line follows one fixed noise vector. With a mixture prior, a long jump is a change of component."
+    yield Exhibit("trajectories", "Trajectories", caption, figure)
+
+
+def transport(view: View, data: Data, real: Array, fake: Array) -> Exhibit:
+    count = min(len(real), len(fake), 200)
+    real, fake = real[:count], fake[:count]
+    x, y = data.codec.encode(real), data.codec.encode(fake).requires_grad_()
+    figure, (plan, field) = style.panels(2, 2, 3.75, 3.9)
+    starts, partners = view.project(fake), solve_emd(y, x).plan.argmax(1).numpy()
+    lines = np.stack([starts, view.project(real)[partners]], 1)
+    plan.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.6))
+    with torch.enable_grad():
+        epsilon = 0.05 * float(torch.cdist(x, y.detach()).square().mean()) + 1e-6
+        (slope,) = torch.autograd.grad(sinkhorn_divergence(y, x, epsilon=epsilon, tolerance=1e-3), y)
+    arrows = view.project(data.codec(y.detach() - slope * count / 2, y, None).numpy()) - starts
+    field.quiver(*starts.T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=0.004, zorder=3)
+    for axes, title in ((plan, "exact plan"), (field, "gradient of the Sinkhorn divergence")):
+        view.scatter(axes, real, True, 10)
+        view.scatter(axes, fake, False, 10)
+        view.frame(axes, title)
+    style.legend(figure, plan)
+    caption = (
+        f"One batch of {count}. Left: where the optimal plan sends each sample. Right: the descent "
+        "direction that is injected into autograd. Even a perfect generator shows the noise of a batch."
+    )
+    return Exhibit("transport", "Transport plan and gradient field", caption, figure)
+
+
+def landscape(view: View, data: Data, critic: Critic, role: str, real: Array, fake: Array) -> Exhibit:
+    @torch.no_grad()
+    def judge(points: Array) -> Tensor:
+        labels = torch.zeros(len(points), dtype=torch.long) if data.spec.classes else None
+        verdict = critic(data.codec.encode(points), labels)
+        return verdict.score[:, None] if role == "score" else torch.nn.functional.normalize(verdict.features)
+
+    towards_real = torch.ones(1) if role == "score" else judge(real).mean(0) - judge(fake).mean(0)
+
+    def height(points: Array) -> Array:
+        return (judge(points) @ towards_real).numpy()
+
+    figure, (axes,) = style.panels(1, 1, 5.2, 4.3)
+    if data.spec.shape == (2,):
+        xs, ys = np.meshgrid(*np.linspace(view.low, view.high, 90).T)
+        heights = height(np.c_[xs.ravel(), ys.ravel()]).reshape(xs.shape)
+        figure.colorbar(axes.contourf(xs, ys, heights, 20, cmap="cividis"), label="more real →")
+        axes.scatter(*real[:600].T, 2, "white", linewidths=0)
+    else:
+        both = np.concatenate([real[:1000], fake[:1000]])
+        figure.colorbar(axes.scatter(*view.project(both).T, 6, height(both), cmap="cividis"), label="more real →")
+    view.frame(axes)
+    what = "score" if role == "score" else "features, along the line from the mean generated to the mean real one"
+    caption = f"The critic's {what}{', for the first class' * bool(data.spec.classes)}. Where it is high among the data, the critic finds samples lacking."
+    return Exhibit("critic", "The critic's landscape", caption, figure)

@@ -1,0 +1,69 @@
+"""One style for every figure. Figures are made without pyplot, so no display is needed."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL.Image import Image
+
+from wgan._plots.thumbnails import GENERATED, REAL
+
+PALETTE = (REAL, GENERATED, "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
+_SETTINGS: Any = {
+    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "savefig.dpi": 150,
+    "pdf.fonttype": 42,
+    "image.interpolation": "nearest",
+    "text.parse_math": False,  # Column names may hold dollar signs.
+    "text.usetex": False,
+}
+
+
+class Exhibit(NamedTuple):
+    """A figure, or the frames of an animation, and how to read it."""
+
+    name: str
+    title: str
+    caption: str
+    content: Figure | list[Image]
+
+
+@contextlib.contextmanager
+def applied() -> Iterator[None]:
+    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def panels(count: int, columns: int, width: float = 3.6, height: float = 2.7) -> tuple[Figure, list[Axes]]:
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Figure((columns * width, rows * height), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def legend(figure: Figure, axes: Axes) -> None:
+    """One legend above the whole figure, where it hides no data."""
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=min(3, len(labels)), markerscale=2)
+
+
+def shorten(text: str, length: int = 24) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def spaced(items: list[int], count: int) -> list[int]:
+    """At most `count` of the items, evenly spaced, with the first and the last."""
+    return sorted({items[round(i * (len(items) - 1) / (count - 1))] for i in range(count)})

@@ -1,0 +1,1 @@
+"""Training: options, batches, one step, the loop, and what it reports."""

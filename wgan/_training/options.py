@@ -1,0 +1,81 @@
+"""The options of training. Their defaults are in `configs/`, and their meaning in docs/options.md."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from annotated_types import Ge
+
+from wgan._errors import WganError
+from wgan._options import Count, Fraction, Natural, NonNegative, Positive
+from wgan.models import Critic, Generator
+from wgan.objectives import Objective
+
+Augmentation = Literal["flip", "translate", "colour", "cutout"]
+
+
+@dataclass(frozen=True)
+class Train:
+    steps: Count | None
+    minutes: Positive | None
+    batch_size: Annotated[int, Ge(2)]
+    chunk_size: Count | None
+    ema: Fraction
+    likelihood_weight: NonNegative
+    augment: Sequence[Augmentation]
+    precision: Literal["float32", "bfloat16"]
+    compile: bool
+
+    def __post_init__(self) -> None:
+        if self.steps is None and self.minutes is None:
+            raise WganError("Training has no end. Set train.steps or train.minutes.")
+
+    def progress(self, step: int, seconds: float) -> float:
+        """The used part of the budget that runs out first."""
+        by_steps = step / self.steps if self.steps else 0.0
+        return min(1.0, max(by_steps, seconds / (60 * self.minutes) if self.minutes else 0.0))
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: Literal["adam", "rmsprop"]
+    lr: Positive
+    critic_lr: Positive
+    betas: tuple[Fraction, Fraction]
+    eps: Positive
+    weight_decay: NonNegative
+    schedule: Literal["constant", "linear", "cosine"]
+    warmup: Natural
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    every: Count
+    keep: Count
+
+
+@dataclass(frozen=True)
+class Log:
+    pictures: Natural
+    gallery: bool
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    count: Natural
+    patience: Count | None
+    use: Literal["last", "best"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int
+    device: str
+    train: Train
+    optimizer: Optimizer
+    checkpoint: Checkpoint
+    log: Log
+    evaluation: Evaluation
+    objective: Objective
+    make_generator: Callable[..., Generator]
+    make_critic: Callable[..., Critic]

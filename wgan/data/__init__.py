@@ -1,0 +1,22 @@
+"""Data sources. Subclass `DataSource` to add your own; see docs/extending.md."""
+
+from wgan.data._base import Data, DataSource, Spec
+from wgan.data._images import ImageSource, from_images
+from wgan.data._mnist import FashionMnist, Mnist
+from wgan.data._points import ArraySource, from_points
+from wgan.data._table.source import TableSource
+from wgan.data._toys import Toy
+
+__all__ = [
+    "ArraySource",
+    "Data",
+    "DataSource",
+    "FashionMnist",
+    "ImageSource",
+    "Mnist",
+    "Spec",
+    "TableSource",
+    "Toy",
+    "from_images",
+    "from_points",
+]

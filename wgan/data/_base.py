@@ -1,0 +1,170 @@
+"""What a data source gives to the rest of the application."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from wgan._errors import WganError
+from wgan._rng import stream
+
+Array = NDArray[Any]
+Indices = NDArray[np.int64]
+MAX_CLASSES = 1000
+_MIN_SAMPLES = 8
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a network needs to know about the data."""
+
+    kind: Literal["points", "images", "table"]
+    shape: tuple[int, ...]  # Of one sample in the model's units; images are channels first.
+    classes: tuple[str, ...] = ()
+    class_shares: tuple[float, ...] = ()
+    # A table's row is one-hot codes, block by block, then each block's rank. These are the ranks.
+    blocks: tuple[tuple[float, ...], ...] = ()
+
+
+class Codec(nn.Module):
+    """Between the user's units and the model's. `forward` decodes, and is exported too."""
+
+    noise_size = 0  # Standard normal numbers that decoding one sample takes.
+
+    def encode(self, values: Array) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments as plain values, for a checkpoint."""
+        raise NotImplementedError
+
+
+class Store(Protocol):
+    """Samples in the user's units, in memory or read on demand."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, indices: Indices, /) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Split:
+    store: Store
+    indices: Indices
+    all_labels: Indices | None = None
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def values(self, rows: Indices | slice = slice(None)) -> Array:
+        return self.store[self.indices[rows]]
+
+    def labels(self, rows: Indices | slice = slice(None)) -> Tensor | None:
+        known = self.all_labels
+        return None if known is None else torch.from_numpy(known[self.indices[rows]])
+
+
+def shuffled(store: Store) -> Split:
+    return Split(store, stream(0, "split").permutation(len(store)))
+
+
+@dataclass(frozen=True)
+class Data:
+    """Loaded data; make it with `from_points` or `from_images`. Its fields are private.
+
+    Each split is in a random order. Validation steers training; test is for the final scores.
+    """
+
+    spec: Spec
+    codec: Codec
+    train: Split
+    validation: Split
+    test: Split
+    fingerprint: str
+    notes: tuple[str, ...] = ()
+    modes: tuple[Array, float] | None = None  # A toy mixture's centres and σ.
+
+
+class DataSource:
+    """Its constructor takes the options of its YAML file, and reads nothing."""
+
+    def load(self) -> Data:
+        raise NotImplementedError
+
+    def _load_like(self, path: Path, data: Data) -> Split:
+        """Another file in the units of `data`, to score against."""
+        raise WganError("against= is not supported for this kind of data. Leave it out.")
+
+
+def existing_path(path: str | Path | None, what: str) -> Path:
+    if path is None:
+        raise WganError(f"data.path is missing. Add data.path=<{what}>.")
+    found = Path(path).expanduser()
+    if not found.exists():
+        raise WganError(f"{found} does not exist. Give the path of {what}.")
+    if found.is_file() and found.stat().st_size == 0:
+        raise WganError(f"{found} is empty. Give the path of {what}.")
+    return found
+
+
+def split(
+    store: Store, labels: Indices | None, holdout: float | None, groupings: Sequence[Array] = ()
+) -> list[Split]:
+    """Train, validation and test. The split depends on the data alone, not on the run's seed.
+
+    Every class, and as far as there is room every group of each grouping, stays in training.
+    """
+    count = len(store)
+    if count < _MIN_SAMPLES:
+        raise WganError(f"The data has {count} samples; training needs at least {_MIN_SAMPLES}.")
+    usual = min(max(count / 10, min(count / 5, 400)), 20_000)
+    each = min(max(2, round((usual if holdout is None else holdout * count) / 2)), count // 2 - 2)
+    order, needed = stream(0, "split").permutation(count)[::-1], np.zeros(count, int)
+    for priority, groups in [*((1, groups) for groups in groupings), (2, labels)]:
+        if groups is not None:
+            needed[np.unique(groups[order], return_index=True)[1]] = priority
+    if (needed < 2).sum() < 2 * each:
+        raise WganError(f"There are too many classes for {count} samples. Leave out data.label.")
+    order = order[::-1][np.argsort(needed[::-1], kind="stable")]
+    parts = order[2 * each :], order[:each], order[each : 2 * each]
+    return [Split(store, part, labels) for part in parts]
+
+
+def number_classes(labels: Sequence[Any] | Array | None, count: int) -> tuple[Indices | None, Any]:
+    """Each label's index among the sorted classes, and the classes' fields of a `Spec`."""
+    if labels is None:
+        return None, {}
+    given = np.asarray(labels)
+    given = given[:, 0] if given.shape[1:] == (1,) else given
+    if given.shape != (count,):
+        raise WganError(
+            f"The labels have shape {given.shape}; give one for each of {count} samples."
+        )
+    if given.dtype.kind == "f":
+        if not (np.isfinite(given) & (given == given.round())).all():
+            raise WganError("The labels must be whole numbers or names, without gaps.")
+        given = given.astype(np.int64)
+    names, indices, counts = np.unique(given, return_inverse=True, return_counts=True)
+    if len(names) > MAX_CLASSES:
+        raise WganError(f"There are {len(names):,} classes; data.label allows {MAX_CLASSES:,}.")
+    fields = {"classes": tuple(map(str, names)), "class_shares": tuple((counts / count).tolist())}
+    return indices.astype(np.int64), fields
+
+
+def fingerprint(*parts: Array | str | None) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(str(part.shape).encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(str(part).encode(errors="surrogateescape"))
+    return digest.hexdigest()

@@ -1,0 +1,167 @@
+"""Images: `data=images`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import torch
+from annotated_types import Interval
+from PIL import Image
+from torch import Tensor
+
+from wgan._errors import WganError
+from wgan._options import Fraction, NonNegative
+from wgan.data import _base
+from wgan.data._arrays import read_idx, read_numpy
+from wgan.data._base import Array, Codec, Data, DataSource, Indices, Spec, Split, Store
+from wgan.data._image_files import ImageFiles, fit_image
+
+Side = Annotated[int, Interval(ge=4, le=256)]
+Shape = tuple[int, int, int]  # Height, width, channels.
+
+
+class ImageCodec(Codec):
+    def encode(self, values: Array) -> Tensor:
+        return torch.tensor(values).permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+
+    def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
+        return ((samples + 1) * 127.5).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
+
+    def settings(self) -> dict[str, Any]:
+        return {}
+
+
+class ImageArray:
+    """A view of an array of images, perhaps mapped from disk, as bytes of one shape."""
+
+    shape: Shape  # Set before indexing.
+
+    def __init__(self, values: Array, name: object) -> None:
+        values = values[..., None] if values.ndim == 3 else values
+        if values.ndim == 4 and values.shape[1] in (1, 3) and values.shape[3] not in (1, 3):
+            values = values.transpose(0, 2, 3, 1)
+        if values.ndim != 4 or values.shape[3] not in (1, 3, 4) or values.size == 0:
+            raise WganError(
+                f"{name} has shape {values.shape}, not (images, height, width[, channels]). "
+                "For vectors use data=array."
+            )
+        self.values, self.colour = values, values.shape[3] > 1
+        self.sizes = {(values.shape[1], values.shape[2])}
+        self.low, self.high = _pixel_range(values, name)
+
+    def fingerprint(self) -> str:
+        stride = max(1, self.values.nbytes // 2**28)  # A huge array is sampled.
+        return _base.fingerprint(str(len(self)), self.values[::stride])
+
+    def decode_all(self) -> Array:
+        starts = range(0, len(self), 1024)
+        return np.concatenate([self[np.arange(i, min(i + 1024, len(self)))] for i in starts])
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, indices: Indices) -> Array:
+        images = np.asarray(self.values[indices])
+        if images.dtype != np.uint8:
+            scaled = (images.astype(np.float32) - self.low) * (255 / (self.high - self.low))
+            images = scaled.round().astype(np.uint8)
+        if images.shape[1:] == self.shape:
+            return images
+        planes = images if self.colour else images[..., 0]
+        return np.stack([fit_image(Image.fromarray(image), self.shape) for image in planes])
+
+
+def _pixel_range(values: Array, name: object) -> tuple[int, int]:
+    if values.dtype == np.uint8:
+        return 0, 255
+    if values.dtype.kind not in "fiub":
+        raise WganError(f"{name} holds {values.dtype}, not pixels. Save the images as uint8.")
+    lowest, highest = float(values.min()), float(values.max())
+    if not math.isfinite(lowest + highest):
+        raise WganError(f"{name} has non-finite pixels (NaN or infinity). Remove those images.")
+    for low, high in [(0, 1), (-1, 1), (0, 255), *[(0, 65535)] * (values.dtype == np.uint16)]:
+        if low - 1e-3 <= lowest and highest <= high + 1e-3:
+            return low, high
+    raise WganError(
+        f"{name} has pixels from {lowest:g} to {highest:g}. Scale them to 0…255, 0…1 or −1…1."
+    )
+
+
+def _choose_shape(
+    images: ImageArray | ImageFiles, size: int | Sequence[int] | None, channels: int | None
+) -> Shape:
+    if size is None:
+        size = next(iter(images.sizes))
+        size = size if len(images.sizes) == 1 and 4 <= min(size) <= max(size) <= 128 else 64
+    height, width = (size, size) if isinstance(size, int) else size
+    return height, width, channels or (3 if images.colour else 1)
+
+
+def _store(images: ImageArray | ImageFiles, shape: Shape, memory_gb: float) -> Store:
+    images.shape = shape
+    return images.decode_all() if len(images) * math.prod(shape) <= memory_gb * 1e9 else images
+
+
+def _assemble(store: Store, shape: Shape, labels: Any, holdout: float | None, digest: str) -> Data:
+    indices, classes = _base.number_classes(labels, len(store))
+    train, validation, test = _base.split(store, indices, holdout)
+    spec = Spec("images", (shape[2], *shape[:2]), **classes)
+    return Data(spec, ImageCodec(), train, validation, test, _base.fingerprint(digest, indices))
+
+
+def from_images(
+    values: Any,
+    labels: Sequence[Any] | Array | None = None,
+    *,
+    size: int | Sequence[int] | None = None,
+    holdout: float | None = None,
+) -> Data:
+    """Data from an (n, height, width[, channels]) array. With labels, the run is conditional."""
+    images = ImageArray(np.asarray(values), "The array")
+    shape = _choose_shape(images, size, None)
+    return _assemble(_store(images, shape, math.inf), shape, labels, holdout, images.fingerprint())
+
+
+@dataclass
+class ImageSource(DataSource):
+    path: str | None = None
+    label: bool = False
+    size: Side | tuple[Side, Side] | None = None
+    channels: Literal[1, 3] | None = None
+    key: str | None = None
+    holdout: Fraction | None = None
+    memory_gb: NonNegative = 2.0
+
+    def _open(
+        self, given: str | Path | None, labelled: bool
+    ) -> tuple[ImageArray | ImageFiles, Any]:
+        path = _base.existing_path(given, "a folder of images, or a zip, IDX, npy or npz file")
+        suffix = path.suffix.lower()
+        if path.is_dir() or suffix == ".zip":
+            return ImageFiles(path), None
+        if suffix in (".npy", ".npz"):
+            values, labels = read_numpy(path, self.key, labelled)
+            return ImageArray(values, path), labels
+        if "idx" not in path.name.lower() and suffix != ".gz" and "ubyte" not in path.name:
+            raise WganError(f"{path} is no folder, zip, IDX, npy or npz file. Give one of those.")
+        labels_path = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+        if labelled and (labels_path == path or not labels_path.exists()):
+            raise WganError(
+                f"data.label=true needs a labels file, named like MNIST's, beside {path}."
+            )
+        return ImageArray(read_idx(path), path), read_idx(labels_path) if labelled else None
+
+    def load(self) -> Data:
+        images, labels = self._open(self.path, self.label)
+        shape = _choose_shape(images, self.size, self.channels)
+        store = _store(images, shape, self.memory_gb)
+        labels = images.folders() if self.label and isinstance(images, ImageFiles) else labels
+        return _assemble(store, shape, labels, self.holdout, images.fingerprint())
+
+    def _load_like(self, path: Path, data: Data) -> Split:
+        channels, height, width = data.spec.shape
+        images = self._open(path, False)[0]
+        return _base.shuffled(_store(images, (height, width, channels), self.memory_gb))

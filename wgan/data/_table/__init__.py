@@ -1,0 +1,1 @@
+"""Tables: files become cells, cells become typed columns, and columns become codes."""

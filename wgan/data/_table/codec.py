@@ -1,0 +1,159 @@
+"""A table's values as codes: categories, spikes, ranges of a number, and "missing"."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wgan._errors import WganError
+from wgan.data._base import Array, Codec, Indices
+from wgan.data._table.column import DAY, Column
+
+MAX_CODES = 40_000
+_QUANTILES = 64
+_LABEL, _NOTHING = -1, -2  # Sources of a column's code, besides a block.
+
+
+@dataclasses.dataclass
+class Coding:
+    """How one column's code is found, and what it stands for."""
+
+    edges: Tensor  # The largest value of each code; "missing" is the code after them.
+    quantiles: Tensor  # (codes, q): the values within each code.
+    smooth: Tensor  # For each code, whether values between its quantiles occur.
+    ranks: Tensor  # The standardised rank of each code; zero for categories.
+    source: int = _NOTHING  # The block of the model that decides this column.
+    lookup: Tensor | None = None  # From the source's code to this column's, if it is derived.
+
+    def codes(self, values: Array) -> Indices:
+        found = np.minimum(np.searchsorted(self.edges.numpy(), values), max(len(self.edges) - 1, 0))
+        return np.where(np.isnan(values), len(self.ranks) - 1, found)
+
+
+def _fit_coding(column: Column, values: Array, exact: bool) -> Coding:
+    ordered = np.sort(values[~np.isnan(values)])
+    distinct, counts = np.unique(ordered, return_counts=True)
+    budget = np.clip(len(ordered) ** 0.5, 8, 160)
+    last = np.ones(len(distinct), bool)  # Whether a value is the last of its code.
+    if column.numeric and not exact and len(distinct) > budget:
+        spikes = counts >= max(len(ordered) / budget, 0.1 * min(len(ordered), 500))
+        rest = np.cumsum(counts * ~spikes)
+        ranges = np.ceil(rest / max(rest[-1], 1) * int(np.clip(rest[-1] ** 0.5, 4, 64)))
+        last[:-1] = spikes[:-1] | spikes[1:] | (ranges[:-1] != ranges[1:])
+    stops = np.cumsum(counts)[last]
+    groups = np.split(ordered, stops[:-1]) if len(ordered) else []
+    smooth = [len(np.unique(group)) > max(1, len(group) / 2) for group in groups]
+    levels = np.linspace(0, 1, 1 if last.all() else _QUANTILES)
+    middles = (np.arange(len(levels)) + 0.5) / len(levels)
+    quantiles = [
+        np.quantile(group, levels) if between else group[(middles * len(group)).astype(int)]
+        for group, between in zip(groups, smooth, strict=True)
+    ]
+    centres = (stops - np.diff(stops, prepend=0) / 2) / max(len(ordered), 1)
+    ranks = ((centres - 0.5) * 12**0.5 * column.numeric).tolist()
+    if len(ordered) < len(values):
+        quantiles, smooth, ranks = [*quantiles, levels * np.nan], [*smooth, False], [*ranks, 0.0]
+    tensors = distinct[last], np.array(quantiles), np.array(smooth), np.array(ranks, np.float32)
+    edges, table, flags, scores = map(torch.from_numpy, tensors)
+    return Coding(edges, table, flags, scores)
+
+
+def _lookup(parent: Indices, child: Indices, size: int) -> Tensor | None:
+    """The child's code for each of the parent's, if the parent determines it in every row."""
+    table = np.zeros(size, np.int64)
+    for rows in (slice(300), slice(None)):  # Most pairs fail on the first rows.
+        table[parent[rows]] = child[rows]
+        if (table[parent[rows]] != child[rows]).any():
+            return None
+    return torch.from_numpy(table)
+
+
+def fit_codec(
+    columns: list[Column], values: Array, labels: Indices | None, label_column: int | None
+) -> "TableCodec":
+    """Fit to the training rows. A column that another determines is looked up, not modelled."""
+    codings = [_fit_coding(each, values[:, i], i == label_column) for i, each in enumerate(columns)]
+    codes = [coding.codes(values[:, index]) for index, coding in enumerate(codings)]
+    sizes = [len(coding.ranks) for coding in codings]
+    parents: dict[int, int] = {}
+    modelled: list[int] = []
+    for child in sorted(range(len(columns)), key=lambda index: -sizes[index]):
+        candidates = [(_LABEL, labels, int(labels.max()) + 1)] if labels is not None else []
+        candidates += [(i, codes[i], sizes[i]) for i in modelled if sizes[i] <= len(values) / 5]
+        for parent, parent_codes, size in candidates if sizes[child] > 1 else []:
+            if (table := _lookup(parent_codes, codes[child], size)) is not None:
+                parents[child], codings[child].lookup = parent, table
+                break
+        else:
+            modelled += [child] * (sizes[child] > 1)
+    if not modelled:
+        raise WganError("No column varies, apart from identifiers and text. Set data.types.")
+    if sum(sizes) > MAX_CODES:
+        raise WganError(f"The columns have {sum(sizes):,} codes, over {MAX_CODES:,}. Use fewer.")
+    modelled.sort(key=lambda index: (columns[index].numeric, sizes[index], index))
+    for index in [*modelled, *parents]:
+        source = parents.get(index, index)
+        codings[index].source = _LABEL if source == _LABEL else modelled.index(source)
+    return TableCodec([vars(column) for column in columns], [vars(coding) for coding in codings])
+
+
+class TableCodec(Codec):
+    """Decodes to a float64 matrix of values; `frames` turns that into a DataFrame."""
+
+    def __init__(self, columns: list[dict[str, Any]], codings: list[dict[str, Any]]) -> None:
+        super().__init__()
+        self.columns = [Column(**column) for column in columns]
+        self.codings = [Coding(**coding) for coding in codings]
+        own = [i for i, each in enumerate(self.codings) if each.source >= 0 and each.lookup is None]
+        self.modelled = sorted(own, key=lambda index: self.codings[index].source)
+        self.blocks = tuple(tuple(self.codings[index].ranks.tolist()) for index in self.modelled)
+        self.noise_size = len(columns)
+
+    def settings(self) -> dict[str, Any]:
+        return {"columns": [*map(vars, self.columns)], "codings": [*map(vars, self.codings)]}
+
+    def encode(self, values: Array) -> Tensor:
+        width = sum(map(len, self.blocks))
+        rows, offset = np.zeros((len(values), width + len(self.blocks)), np.float32), 0
+        for block, index in enumerate(self.modelled):
+            codes, ranks = self.codings[index].codes(values[:, index]), self.codings[index].ranks
+            rows[np.arange(len(values)), offset + codes] = 1
+            rows[:, width + block], offset = ranks.numpy()[codes], offset + len(ranks)
+        return torch.from_numpy(rows)
+
+    def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
+        blocks = samples.split([*map(len, self.blocks), len(self.blocks)], 1)[:-1]
+        sources = dict(enumerate(block.argmax(1) for block in blocks))
+        sources[_NOTHING] = torch.zeros_like(sources[0])
+        if labels is not None:
+            sources[_LABEL] = labels
+        places = ((1 + torch.erf(noise / 2**0.5)) / 2).clamp(0, 1 - 1e-6).double()
+        values = []
+        for column, coding, place in zip(self.columns, self.codings, places.T, strict=True):
+            code = sources[coding.source]
+            values.append(
+                _value(
+                    column, coding, code if coding.lookup is None else coding.lookup[code], place
+                )
+            )
+        return torch.stack(values, 1)
+
+
+def _value(column: Column, coding: Coding, code: Tensor, place: Tensor) -> Tensor:
+    """The value at a uniform `place` within each code, at the column's precision."""
+    count, flat = coding.quantiles.shape[1], coding.quantiles.flatten()
+    if count == 1:
+        return flat[code]
+    smooth = coding.smooth.double()[code]
+    position = place * (count - smooth)
+    below = code * count + position.long()
+    above = below + smooth.long()
+    value = flat[below] + (position - position.floor()) * (flat[above] - flat[below])
+    if column.whole_days:
+        return (value / DAY).round() * DAY
+    if column.decimals is None:
+        return value
+    scale = torch.tensor(10.0**column.decimals, dtype=torch.float64)
+    return (value * scale).round() / scale

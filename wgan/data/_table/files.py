@@ -1,0 +1,266 @@
+"""From a CSV, TSV, xlsx or Parquet file to a header and cells of text."""
+
+import codecs
+import collections
+import csv
+import io
+import itertools
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wgan._errors import WganError, reading, suggest
+from wgan.data._arrays import check_unpacked_size
+from wgan.data._base import Indices
+
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 1000
+MAX_CELLS = 300_000_000
+_SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+Row = tuple[int, list[str]]  # With its line number.
+
+
+class Cells(NamedTuple):
+    """A column as its distinct texts, and each row's index into them."""
+
+    name: str
+    texts: "pd.Series[str]"
+    rows: Indices
+    dtype: str = ""  # The pandas type, where the file has types.
+
+
+class Sheet(NamedTuple):
+    columns: list[Cells]
+    lines: Indices
+    separator: str | None  # None where numbers are stored as numbers.
+    notes: list[str]
+
+
+def read_sheet(
+    path: Path, separator: str | None, encoding: str | None, header: bool | None, sheet: str | None
+) -> Sheet:
+    if path.is_dir():
+        raise WganError(f"{path} is a folder. Give a CSV, TSV, Parquet or xlsx file.")
+    with path.open("rb") as file:
+        magic = file.read(4)
+    if magic == b"PAR1":
+        return _read_parquet(path)
+    if magic == b"\xd0\xcf\x11\xe0":
+        raise WganError(f"{path} is an old or encrypted Excel file. Save it as xlsx or CSV.")
+    notes: list[str] = []
+    if magic == b"PK\x03\x04":
+        with reading(path, "an xlsx workbook"):
+            return _tabulate(path, _excel_rows(path, sheet, notes), header, None, notes, pad=True)
+    check_unpacked_size(path, path.stat().st_size)
+    text = _decode(path, encoding, notes)
+    declared = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's own hint.
+    text = "\n" + text[declared.end() :] if declared else text
+    separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator)
+    separator = separator or (declared[1] if declared else _sniff(text))
+    if len(separator) != 1:
+        raise WganError(f"data.separator must be one character or tab, not {separator!r}.")
+    return _tabulate(path, _text_rows(path, text, separator), header, separator, notes)
+
+
+def check_size(path: Path, rows: int, columns: int) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise WganError(
+            f"{path} is over the limits of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and "
+            f"{MAX_CELLS:,} cells, with {columns:,} columns and at least {rows:,} rows. Use a part."
+        )
+
+
+def _decode(path: Path, encoding: str | None, notes: list[str]) -> str:
+    content = path.read_bytes()
+    encoding = encoding or next(
+        (name for bom, name in _BOMS.items() if content.startswith(bom)), None
+    )
+    if encoding is None and b"\0" not in content[:1000]:
+        try:
+            return content.decode("utf-8-sig").rstrip("\x1a")
+        except UnicodeDecodeError:
+            pass
+    if encoding is None:
+        encoding = _guess_encoding(path, content)
+        notes.append(f"{path.name} is not UTF-8; it was read as {encoding} (see data.encoding).")
+    with reading(path, f"text in {encoding}; set data.encoding if it is not"):
+        return content.decode(encoding).removeprefix("\ufeff")
+
+
+def _guess_encoding(path: Path, content: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # Detectors confuse the Latin code pages, and the Western one is by far the most common.
+    western = content.decode("cp1252", errors="replace")
+    if not re.search(r"[\0\ufffd]|[^\0-\x7f]{3}|[a-z][^\w\0-\x7f’´–—][a-z]", western):
+        return "cp1252"
+    best = from_bytes(content).best()
+    if best is None:
+        raise WganError(f"{path} is not text. Give a CSV, TSV, Parquet or xlsx file.")
+    return best.encoding
+
+
+def _sniff(text: str) -> str:
+    """The separator that splits the most of the first rows into the same several cells."""
+
+    def agreement(separator: str) -> tuple[int, bool, int]:
+        reader = csv.reader(
+            io.StringIO(text[:100_000], newline=""), delimiter=separator, skipinitialspace=True
+        )
+        widths = [len(row) for row in itertools.islice(filter(None, reader), 200)]
+        width, count = collections.Counter(widths or [1]).most_common(1)[0]
+        # In a tie the comma loses: it also occurs in numbers and names.
+        return count * (width > 1), separator != "," and width > 1, width
+
+    return max(_SEPARATORS, key=agreement)
+
+
+def _text_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
+    # Padding after a closing quote is harmless, but the strict reader would refuse it.
+    text = re.sub(rf'" +(?={re.escape(separator)}|\r|\n|\Z)', '"', text) if '" ' in text else text
+    stream = io.StringIO(text, newline=None)
+    reader, line = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True), 1
+    try:
+        for row in reader:
+            yield line, row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise WganError(f"{path}, line {line}: {error}. Check the quotes on that line.") from None
+
+
+def _excel_rows(path: Path, name: str | None, notes: list[str]) -> Iterator[Row]:
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        check_unpacked_size(path, sum(entry.file_size for entry in archive.infolist()))
+    with path.open("rb") as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        if name is not None and name not in book.sheetnames:
+            raise WganError(f"{path} has no sheet {name!r}. {suggest(name, book.sheetnames)}")
+        sheet = book[name] if name else book.worksheets[0]
+        if name is None and len(book.sheetnames) > 1:
+            notes.append(f"Read the first sheet, {sheet.title!r}; data.sheet chooses another.")
+        sheet.reset_dimensions()  # Some writers state a wrong size, which would drop rows.
+        for line, row in enumerate(sheet.iter_rows(), 1):
+            cells = [_excel_text(cell) for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            yield line, cells
+
+
+def _excel_text(cell: Any) -> str:
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
+        return str(cell.value).zfill(len(cell.number_format))  # A code shown with leading zeros.
+    if isinstance(cell.value, float):
+        return f"{cell.value:.15g}"  # Excel's own precision.
+    return "" if cell.value is None else str(cell.value)
+
+
+def _tabulate(
+    path: Path,
+    source: Iterable[Row],
+    header: bool | None,
+    separator: str | None,
+    notes: list[str],
+    pad: bool = False,
+) -> Sheet:
+    stripped = ((line, [cell.strip() for cell in row]) for line, row in source)
+    rows = (row for row in stripped if any(row[1]))
+    head = list(itertools.islice(rows, 200))
+    if len(head) < 2:
+        raise WganError(f"{path} has no rows under its header. Give a table with data.")
+    start = _header_index(head) if header is not False else 0
+    notes += [f"Skipped line {line} above the header." for line, _ in head[:start]]
+    names = head[start][1]
+    if header is False:
+        names, start = [""] * max(len(row) for _, row in head), -1
+    elif header is None and _looks_like_data(head[start:]):
+        raise WganError(
+            f"{path}, line {head[start][0]}, looks like data, not like column names. "
+            "Say which it is with data.header=false or data.header=true."
+        )
+    width = len(names)
+    check_size(path, 0, width)
+    required = max((index + 1 for index, name in enumerate(names) if name), default=width)
+    seen: list[dict[str, int]] = [{} for _ in names]
+    blocks, lines, body = [], [], itertools.chain(head[start + 1 :], rows)
+    while block := list(itertools.islice(body, 20_000)):
+        for line, row in block:
+            if len(row) != width:
+                if any(row[width:]) or (len(row) < required and not pad):
+                    raise WganError(
+                        f"{path}, line {line}, has {len(row)} cells, but the header has {width}. "
+                        "Mend or remove that line, or set data.separator."
+                    )
+                row[:] = (row + [""] * width)[:width]
+        lines += [line for line, _ in block]
+        check_size(path, len(lines), width)
+        by_column = zip(seen, zip(*(row for _, row in block), strict=True), strict=True)
+        indices = [[known.setdefault(c, len(known)) for c in cells] for known, cells in by_column]
+        blocks.append(np.array(indices))
+    if not blocks:
+        raise WganError(f"{path} has no rows under its header. Give a table with data.")
+    columns = [
+        Cells(name or f"column_{index + 1}", pd.Series(list(known), dtype="string"), indices)
+        for index, (name, known, indices) in enumerate(
+            zip(names, seen, np.hstack(blocks), strict=True)
+        )
+        if name or any(known)  # A trailing separator makes a column with nothing in it.
+    ]
+    return Sheet(columns, np.array(lines), separator, notes)
+
+
+def _header_index(head: list[Row]) -> int:
+    """The first row that is filled about as far as the table's rows are; titles are not."""
+    filled = [sum(map(bool, row)) for _, row in head]
+    usual = sorted(filled)[len(filled) // 2]
+    width = collections.Counter(len(row) for _, row in head).most_common(1)[0][0]
+    for index, (_, row) in enumerate(head[:30]):
+        unnamed_index = len(row) == width == 2 and not row[0]
+        comment = row[0].startswith("#") and len(row) != width
+        if not comment and (filled[index] > usual / 2 or unnamed_index):
+            return index
+    return 0
+
+
+def _looks_like_data(rows: list[Row]) -> bool:
+    """Whether every column of numbers, and there is one, starts with a number too."""
+    columns = itertools.zip_longest(*(row for _, row in rows), fillvalue="")
+    numeric = [c for c in columns if sum(bool(_NUMBER.fullmatch(t)) for t in c[1:]) > len(c) / 2]
+    return bool(numeric) and all(_NUMBER.fullmatch(column[0]) for column in numeric)
+
+
+def _read_parquet(path: Path) -> Sheet:
+    from pyarrow import parquet
+
+    with reading(path, "a Parquet file of plain columns"), path.open("rb") as file:
+        source = parquet.ParquetFile(file)
+        check_size(path, source.metadata.num_rows, source.metadata.num_columns)
+        frame = source.read().to_pandas(integer_object_nulls=True)
+        frame = frame.reset_index(drop=not all(frame.index.names))
+        columns = [_typed_cells(str(name), series) for name, series in frame.items()]
+    return Sheet(columns, np.arange(len(frame)) + 1, None, [])
+
+
+def _typed_cells(name: str, series: "pd.Series[Any]") -> Cells:
+    rows, distinct = series.factorize()
+    dtype = str(series.dtype)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        dtype = f"category:{series.dtype.categories.dtype}"
+    elif series.dtype == object or pd.api.types.is_string_dtype(series):
+        dtype = "text" if all(isinstance(value, str) for value in distinct) else ""
+    values = distinct.to_numpy() if dtype == "float32" else distinct  # Their shortest spelling.
+    texts = [str(value) for value in values] + [""] * bool((rows < 0).any())
+    return Cells(name, pd.Series(texts, dtype="string"), rows % max(1, len(texts)), dtype)

@@ -1,0 +1,91 @@
+"""How people write numbers, dates and missing values. Each parser gives NaN where it fails."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from wgan.data._base import Array
+
+Texts = pd.Series
+MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "#na", "<na>", "nat", "\\n"}
+# These can be real categories, so they count as missing only among numbers, dates and booleans.
+MISSING_AMONG_VALUES = {"none", "nil", "-", "--", "–", "—", ".", "..", "missing", "unknown", "n.d."}
+BOOLEANS = [{"true", "false"}, {"yes", "no"}, {"t", "f"}, {"y", "n"}]
+_UNIT = "[$€£¥₹%]|USD|EUR|GBP|CHF"
+_GROUPING = "[ '’\u00a0\u202f\u2009]"
+_TIME = (
+    r"(?:[T ,]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[AaPp][Mm])? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)?)?"
+)
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*\\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th)?"
+_YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
+_NAMED = rf"(?:[A-Za-z]+, )?(?:{_DAY}\.?[- /]{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /](?:\d\d){{1,2}}"
+_YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)"
+
+
+def _matches(texts: Texts, pattern: str) -> Array:
+    return texts.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+
+
+def has_leading_zeros(texts: Texts) -> bool:
+    return bool(_matches(texts, r"0\d+").any())
+
+
+def units(texts: Texts) -> set[str]:
+    """The currency and percent signs among the texts."""
+    return set(re.findall(_UNIT, " ".join(texts)))
+
+
+def parse_numbers(texts: Texts, decimal: str) -> Array:
+    plain = texts.str.replace(f"[ \u00a0\u202f]?(?:{_UNIT})[ \u00a0\u202f]?", "", regex=True)
+    plain = plain.str.replace("−", "-").str.strip().str.removeprefix("'")
+    plain = plain.str.replace(
+        r"^\((.*)\)$|^([^-]*\d)-$", r"-\1\2", regex=True
+    )  # Accountants' minus.
+    mark, group = (r"\.", f"(?:,|{_GROUPING})") if decimal == "." else (",", rf"(?:\.|{_GROUPING})")
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
+    valid = _matches(plain, rf"[-+]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?")
+    digits = plain[valid].str.replace(group, "", regex=True)
+    numbers = np.full(len(texts), np.nan)
+    numbers[valid] = [
+        float(text.replace(",", ".")) if text.count(",") < 2 else np.nan for text in digits
+    ]
+    numbers[_matches(plain, "(?i:[-+]?inf(?:inity)?)")] = np.inf
+    return numbers
+
+
+def parse_dates(texts: Texts, day_first: bool) -> Array:
+    """Seconds since 1970, in UTC where the text has a zone."""
+    seconds = np.full(len(texts), np.nan)
+    year_last = _matches(texts, _YEAR_LAST.replace("(", "(?:") + _TIME)
+    if year_last.any():
+
+        def reorder(match: re.Match[str]) -> str:
+            day, month = (match[1], match[2]) if day_first else (match[2], match[1])
+            century = "" if len(match[3]) == 4 else "20" if match[3] < "69" else "19"
+            return f"{century}{match[3]}-{month}-{day}" if int(month) <= 12 else "?"
+
+        texts = texts.where(~year_last, texts.str.replace(f"^{_YEAR_LAST}", reorder, regex=True))
+    valid = _matches(texts, f"(?:{_YEAR_FIRST}|{_NAMED}){_TIME}")
+    valid &= ~_matches(texts, r"\d{4}[-/.](?:1[3-9]|[2-9]\d)[-/.].*")  # pandas would swap them.
+    for layout in ("ISO8601", "mixed"):  # The second is slow, and gets what the first leaves.
+        todo = valid & np.isnan(seconds)
+        if todo.any():
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                stamps = pd.to_datetime(texts[todo], format=layout, errors="coerce", utc=True)
+            micros = stamps.dt.tz_localize(None).to_numpy("datetime64[us]")
+            seconds[todo] = np.where(np.isnat(micros), np.nan, micros.astype(np.int64) / 1e6)
+    return seconds
+
+
+def has_time_zones(texts: Texts) -> bool:
+    return bool(_matches(texts, r".*:\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)").any())
+
+
+def decimals(numbers: Array) -> int | None:
+    """The fewest decimal places that hold every number; None for full precision."""
+    with np.errstate(all="ignore"):
+        return next((d for d in range(13) if (numbers.round(d) == numbers).all()), None)

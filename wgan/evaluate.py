@@ -1,0 +1,45 @@
+"""Score a run on held-out data, print a table and write evaluation.json.
+
+usage: python -m wgan.evaluate run=FOLDER [key=value ...]
+
+  n=N              samples to score, at most as many as are held out (default: 10000)
+  seed=N           default: 0
+  against=PATH     score against this file, not against the held-out split
+  network=NAME     images: the pretrained network, on the hub or in a folder, or null
+                   (default: facebook/dinov2-small)
+  target=COLUMN    tables: the column to predict (default: data.label, else the last)
+  data.path=PATH   where the training data is now, if it has moved
+  checkpoint=last|best  device=auto|cpu|cuda  trust=true
+
+example:
+  python -m wgan.evaluate run=runs/adult against=adult-test.csv target=income
+"""
+
+import wgan
+from wgan import _cli
+
+__all__: list[str] = []
+
+
+def _evaluate(
+    run: str,
+    n: int = 10_000,
+    seed: int = 0,
+    against: str | None = None,
+    network: str | None = "facebook/dinov2-small",
+    target: str | None = None,
+    data_path: str | None = None,
+    checkpoint: str | None = None,
+    device: str = "auto",
+    trust: bool = False,
+) -> None:
+    loaded = wgan.load(run, device=device, checkpoint=checkpoint, trust=trust, data_path=data_path)
+    report = loaded.evaluate(n, seed, against=against, network=network, target=target)
+    from wgan._metrics.report import as_text
+
+    print(as_text(report))
+    print(f"Wrote {loaded._folder.evaluation_file}")
+
+
+if __name__ == "__main__":
+    _cli.main(__doc__, _cli.with_options(_evaluate))

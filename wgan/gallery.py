@@ -1,0 +1,43 @@
+"""Draw a run's gallery, or compare the jobs of a sweep. It works while they still train.
+
+usage: python -m wgan.gallery run=FOLDER [key=value ...]
+
+  format=png|svg|pdf   also write each figure in this format, or in several: [svg,pdf]
+  data.path=PATH       where the training data is now, if it has moved
+  checkpoint=last|best  trust=true
+
+example:
+  python -m wgan.gallery run=runs/a format=pdf
+"""
+
+from typing import Literal
+
+import wgan
+from wgan import _cli
+
+__all__: list[str] = []
+_Format = Literal["png", "svg", "pdf"]
+
+
+def _gallery(
+    run: str,
+    format: _Format | tuple[_Format, ...] = "png",
+    data_path: str | None = None,
+    checkpoint: str | None = None,
+    trust: bool = False,
+) -> None:
+    from wgan import _sweep
+    from wgan._run import RunFolder
+
+    folder, formats = RunFolder(run), [format] if isinstance(format, str) else format
+    if folder.jobs() and not folder.is_run():
+        page = _sweep.compare(folder, formats, trust)
+    else:
+        page = wgan.load(run, checkpoint=checkpoint, trust=trust, data_path=data_path).gallery(
+            formats
+        )
+    print(f"Gallery: {page}")
+
+
+if __name__ == "__main__":
+    _cli.main(__doc__, _cli.with_options(_gallery))

@@ -1,0 +1,21 @@
+"""Networks. Subclass `Generator` or `Critic` to add your own; see docs/extending.md."""
+
+from wgan.models._base import Critic, Generator, Verdict
+from wgan.models._conv import ConvCritic, ConvGenerator
+from wgan.models._mixture import MixtureGenerator
+from wgan.models._mlp import MlpCritic, MlpGenerator
+from wgan.models._pretrained import PretrainedCritic
+from wgan.models._table import TableGenerator
+
+__all__ = [
+    "ConvCritic",
+    "ConvGenerator",
+    "Critic",
+    "Generator",
+    "MixtureGenerator",
+    "MlpCritic",
+    "MlpGenerator",
+    "PretrainedCritic",
+    "TableGenerator",
+    "Verdict",
+]

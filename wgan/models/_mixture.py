@@ -1,0 +1,101 @@
+"""A generator with a learned mixture prior, which need not bridge separate modes."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wgan._options import Count
+from wgan.data import Spec
+from wgan.models._base import Generator, require_kind
+
+_POINTS_PER_COMPONENT = 30  # With fewer, a component would memorise its points.
+_ABSENT = -1e4  # The logit of a component that is not in use.
+
+
+def choose(probabilities: Tensor, noise: Tensor) -> Tensor:
+    """Draw an index from each row of probabilities, using one standard normal number for each."""
+    uniform = (1 + torch.erf(noise.float() / 2**0.5)) / 2
+    edges = probabilities.float().cumsum(-1)
+    return (edges < uniform.clamp(1e-7, 1 - 1e-6)[:, None] * edges[..., -1:]).sum(-1)
+
+
+class MixtureGenerator(Generator):
+    """Picks a component, and warps its Gaussian by a network that all components share.
+
+    Components start on k-means clusters of the data and move in units of their own size, so one
+    learning rate suits tight and wide modes. Their weights learn from the transport potentials.
+    """
+
+    centres: Tensor
+    scales: Tensor
+
+    def __init__(self, spec: Spec, components: Count = 128, width: Count = 64, start: Literal["clusters", "noise"] = "clusters") -> None:
+        super().__init__()
+        require_kind(spec, "points", "generator=mixture")
+        (dimensions,), classes = spec.shape, max(1, len(spec.classes))
+        self.noise_size, self.components = (
+            1 + dimensions,
+            max(components // classes, min(components, 16)),
+        )
+        count = classes * self.components
+        self.start = start
+        self.register_buffer("centres", 0.3 * torch.randn(count, dimensions))
+        self.register_buffer("scales", torch.full((count, dimensions), 0.3))
+        self.logits = nn.Parameter(torch.zeros(classes, self.components))
+        self.affine = nn.Parameter(torch.zeros(count, 2 * dimensions))
+        self.codes = nn.Embedding(count, width)
+        self.first, last = nn.Linear(dimensions, width), nn.Linear(width, dimensions, bias=False)
+        self.warp = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU(), last)
+        nn.init.zeros_(last.weight)
+
+    @torch.no_grad()
+    def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
+        if self.start == "noise":
+            return
+        self.logits.fill_(_ABSENT)
+        for label, logits in enumerate(self.logits):
+            points = samples if labels is None else samples[labels == label]
+            points = points if len(points) else samples
+            count = max(1, min(self.components, len(points) // _POINTS_PER_COMPONENT))
+            members = _cluster(points, count)
+            for index in members.unique().tolist():
+                cluster, slot = points[members == index], label * self.components + index
+                spread = cluster.std(0) if len(cluster) > 2 else 0.1 * samples.std(0, correction=0)
+                self.centres[slot], self.scales[slot] = cluster.mean(0), spread
+                logits[index] = torch.tensor(len(cluster) / len(points)).log()
+
+    def _pick(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        probabilities = self.logits.detach().softmax(1)
+        if labels is None:
+            return choose(probabilities, noise[:, 0])
+        return labels * self.components + choose(probabilities[labels], noise[:, 0])
+
+    def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        slots, local = self._pick(noise, labels), noise[:, 1:]
+        shift, stretch = functional.embedding(slots, self.affine).chunk(2, 1)
+        warp: Tensor = self.warp(self.first(local) + self.codes(slots))
+        return self.centres[slots] + self.scales[slots] * (shift + stretch.exp() * local + warp)
+
+    def log_prior(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        table = self.logits.log_softmax(1).reshape(-1, 1)
+        return functional.embedding(self._pick(noise, labels), table)[:, 0]
+
+
+def _cluster(points: Tensor, count: int) -> Tensor:
+    """Each point's cluster, by k-means from k-means++ seeds, which also find rare modes."""
+    points = points.double()
+    centres = points[:1]
+    nearest = (points - centres).square().sum(1)
+    while len(centres) < count and nearest.sum() > 0:
+        candidates = points[torch.multinomial(nearest, 4, replacement=True)]
+        outcomes = torch.minimum(nearest, torch.cdist(candidates, points).square())
+        best = outcomes.sum(1).argmin()
+        centres, nearest = torch.cat([centres, candidates[best, None]]), outcomes[best]
+    for _ in range(8):
+        members = torch.cdist(points, centres).argmin(1)
+        sizes = members.bincount(minlength=len(centres))[:, None]
+        means = torch.zeros_like(centres).index_add_(0, members, points) / sizes
+        centres = torch.where(sizes > 0, means, centres)
+    return members

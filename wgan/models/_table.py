@@ -1,0 +1,80 @@
+"""A generator that draws a table's row one column at a time."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wgan._options import Count
+from wgan.data import Spec
+from wgan.models._base import Generator, LabelShift, require_kind
+from wgan.models._mixture import choose
+
+
+class TableGenerator(Generator):
+    """Each column's code is drawn given the earlier ones.
+
+    Samples are exact one-hot codes; gradients pass straight through to their probabilities.
+    """
+
+    basis: Tensor
+    column_of: Tensor
+    ranks: Tensor
+
+    def __init__(self, spec: Spec, width: Count = 192) -> None:
+        super().__init__()
+        require_kind(spec, "table", "generator=table")
+        self.sizes = [len(block) for block in spec.blocks]
+        self.noise_size, codes = len(self.sizes), sum(self.sizes)
+        ranks = torch.tensor([rank for block in spec.blocks for rank in block])
+        # Neighbouring bins of a number share weights through smooth functions of their rank.
+        waves = [(ranks * order * torch.pi / 3.5).sin() for order in (2, 3)]
+        basis = torch.stack([ranks, ranks.square() / 2, *(wave / 2 for wave in waves)], 1)
+        columns = torch.arange(len(self.sizes)).repeat_interleave(torch.tensor(self.sizes))
+        for name, constant in (("ranks", ranks), ("basis", basis), ("column_of", columns)):
+            self.register_buffer(name, constant, persistent=False)
+        # The first half of each weight embeds a code, and the second half predicts it.
+        scale = torch.cat([torch.full((width,), 0.1), torch.zeros(width)])
+        self.free = nn.Parameter(torch.randn(codes, 2 * width) * scale)
+        self.smooth = nn.Parameter(torch.randn(len(self.sizes), 4, 2 * width) * scale * 2)
+        self.bias = nn.Parameter(torch.zeros(codes))
+        self.places = nn.Parameter(0.3 * torch.randn(len(self.sizes), width))
+        self.shift = LabelShift(spec, width, 0.3)
+        self.body = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+
+    @torch.no_grad()
+    def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
+        self.bias.copy_((samples[:, : len(self.bias)].sum(0) + 0.2).log())
+
+    def _weights(self) -> tuple[Tensor, Tensor]:
+        shared = self.smooth.index_select(0, self.column_of)
+        embed, predict = (self.free + (self.basis[:, :, None] * shared).sum(1)).chunk(2, 1)
+        return embed, predict
+
+    def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        context = self.shift(noise.new_zeros(noise.shape[0], self.places.shape[1]), labels)
+        codes, ranks = [], []
+        parts = (whole.split(self.sizes) for whole in (*self._weights(), self.bias, self.ranks))
+        for embed, predict, bias, rank, place, draw in zip(
+            *parts, self.places, noise.T, strict=True
+        ):
+            logits = functional.linear(self.body(context + place), predict, bias)
+            chances = logits.float().softmax(1)
+            chosen = choose(chances.detach(), draw)[:, None]
+            code = (chosen == torch.arange(len(bias), device=noise.device)).float()
+            code = code + (chances - chances.detach())
+            context = context + code @ embed
+            codes.append(code)
+            ranks.append((code * rank).sum(1, keepdim=True))
+        return torch.cat(codes + ranks, 1)
+
+    def log_likelihood(self, samples: Tensor, labels: Tensor | None) -> Tensor:
+        blocks = samples[:, : len(self.bias)].split(self.sizes, 1)
+        embed, predict = (weight.split(self.sizes) for weight in self._weights())
+        context = self.shift(samples.new_zeros(len(samples), self.places.shape[1]), labels)
+        total = samples.new_zeros(len(samples))
+        parts = zip(blocks, embed, predict, self.bias.split(self.sizes), self.places, strict=True)
+        for code, embedding, prediction, bias, place in parts:
+            logits = functional.linear(self.body(context + place), prediction, bias)
+            total = total + (logits.float().log_softmax(1) * code).sum(1)
+            context = context + code @ embedding
+        return total

@@ -1,0 +1,53 @@
+"""The default objective: debiased transport on several layers of a critic."""
+
+from dataclasses import dataclass
+
+from wgan._options import NonNegative, Positive
+from wgan.objectives import _terms
+from wgan.objectives._base import Batch, Loss
+from wgan.transport._minibatch import Cloud
+
+
+@dataclass
+class CriticDrift(_terms.LearnedCost):
+    """The critic ascends a leave-one-out Sinkhorn divergence between its last features.
+
+    The generator descends it, plus the drift form on the critic's hidden layers and on the
+    samples. Those keep the detail and the variety that the last features discard.
+    """
+
+    epsilon: Positive = 0.05
+    feature_weight: NonNegative = 1.0
+    hidden_weight: NonNegative = 10.0
+    sample_weight: NonNegative = 0.0
+    sample_cost: _terms.CostName = "sqeuclidean"
+    sample_epsilon: NonNegative = 0.05
+    independent: bool = False
+
+    def __post_init__(self) -> None:
+        self.batches = 2 if self.independent else 1
+
+    def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        return self.both_losses(real, fake)[0]
+
+    def critic_loss(self, real: Batch, fake: Batch) -> Loss:
+        return self.both_losses(real, fake)[1]
+
+    def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
+        x, y, labels = _terms.directions(real), _terms.directions(fake), fake.labels
+        game = _terms.divergence(x, y, "sqeuclidean", self.epsilon, labels, leave_one_out=True)
+        drift = _terms.drift if self.independent else _terms.drift_within_batch
+        terms = _weighted(self.feature_weight, game)
+        for seen, made in zip(real.hidden, fake.hidden, strict=True) if self.hidden_weight else ():
+            x, y = Cloud(seen), Cloud(made, fake.weights)
+            layer = drift(x, y, "sqeuclidean", self.epsilon, labels)
+            terms += _weighted(self.hidden_weight / len(real.hidden), layer)
+        if self.sample_weight:
+            x, y = _terms.samples(real), _terms.samples(fake)
+            direct = drift(x, y, self.sample_cost, self.sample_epsilon, labels)
+            terms += _weighted(self.sample_weight, direct)
+        return _terms.total(terms), Loss(-_terms.total(game).value)
+
+
+def _weighted(factor: float, terms: _terms.Terms) -> _terms.Terms:
+    return [(factor * weight, solved) for weight, solved in terms]
