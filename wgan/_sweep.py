@@ -81,7 +81,9 @@ def compare(folder: RunFolder, formats: Sequence[str], trust: bool) -> Path:
     if len(protocols) > 1 or None in reports.values():
         for job, run in runs.items():
             try:
-                reports[job] = current(job, quick=True) or run_page.quick_evaluation(run._sampler, run._data, run.step)
+                reports[job] = current(job, quick=True) or run_page.quick_evaluation(
+                    run._sampler, run._data, run.step
+                )
             except WganError as error:
                 reports[job] = None
                 notify(f"{job.path} is not scored. {error}")

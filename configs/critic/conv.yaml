@@ -1,4 +1,4 @@
 _target_: wgan.models.ConvCritic
-width: 16
+width: null
 features: 128
 blocks: 0

@@ -7,10 +7,5 @@ train:
   minutes: 5
   batch_size: 64
 
-optimizer:
-  lr: 0.003
-  critic_lr: 0.003
-  betas: [0.0, 0.99]
-
 evaluation:
   count: 10

@@ -3,4 +3,5 @@ defaults:
   - override /generator: mixture
 
 train:
-  steps: 2000
+  steps: 1200
+  batch_size: 128

@@ -4,7 +4,14 @@ defaults:
 
 train:
   minutes: 2
+  batch_size: 128
+  ema: 0.15
   likelihood_weight: 1.0
+
+optimizer:
+  lr: 0.003
+  critic_lr: 0.001
+  weight_decay: 0.1
 
 evaluation:
   count: 30

@@ -41,7 +41,11 @@ def _smoothed(axes: Axes, series: Array, scale: float = 1.0) -> None:
 def exhibits(log: Log) -> Iterator[Exhibit]:
     if "loss/generator" not in log:
         return
-    names = {"loss/generator": "generator loss", "loss/critic": "critic loss", "validation/score": "validation score"}
+    names = {
+        "loss/generator": "generator loss",
+        "loss/critic": "critic loss",
+        "validation/score": "validation score",
+    }
     shown = [key for key in names if key in log]
     figure, all_axes = style.panels(len(shown), 3, 7.5 / max(2, len(shown)), 2.4)
     for axes, key in zip(all_axes, shown, strict=True):

@@ -30,7 +30,9 @@ def _rows(rows: Sequence[Array], names: Sequence[str]) -> Figure:
     height, width = (side + 2 for side in rows[0].shape[1:3])
     figure, (axes,) = style.panels(1, 1, 7.5, 0.2 + min(12, 0.56 * len(rows) * height / width))
     show(axes, np.concatenate(rows), columns=len(rows[0]))
-    axes.set_yticks((np.arange(len(names)) + 0.5) * height, [style.shorten(name, 16) for name in names])
+    axes.set_yticks(
+        (np.arange(len(names)) + 0.5) * height, [style.shorten(name, 16) for name in names]
+    )
     axes.tick_params(length=0)
     return figure
 
@@ -45,7 +47,10 @@ def comparison(real: Array | None, fake: Array) -> Exhibit:
 
 def by_class(sampler: Sampler) -> Exhibit:
     classes = sampler.spec.classes[:20]
-    rows = [sampler.generate(*sampler.draw(_PER_ROW, _rng.stream(0, "classes"), name)) for name in classes]
+    rows = [
+        sampler.generate(*sampler.draw(_PER_ROW, _rng.stream(0, "classes"), name))
+        for name in classes
+    ]
     caption = "One requested class in each row, and the same noise in each column."
     return Exhibit("classes", "By class", caption, _rows(rows, classes))
 
@@ -55,18 +60,26 @@ def interpolations(sampler: Sampler) -> Exhibit:
     angles, rows = torch.linspace(0, math.pi / 2, _PER_ROW)[:, None], []
     for row, (start, end) in enumerate(noise.chunk(6)):
         path = angles.cos() * start + angles.sin() * end  # Stays standard normal all the way.
-        rows.append(sampler.generate(path, None if labels is None else labels[row].expand(_PER_ROW)))
-    caption = "Each row moves between two noise vectors. Smooth change suggests learning, not recall."
+        rows.append(
+            sampler.generate(path, None if labels is None else labels[row].expand(_PER_ROW))
+        )
+    caption = (
+        "Each row moves between two noise vectors. Smooth change suggests learning, not recall."
+    )
     return Exhibit("interpolations", "Interpolations", caption, _rows(rows, []))
 
 
 def progress(snapshots: dict[int, Array]) -> Iterator[Exhibit]:
     steps = style.spaced(list(snapshots), 8)
-    figure = _rows([snapshots[step][:_PER_ROW] for step in steps], [f"step {step:,}" for step in steps])
+    figure = _rows(
+        [snapshots[step][:_PER_ROW] for step in steps], [f"step {step:,}" for step in steps]
+    )
     yield Exhibit("progress", "Samples over training", "The same noise in each column.", figure)
     frames = []
     for step, images in snapshots.items():
-        picture = ImageOps.contain(Image.fromarray(grid(images)), (480, 480), Image.Resampling.NEAREST)
+        picture = ImageOps.contain(
+            Image.fromarray(grid(images)), (480, 480), Image.Resampling.NEAREST
+        )
         frames.append(ImageOps.expand(picture, (0, 18, 0, 0), "white"))
         ImageDraw.Draw(frames[-1]).text((2, 2), f"step {step:,}", "black")
     yield Exhibit("training", "Training, animated", "The same noise in each frame.", frames)

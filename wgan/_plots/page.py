@@ -23,7 +23,11 @@ th, td { padding: .25rem .7rem .25rem 0; text-align: left; white-space: nowrap;
 
 class Page:
     def __init__(self, folder: Path, title: str, summary: str, formats: Sequence[str]) -> None:
-        self.folder, self.title, self.formats = folder, html.escape(title), ["png", *sorted({*formats} - {"png"})]
+        self.folder, self.title, self.formats = (
+            folder,
+            html.escape(title),
+            ["png", *sorted({*formats} - {"png"})],
+        )
         self.parts = [f"<h1>{self.title}</h1><p>{html.escape(summary)}</p>"]
 
     def _heading(self, title: str, caption: str) -> str:
@@ -31,25 +35,45 @@ class Page:
 
     def add(self, exhibit: Exhibit) -> None:
         name, title, caption, content = exhibit
-        files = [f"{name}.{suffix}" for suffix in (self.formats if isinstance(content, Figure) else ["gif"])]
+        files = [
+            f"{name}.{suffix}"
+            for suffix in (self.formats if isinstance(content, Figure) else ["gif"])
+        ]
         for file in files:
             with replacing(self.folder / file) as scratch:
                 if isinstance(content, Figure):
                     content.savefig(scratch, format=file.rpartition(".")[2])
                 else:
                     pauses = [200] * (len(content) - 1) + [2000]
-                    content[0].save(scratch, "GIF", save_all=True, append_images=content[1:], duration=pauses, loop=0)
-        width = int(content.get_figwidth() * 115) if isinstance(content, Figure) else content[0].width
+                    content[0].save(
+                        scratch,
+                        "GIF",
+                        save_all=True,
+                        append_images=content[1:],
+                        duration=pauses,
+                        loop=0,
+                    )
+        width = (
+            int(content.get_figwidth() * 115) if isinstance(content, Figure) else content[0].width
+        )
         links = " ".join(f'<a href="{file}">{file}</a>' for file in files[1:])
         picture = f'<a href="{files[0]}"><img src="{files[0]}" width="{width}" alt="{html.escape(title)}"></a>'
-        self.parts.append(f"<figure>{self._heading(title, caption)}{picture}<p>{links}</p></figure>")
+        self.parts.append(
+            f"<figure>{self._heading(title, caption)}{picture}<p>{links}</p></figure>"
+        )
 
-    def add_table(self, title: str, caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    def add_table(
+        self, title: str, caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]
+    ) -> None:
         def line(cells: Sequence[str], tag: str) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+            return (
+                "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+            )
 
         body = line(header, "th") + "".join(line(row, "td") for row in rows)
-        self.parts.append(f'{self._heading(title, caption)}<div class="scroll"><table>{body}</table></div>')
+        self.parts.append(
+            f'{self._heading(title, caption)}<div class="scroll"><table>{body}</table></div>'
+        )
 
     def write(self) -> Path:
         head = (
@@ -57,5 +81,7 @@ class Page:
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f'<link rel="icon" href="data:,"><title>{self.title}</title><style>{_STYLE}</style></head>'
         )
-        write_atomically(self.folder / "index.html", "\n".join([head, "<body>", *self.parts, "</body></html>"]))
+        write_atomically(
+            self.folder / "index.html", "\n".join([head, "<body>", *self.parts, "</body></html>"])
+        )
         return self.folder / "index.html"

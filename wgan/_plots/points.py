@@ -32,11 +32,15 @@ class View:
 
     def frame(self, axes: Axes, title: str = "") -> None:
         limits = np.c_[self.low, self.high]
-        axes.set(xlim=limits[0], ylim=limits[1], xlabel=self.names[0], ylabel=self.names[1], title=title)
+        axes.set(
+            xlim=limits[0], ylim=limits[1], xlabel=self.names[0], ylabel=self.names[1], title=title
+        )
         axes.locator_params(nbins=4)
         axes.set_aspect("equal" if self.isotropic else "auto")
 
-    def scatter(self, axes: Axes, points: Array | None, real: bool, size: float = 3) -> PathCollection:
+    def scatter(
+        self, axes: Axes, points: Array | None, real: bool, size: float = 3
+    ) -> PathCollection:
         flat = np.empty((0, 2)) if points is None else self.project(points)
         colour, label = (REAL, "real") if real else (GENERATED, "generated")
         return axes.scatter(*flat.T, size, colour, alpha=0.6, linewidths=0, label=label)
@@ -78,8 +82,15 @@ def progress(view: View, real: Array | None, snapshots: dict[int, Array]) -> Ite
         axes.set_title(f"step {step:,}")
         canvas.draw()
         figure.set_layout_engine("none")  # The first layout serves all frames.
-        frames.append(Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB").quantize(64, 2))
-    yield Exhibit("training", "Training, animated", "Generated samples in orange, over real ones in blue.", frames)
+        frames.append(
+            Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB").quantize(64, 2)
+        )
+    yield Exhibit(
+        "training",
+        "Training, animated",
+        "Generated samples in orange, over real ones in blue.",
+        frames,
+    )
 
     figure, (axes,) = style.panels(1, 1, 4.4, 4.4)
     paths = np.stack([view.project(points[:60]) for points in snapshots.values()], 1)
@@ -102,9 +113,13 @@ def transport(view: View, data: Data, real: Array, fake: Array) -> Exhibit:
     plan.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.6))
     with torch.enable_grad():
         epsilon = 0.05 * float(torch.cdist(x, y.detach()).square().mean()) + 1e-6
-        (slope,) = torch.autograd.grad(sinkhorn_divergence(y, x, epsilon=epsilon, tolerance=1e-3), y)
+        (slope,) = torch.autograd.grad(
+            sinkhorn_divergence(y, x, epsilon=epsilon, tolerance=1e-3), y
+        )
     arrows = view.project(data.codec(y.detach() - slope * count / 2, y, None).numpy()) - starts
-    field.quiver(*starts.T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=0.004, zorder=3)
+    field.quiver(
+        *starts.T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=0.004, zorder=3
+    )
     for axes, title in ((plan, "exact plan"), (field, "gradient of the Sinkhorn divergence")):
         view.scatter(axes, real, True, 10)
         view.scatter(axes, fake, False, 10)
@@ -117,12 +132,18 @@ def transport(view: View, data: Data, real: Array, fake: Array) -> Exhibit:
     return Exhibit("transport", "Transport plan and gradient field", caption, figure)
 
 
-def landscape(view: View, data: Data, critic: Critic, role: str, real: Array, fake: Array) -> Exhibit:
+def landscape(
+    view: View, data: Data, critic: Critic, role: str, real: Array, fake: Array
+) -> Exhibit:
     @torch.no_grad()
     def judge(points: Array) -> Tensor:
         labels = torch.zeros(len(points), dtype=torch.long) if data.spec.classes else None
         verdict = critic(data.codec.encode(points), labels)
-        return verdict.score[:, None] if role == "score" else torch.nn.functional.normalize(verdict.features)
+        return (
+            verdict.score[:, None]
+            if role == "score"
+            else torch.nn.functional.normalize(verdict.features)
+        )
 
     towards_real = torch.ones(1) if role == "score" else judge(real).mean(0) - judge(fake).mean(0)
 
@@ -137,8 +158,15 @@ def landscape(view: View, data: Data, critic: Critic, role: str, real: Array, fa
         axes.scatter(*real[:600].T, 2, "white", linewidths=0)
     else:
         both = np.concatenate([real[:1000], fake[:1000]])
-        figure.colorbar(axes.scatter(*view.project(both).T, 6, height(both), cmap="cividis"), label="more real →")
+        figure.colorbar(
+            axes.scatter(*view.project(both).T, 6, height(both), cmap="cividis"),
+            label="more real →",
+        )
     view.frame(axes)
-    what = "score" if role == "score" else "features, along the line from the mean generated to the mean real one"
+    what = (
+        "score"
+        if role == "score"
+        else "features, along the line from the mean generated to the mean real one"
+    )
     caption = f"The critic's {what}{', for the first class' * bool(data.spec.classes)}. Where it is high among the data, the critic finds samples lacking."
     return Exhibit("critic", "The critic's landscape", caption, figure)

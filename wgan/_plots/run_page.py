@@ -83,7 +83,9 @@ def _add_rows(page: Page, codec: TableCodec, values: Array) -> None:
     page.add_table("Generated rows", "As wgan.sample writes them.", header, rows)
 
 
-def _points(subject: Subject, real: Array | None, fake: Array, snapshots: dict[int, Array]) -> Iterator[Exhibit]:
+def _points(
+    subject: Subject, real: Array | None, fake: Array, snapshots: dict[int, Array]
+) -> Iterator[Exhibit]:
     view = points.View(fake if real is None else real)
     yield points.comparison(view, real, fake)
     if snapshots:
@@ -94,7 +96,9 @@ def _points(subject: Subject, real: Array | None, fake: Array, snapshots: dict[i
             yield points.landscape(view, subject.data, *subject.critic, real, fake)
 
 
-def _images(subject: Subject, real: Array | None, fake: Array, snapshots: dict[int, Array]) -> Iterator[Exhibit]:
+def _images(
+    subject: Subject, real: Array | None, fake: Array, snapshots: dict[int, Array]
+) -> Iterator[Exhibit]:
     yield images.comparison(real, fake)
     if subject.sampler.spec.classes:
         yield images.by_class(subject.sampler)
@@ -105,7 +109,9 @@ def _images(subject: Subject, real: Array | None, fake: Array, snapshots: dict[i
         yield images.neighbours(subject.data, fake, _searched(subject.data))
 
 
-def _table(subject: Subject, real: Array | None, fake: Array, snapshots: dict[int, Array]) -> Iterator[Exhibit]:
+def _table(
+    subject: Subject, real: Array | None, fake: Array, snapshots: dict[int, Array]
+) -> Iterator[Exhibit]:
     codec = subject.sampler.codec
     assert isinstance(codec, TableCodec)
     yield from tables.columns(codec, real, fake)

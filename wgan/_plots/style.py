@@ -46,7 +46,9 @@ def applied() -> Iterator[None]:
         yield
 
 
-def panels(count: int, columns: int, width: float = 3.6, height: float = 2.7) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int, columns: int, width: float = 3.6, height: float = 2.7
+) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure((columns * width, rows * height), layout="constrained")
@@ -56,7 +58,9 @@ def panels(count: int, columns: int, width: float = 3.6, height: float = 2.7) ->
 def legend(figure: Figure, axes: Axes) -> None:
     """One legend above the whole figure, where it hides no data."""
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=min(3, len(labels)), markerscale=2)
+    figure.legend(
+        handles, labels, loc="outside upper center", ncols=min(3, len(labels)), markerscale=2
+    )
 
 
 def shorten(text: str, length: int = 24) -> str:

@@ -41,14 +41,20 @@ def _setting(job: Job) -> str:
 def _figures(job: Job) -> dict[str, float]:
     meta, metrics = job.folder.meta(), (job.evaluation or {}).get("metrics", {})
     found = {key: meta[key] for key in ("steps", "seconds") if key in meta}
-    return found | {name: entry["value"] for name, entry in metrics.items() if name.startswith(_HEADLINES)}
+    return found | {
+        name: entry["value"] for name, entry in metrics.items() if name.startswith(_HEADLINES)
+    }
 
 
 def _summarise(groups: dict[str, list[Job]]) -> tuple[list[str], list[dict[str, Any]]]:
     rows, names = [], {}
     for setting, jobs in groups.items():
         sound = [_figures(job) for job in jobs if job.problem is None]
-        row: dict[str, Any] = {"setting": setting, "jobs": len(jobs), "failed": len(jobs) - len(sound)}
+        row: dict[str, Any] = {
+            "setting": setting,
+            "jobs": len(jobs),
+            "failed": len(jobs) - len(sound),
+        }
         for name in dict.fromkeys(name for figures in sound for name in figures):
             names[name] = True
             values = [figures[name] for figures in sound if name in figures]
@@ -71,24 +77,45 @@ def render(folder: RunFolder, jobs: list[Job], formats: Sequence[str]) -> Path:
         groups.setdefault(_setting(job), []).append(job)
     names, rows = _summarise(groups)
     text = io.StringIO()
-    fields = ["setting", "jobs", "failed", *(f"{name}_{part}" for name in names for part in ("mean", "std"))]
+    fields = [
+        "setting",
+        "jobs",
+        "failed",
+        *(f"{name}_{part}" for name in names for part in ("mean", "std")),
+    ]
     writer = csv.DictWriter(text, fields)
     writer.writeheader()
     writer.writerows(rows)
     write_atomically(folder.gallery / "summary.csv", text.getvalue())
     failed = sum(job.problem is not None for job in jobs)
-    page = Page(folder.gallery, folder.path.resolve().name, f"A sweep of {len(jobs)} jobs; {failed} failed.", formats)
-    table = [[row["setting"], str(row["jobs"]), str(row["failed"]), *(_cell(row, n) for n in names)] for row in rows]
+    page = Page(
+        folder.gallery,
+        folder.path.resolve().name,
+        f"A sweep of {len(jobs)} jobs; {failed} failed.",
+        formats,
+    )
+    table = [
+        [row["setting"], str(row["jobs"]), str(row["failed"]), *(_cell(row, n) for n in names)]
+        for row in rows
+    ]
     if scored := next((job.evaluation for job in jobs if job.evaluation), None):
         floors = [scored["metrics"].get(name, {}).get("real") for name in names]
-        table.append(["real data", "", "", *("" if value is None else f"{value:.4g}" for value in floors)])
-    caption = "Mean ± standard deviation over the seeds, on held-out data. summary.csv holds the same."
+        table.append(
+            ["real data", "", "", *("" if value is None else f"{value:.4g}" for value in floors)]
+        )
+    caption = (
+        "Mean ± standard deviation over the seeds, on held-out data. summary.csv holds the same."
+    )
     page.add_table("Results", caption, ["setting", "jobs", "failed", *names], table)
     with style.applied():
         for exhibit in filter(None, (_quality(groups), _samples(groups))):
             page.add(exhibit)
     states = [
-        [job.folder.path.name, f"failed: {job.problem}" if job.problem else job.folder.meta()["status"]] for job in jobs
+        [
+            job.folder.path.name,
+            f"failed: {job.problem}" if job.problem else job.folder.meta()["status"],
+        ]
+        for job in jobs
     ]
     page.add_table("Jobs", "Each has its own gallery in its folder.", ["folder", "state"], states)
     return page.write()
@@ -97,13 +124,23 @@ def render(folder: RunFolder, jobs: list[Job], formats: Sequence[str]) -> Path:
 def _quality(groups: dict[str, list[Job]]) -> Exhibit | None:
     figure, (axes,) = style.panels(1, 1, 7.5, 3.8)
     for index, (setting, jobs) in enumerate(groups.items()):
-        colour, dashes = style.PALETTE[index % len(style.PALETTE)], ("-", "--", ":")[index // len(style.PALETTE) % 3]
+        colour, dashes = (
+            style.PALETTE[index % len(style.PALETTE)],
+            ("-", "--", ":")[index // len(style.PALETTE) % 3],
+        )
         logs = (curves.collect(job.folder.metrics()) for job in jobs if job.problem is None)
         for seed, log in enumerate(log for log in logs if "validation/score" in log):
             (steps, scores), durations = log["validation/score"].T, log["time/step_seconds"][:, 1]
             seconds = np.cumsum(durations) - durations[0]
             label = None if seed else style.shorten(setting, 40)
-            axes.plot(seconds[steps.astype(int) - 1], scores, dashes, color=colour, marker=".", label=label)
+            axes.plot(
+                seconds[steps.astype(int) - 1],
+                scores,
+                dashes,
+                color=colour,
+                marker=".",
+                label=label,
+            )
     if not axes.lines:
         return None
     axes.set(xlabel="training time (s)", ylabel="validation score")
@@ -113,7 +150,10 @@ def _quality(groups: dict[str, list[Job]]) -> Exhibit | None:
 
 
 def _samples(groups: dict[str, list[Job]]) -> Exhibit | None:
-    firsts = {setting: next((job.sampler for job in jobs if job.sampler), None) for setting, jobs in groups.items()}
+    firsts = {
+        setting: next((job.sampler for job in jobs if job.sampler), None)
+        for setting, jobs in groups.items()
+    }
     samplers = [(setting, sampler) for setting, sampler in firsts.items() if sampler][:24]
     if not samplers:
         return None
@@ -131,4 +171,6 @@ def _samples(groups: dict[str, list[Job]]) -> Exhibit | None:
             view.scatter(axes, values, real=False)
             view.frame(axes)
         axes.set_title(setting.replace(",", "\n"))
-    return Exhibit("samples", "Samples side by side", "From the first seed of each setting.", figure)
+    return Exhibit(
+        "samples", "Samples side by side", "From the first seed of each setting.", figure
+    )

@@ -110,7 +110,9 @@ class Recorder:
     def _context(self) -> dict[str, Any]:
         return {
             "spec": dataclasses.asdict(self.data.spec),
-            "codec": describe_codec(self.data.codec), "critic_role": self.settings.objective.critic}
+            "codec": describe_codec(self.data.codec),
+            "critic_role": self.settings.objective.critic,
+        }
 
     def checkpoint(self) -> None:
         self.tally.log_ends = self.journal.sync()

@@ -60,10 +60,14 @@ class Head(nn.Module):
         super().__init__()
         self.features, self.score = nn.Linear(inputs, features), nn.Linear(features, 1)
         self.shift = LabelShift(spec, features, 0.3)
+        self.class_scores = nn.Linear(features, len(spec.classes)) if spec.classes else None
 
     def forward(self, hidden: list[Tensor], labels: Tensor | None) -> Verdict:
         features = nn.functional.leaky_relu(self.shift(self.features(hidden[-1]), labels), 0.2)
-        return Verdict(self.score(features)[:, 0], features, tuple(hidden[-2:]))
+        score = self.score(features)
+        if self.class_scores is not None and labels is not None:
+            score = score + self.class_scores(features).gather(1, labels[:, None])
+        return Verdict(score[:, 0], features, tuple(hidden[-2:]))
 
 
 def require_kind(spec: Spec, kind: str, network: str) -> None:

@@ -58,7 +58,7 @@ class ConvGenerator(Generator):
         require_kind(spec, "images", "A convolutional generator")
         self.noise_size, self.size, stages = noise_size, spec.shape[1:], _halvings(spec, 7)
         self.start = (*(math.ceil(side / 2**stages) for side in self.size), width)
-        self.first, self.shift = nn.Linear(noise_size, hidden), LabelShift(spec, hidden, 0.5)
+        self.first, self.shift = nn.Linear(noise_size, hidden), LabelShift(spec, hidden)
         self.second = nn.Linear(hidden, math.prod(self.start))
         widths = [max(width >> stage, min(width, 16)) for stage in range(stages)]
         self.stages = nn.Sequential()
@@ -76,10 +76,11 @@ class ConvCritic(Critic):
     """Strided convolutions down to at most 4×4, from `width` channels to at most 8 times that."""
 
     def __init__(
-        self, spec: Spec, width: Count = 16, features: Count = 128, blocks: Natural = 0
+        self, spec: Spec, width: Count | None = None, features: Count = 128, blocks: Natural = 0
     ) -> None:
         super().__init__()
         require_kind(spec, "images", "A convolutional critic")
+        width = width or (16 if spec.shape[0] == 1 else 24)
         self.stages, (channels, *size) = nn.ModuleList(), spec.shape
         for stage in range(_halvings(spec, 4)):
             kernel = [4 if side % 2 == 0 and side > 8 else 3 for side in size]

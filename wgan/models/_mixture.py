@@ -31,7 +31,13 @@ class MixtureGenerator(Generator):
     centres: Tensor
     scales: Tensor
 
-    def __init__(self, spec: Spec, components: Count = 128, width: Count = 64, start: Literal["clusters", "noise"] = "clusters") -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        components: Count = 128,
+        width: Count = 64,
+        start: Literal["clusters", "noise"] = "clusters",
+    ) -> None:
         super().__init__()
         require_kind(spec, "points", "generator=mixture")
         (dimensions,), classes = spec.shape, max(1, len(spec.classes))

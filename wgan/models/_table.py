@@ -20,7 +20,7 @@ class TableGenerator(Generator):
     column_of: Tensor
     ranks: Tensor
 
-    def __init__(self, spec: Spec, width: Count = 192) -> None:
+    def __init__(self, spec: Spec, width: Count = 128) -> None:
         super().__init__()
         require_kind(spec, "table", "generator=table")
         self.sizes = [len(block) for block in spec.blocks]

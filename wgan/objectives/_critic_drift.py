@@ -10,14 +10,19 @@ from wgan.transport._minibatch import Cloud
 
 @dataclass
 class CriticDrift(_terms.LearnedCost):
-    """The critic ascends a leave-one-out Sinkhorn divergence between its last features.
+    """The critic ascends a debiased Sinkhorn cost between its last features.
 
     The generator descends it, plus the drift form on the critic's hidden layers and on the
     samples. Those keep the detail and the variety that the last features discard.
+
+    On images a score helps too. Every real score is pulled 1 above every generated one, which
+    bounds it without the second backward pass of a gradient penalty. `independent` debiases by a
+    second batch, which separate modes need, and not by leaving each sample out of its own.
     """
 
     epsilon: Positive = 0.05
     feature_weight: NonNegative = 1.0
+    score_weight: NonNegative = 1.0
     hidden_weight: NonNegative = 10.0
     sample_weight: NonNegative = 0.0
     sample_cost: _terms.CostName = "sqeuclidean"
@@ -35,8 +40,11 @@ class CriticDrift(_terms.LearnedCost):
 
     def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
         x, y, labels = _terms.directions(real), _terms.directions(fake), fake.labels
-        game = _terms.divergence(x, y, "sqeuclidean", self.epsilon, labels, leave_one_out=True)
-        drift = _terms.drift if self.independent else _terms.drift_within_batch
+        if self.independent:
+            game, drift = _terms.energy(x, y, self.epsilon, labels), _terms.drift
+        else:
+            game = _terms.divergence(x, y, "sqeuclidean", self.epsilon, labels, leave_one_out=True)
+            drift = _terms.drift_within_batch
         terms = _weighted(self.feature_weight, game)
         for seen, made in zip(real.hidden, fake.hidden, strict=True) if self.hidden_weight else ():
             x, y = Cloud(seen), Cloud(made, fake.weights)
@@ -46,7 +54,14 @@ class CriticDrift(_terms.LearnedCost):
             x, y = _terms.samples(real), _terms.samples(fake)
             direct = drift(x, y, self.sample_cost, self.sample_epsilon, labels)
             terms += _weighted(self.sample_weight, direct)
-        return _terms.total(terms), Loss(-_terms.total(game).value)
+        loss, critic_loss = _terms.total(terms), -_terms.total(game).value
+        if not self.score_weight:
+            return loss, Loss(critic_loss)
+        assert real.score is not None and fake.score is not None
+        lead = fake.score[:, None] - real.score
+        critic_loss = critic_loss + self.score_weight * (lead + lead.square() / 2).mean()
+        gap = real.mean_score() - fake.mean_score()
+        return Loss(loss.value + self.score_weight * gap, loss.statistics), Loss(critic_loss)
 
 
 def _weighted(factor: float, terms: _terms.Terms) -> _terms.Terms:

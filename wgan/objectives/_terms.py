@@ -90,6 +90,13 @@ def divergence(
     return [(1.0, transport(fake, real, cost, epsilon, labels)), (-0.5, own[0]), (-0.5, own[1])]
 
 
+def energy(real: Cloud, fake: Cloud, epsilon: float, labels: Tensor | None) -> Terms:
+    """`divergence` with each self term between independent halves, so that its mean is 0 at best."""
+    (x, other_x), (y, other_y) = halves(real), halves(fake)
+    pairs = (0.5, y, x), (0.5, other_y, other_x), (-0.5, x, other_x), (-0.5, y, other_y)
+    return [(w, transport(p, q, "sqeuclidean", epsilon, first_half(labels))) for w, p, q in pairs]
+
+
 def total(terms: Terms) -> Loss:
     """The weighted sum, with the statistics of the hardest solve."""
     value = torch.stack([weight * solved.loss for weight, solved in terms]).sum()

@@ -1,6 +1,7 @@
 """The single place where a solver's gradients meet autograd."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -40,6 +41,10 @@ class ValFunction(torch.autograd.Function):
             for tensor, grad, needed in zip(inputs, grads, ctx.needs_input_grad[2:], strict=False)
         ]
         return None, None, *chained, *[None] * count
+
+
+# torch asks for this signature in every call, which takes longer than the call itself.
+ValFunction.forward.__signature__ = inspect.signature(ValFunction.forward)  # type: ignore[attr-defined]
 
 
 class _NoSecondDerivative(torch.autograd.Function):

@@ -59,9 +59,11 @@ def transport(
     except ValueError as error:
         raise WganError(str(error)) from None
     x_points, y_points, name = _costs.reduce_cosine(x.points, y.points, cost)
-    near_x, near_y = _costs.centred(x_points.detach(), y_points.detach())
     own = x.points is y.points
-    costs = _costs.cost_matrix(near_x, near_x if own else near_y, name)
+    centre = x_points.detach().mean(0)
+    near_x = x_points.detach() - centre
+    near_y = near_x if x.points.is_set_to(y.points) else y_points.detach() - centre
+    costs = _costs.cost_matrix(near_x, near_y, name)
     largest = float(costs.amax())
     if not largest < torch.inf:
         raise FloatingPointError("the transport cost is not finite")

@@ -24,7 +24,10 @@ class Factored(NamedTuple):
         return (self.kernel * self.right[..., None, :]).mul_(self.left[..., None])
 
     def towards_barycentres(self, x: Tensor, y: Tensor) -> Tensor:
-        """The gradient in x of Σ P[i, j] |x[i] − y[j]|², without forming P."""
+        """The gradient in x of Σ P[i, j] |x[i] − y[j]|²."""
+        if x.shape[-1] > len(x):  # Here the plan is the smaller thing to scale.
+            plan = self.dense().mul_(2)
+            return (x * plan.sum(-1, keepdim=True)).addmm_(plan, y, alpha=-1)
         right, left = self.right[..., None], -2 * self.left[..., None]
         pulls = self.kernel @ torch.cat([y * right, right], -1)
         return torch.addcmul(pulls[..., :-1], pulls[..., -1:], x, value=-1).mul_(left)

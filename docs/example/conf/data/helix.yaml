@@ -1,0 +1,3 @@
+_target_: mine.Helix
+recipe: points
+turns: 2.0

@@ -1,0 +1,2 @@
+_target_: mine.Shallow
+width: 64

@@ -1,0 +1,2 @@
+_target_: mine.Cityblock
+weight: 1.0

@@ -1,0 +1,145 @@
+"""The default settings on tables. The scoring here uses pandas and scikit-learn, not wgan.
+
+adult     two minutes on Adult, scoring 10,000 rows against its test file (needs --adult)
+ablation  the same with the transport loss alone, and no likelihood term
+peers     CTGAN and TVAE on the same task (needs the `benchmark` extra)
+others    scikit-learn's diabetes and breast cancer tables, and any --more files, split 70/30
+scaling   time and memory at one and ten times Adult, and of writing 10⁵ and 10⁷ rows
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _shared import command, cost_of, meta, parser, show, train
+from scipy.stats import ks_2samp
+from sklearn import datasets
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.neighbors import NearestNeighbors
+
+import wgan
+
+
+def score(fake: pd.DataFrame, seen: pd.DataFrame, test: pd.DataFrame, target: str | None) -> dict:
+    whole = pd.concat([fake, seen, test], keys=["fake", "seen", "test"])
+    numeric = list(whole.select_dtypes("number"))
+    words = [name for name in whole if name not in numeric]
+    whole[words] = whole[words].fillna("?").astype("category")
+    whole[numeric] = whole[numeric].fillna(whole[numeric].min())
+    fake, seen, test = (whole.loc[key] for key in ("fake", "seen", "test"))
+    errors = [ks_2samp(fake[name], test[name]).statistic for name in numeric]
+    shares = [[rows[name].value_counts(normalize=True) for rows in (fake, test)] for name in words]
+    errors += [(ours - theirs).abs().sum() / 2 for ours, theirs in shares]
+    real, trees = (
+        test.sample(len(fake), random_state=0),
+        HistGradientBoostingClassifier(random_state=0),
+    )
+    rows, is_fake = pd.concat([real, fake]), np.repeat([0, 1], len(fake))
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    figures = {
+        "column error": np.mean(errors),
+        "real-or-fake AUC": cross_val_score(
+            trees, rows, is_fake, cv=folds, scoring="roc_auc"
+        ).mean(),
+    }
+    if target:
+        trees.fit(fake.drop(columns=target), fake[target])
+        chances = trees.predict_proba(test.drop(columns=target))[:, 1]
+        figures["target AUC"] = roc_auc_score(test[target] == trees.classes_[1], chances)
+    whole[numeric] = (whole[numeric] - seen[numeric].mean()) / seen[numeric].std()
+    vectors = pd.get_dummies(whole).astype("float32")
+    index = NearestNeighbors(n_neighbors=1).fit(vectors.loc["seen"])
+    ours, held_out = (index.kneighbors(vectors.loc[key])[0] for key in ("fake", "test"))
+    return figures | {"distance ratio": np.median(ours) / np.median(held_out)}
+
+
+def ours(run: Path, source: Path, test: pd.DataFrame, target: str | None, *overrides: str) -> None:
+    train(
+        run, "data=table", f"data.path={source}", "train.minutes=2", "log.gallery=false", *overrides
+    )
+    count, seen = min(10_000, len(test)), pd.read_csv(source)
+    wgan.load(run).write_samples(run / "samples.csv", count)
+    figures = score(pd.read_csv(run / "samples.csv"), seen, test, target)
+    show(run.name, figures | {"seconds": meta(run)["seconds"]})
+    if not overrides:
+        floor = score(seen.sample(count, random_state=0), seen, test, target)
+        show("  real rows", {key: value for key, value in floor.items() if key != "distance ratio"})
+
+
+def peers(seen: pd.DataFrame, test: pd.DataFrame, epochs: list[int]) -> None:
+    from ctgan import CTGAN, TVAE
+
+    discrete = list(seen.select_dtypes(exclude="number"))
+    for kind, count in zip((CTGAN, TVAE), epochs, strict=True):
+        model, start = kind(epochs=count), time.perf_counter()
+        model.set_random_state(0)
+        model.fit(seen.astype(dict.fromkeys(discrete, object)), discrete)
+        seconds = time.perf_counter() - start
+        figures = score(model.sample(10_000), seen, test, "income")
+        show(f"{kind.__name__}, {count} epochs", figures | {"seconds": seconds})
+
+
+def others(runs: Path, more: list[Path]) -> None:
+    tables = {
+        "diabetes": (datasets.load_diabetes(as_frame=True, scaled=False).frame, None),
+        "breast-cancer": (datasets.load_breast_cancer(as_frame=True).frame, "target"),
+    }
+    for name, (frame, target) in (tables | {p.stem: (pd.read_csv(p), None) for p in more}).items():
+        seen = frame.sample(frac=0.7, random_state=0)
+        seen.to_csv(runs / f"{name}.csv", index=False)
+        ours(runs / name, runs / f"{name}.csv", frame.drop(seen.index), target)
+
+
+def scaling(runs: Path, seen: pd.DataFrame) -> None:
+    for times in (1, 10):
+        frame, run = pd.concat([seen] * times), runs / f"adult-x{times}-{os.getpid()}"
+        frame["fnlwgt"] += np.repeat(np.arange(times), len(seen))  # Not just repeated values.
+        frame.to_csv(runs / "scaled.csv", index=False)
+        options = (
+            "data=table",
+            f"data.path={runs / 'scaled.csv'}",
+            "train.steps=20",
+            "log.gallery=false",
+        )
+        show(f"{len(frame):,} rows, 20 steps", cost_of(command(run, *options)))
+    for count in (100_000, 10_000_000):
+        out = runs / "many.csv"
+        sample = [sys.executable, "-m", "wgan.sample", f"run={run}", f"n={count}", f"out={out}"]
+        show(f"writing {count:,} rows", cost_of(sample))
+        out.unlink()
+
+
+def main() -> None:
+    arguments = parser(__doc__, ["adult", "ablation", "peers", "others", "scaling"])
+    arguments.add_argument("--adult", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
+    arguments.add_argument("--more", type=Path, nargs="*", default=[])
+    arguments.add_argument(
+        "--epochs", type=int, nargs=2, default=[20, 100], metavar=("CTGAN", "TVAE")
+    )
+    options = arguments.parse_args()
+    options.runs.mkdir(parents=True, exist_ok=True)
+    if not options.adult and options.parts != ["others"]:
+        arguments.error("give --adult TRAIN TEST")
+    for part in options.parts:
+        if part == "others":
+            others(options.runs, options.more)
+            continue
+        source, test = options.adult[0].resolve(), pd.read_csv(options.adult[1])
+        if part == "adult":
+            ours(options.runs / "adult", source, test, "income")
+        elif part == "ablation":
+            alone = "train.likelihood_weight=0", "evaluation.patience=null", "evaluation.use=last"
+            ours(options.runs / "adult-transport-alone", source, test, "income", *alone)
+        elif part == "peers":
+            peers(pd.read_csv(source), test, options.epochs)
+        else:
+            scaling(options.runs, pd.read_csv(source))
+
+
+if __name__ == "__main__":
+    main()

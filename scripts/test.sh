@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Install if need be, then run the tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/install.sh all,dev
+# Two workers of one thread each finish sooner than one of two.
+OMP_NUM_THREADS=1 exec .venv/bin/python -m pytest -q -n 2 --dist loadfile "$@"

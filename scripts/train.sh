@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Install if need be, then run `python -m wgan.train` with the given overrides.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+"$root/scripts/install.sh"
+exec "$root/.venv/bin/python" -m wgan.train "$@"

@@ -1,0 +1,113 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, blobs, rows
+
+import wgan
+from wgan import WganError
+from wgan._config import build
+from wgan._config.compose import compose
+from wgan._config.overrides import parse, parse_jobs
+
+
+def config(*overrides):
+    return compose(parse(overrides))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.stpes=3", "Did you mean train.steps"),
+        ("+train.stpes=3", "Did you mean train.steps"),
+        ("trian.steps=3", "Did you mean train.steps"),
+        ("sed=3", "Did you mean seed"),
+        ("objective=emdd", "Did you mean emd"),
+        ("objective.epsilo=1", "Did you mean objective.epsilon"),
+        ("critic.widht=1", "Did you mean critic.widths"),
+        ("optimizer.lr=nan", "optimizer.lr=nan.*finite"),
+        ("optimizer.betas=[0,1]", "optimizer.betas"),
+        ("objective.epsilon=-1", "objective.epsilon=-1"),
+        ("train.steps=1.5", "train.steps=1.5"),
+        ("train.steps=true", "train.steps=True"),
+        ("train.batch_size=1", "train.batch_size=1"),
+        ("train=3", "section"),
+        ("seed=-1", "seed=-1"),
+        ("seed=1,2", "-m"),
+        ("seed", "key=value"),
+        ("device=cuda:99", "device=cuda:99 is not available"),
+        ("device=tpu", "device=tpu"),
+        ("data=array", "data.path is missing"),
+        ("generator=conv", "for images"),
+        ("train.augment=[flip]", "images only"),
+        ("resume=true", "no run at"),
+        ("hydra.run.dir=x", "run="),
+    ],
+)
+def test_a_bad_option_is_named_before_anything_is_written(fit, override, message):
+    with pytest.raises(WganError, match=message):
+        fit(None, override)
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("name", ["données.npy", "a (1).npy", "step=5.npy", "a,b [c] ${d}'.npy"])
+def test_any_file_name_is_a_path(fit, name):
+    np.save(name, blobs()[0])
+    run = fit(None, "data=array", f"data.path={name}", f"run={name}.run")
+    assert run.path == Path(f"{name}.run") and "w2" in wgan.load(run.path).evaluate()["metrics"]
+
+
+def test_numbers_as_people_type_them():
+    settings = build.settings(config("train.steps=1e4", "optimizer.betas=[0,0.9]"), trust=False)
+    assert settings.train.steps == 10_000 and type(settings.optimizer.betas[0]) is float
+
+
+def test_data_chooses_the_recipe_and_overrides_win():
+    tuned = config("data=fashion_mnist", "objective=wgan_gp")
+    assert tuned["choices"]["generator"] == "conv" and tuned["train"]["batch_size"] == 32
+    changed = config(
+        "data=mnist", "generator=mlp", "train.steps=5", "optimizer.critic_lr=${optimizer.eps}"
+    )
+    assert changed["choices"]["generator"] == "mlp" and changed["train"]["minutes"] is None
+    assert changed["optimizer"]["critic_lr"] == 1e-8
+    assert config("data=table", "data.types.Mass (g)=integer")["data"]["types"] == {
+        "Mass (g)": "integer"
+    }
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("configs/data/*.yaml")), ids=lambda path: path.stem
+)
+def test_every_data_config_builds(path):
+    composed = config(f"data={path.stem}")
+    assert (
+        build.source(composed, Path(), trust=False) and build.settings(composed, trust=False).train
+    )
+
+
+def test_sweeps_expand():
+    names = [
+        name for _, name in parse_jobs(["seed=range(2)", "data.path=a,b", "train.steps=1"], True)
+    ]
+    assert names == [f"seed={seed},data.path={path}" for seed in (0, 1) for path in "ab"]
+
+
+def test_the_pot_example(fit):
+    composed = config("experiment=pot_example")
+    assert composed["train"]["batch_size"] == 500 and composed["optimizer"]["lr"] == 1.9e-4
+    run = fit(None, "experiment=pot_example")
+    assert [tuple(layer.weight.shape) for layer in run._sampler.generator.layers] == [
+        (200, 2),
+        (500, 200),
+        (2, 500),
+    ]
+
+
+def test_the_example_of_the_manual_and_trust(fit, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs/example")
+    options = "data=helix", "generator=shallow", "objective=cityblock", "objective.weight=2"
+    run = fit(None, *options, config_dir=ROOT / "docs/example/conf")
+    assert rows(run.path)[0]["loss/generator"] == 2 * rows(run.path)[0]["mine/cost"]
+    with pytest.raises(WganError, match=r"mine\.Shallow.*trust=true"):
+        wgan.load(run.path)
+    assert wgan.load(run.path, trust=True).sample(4).shape == (4, 3)

@@ -1,0 +1,115 @@
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import QUIET, people
+
+import wgan
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    people(600).to_csv(folder / "people.csv", index=False, na_rep="NA")
+    options = (
+        "train.steps=400",
+        "evaluation.count=20",
+        "train.batch_size=64",
+        f"run={folder / 'run'}",
+    )
+    return wgan.fit(folder / "people.csv", [*QUIET, *options])
+
+
+def test_structure_survives(run):
+    real, fake = people(600), run.sample(5000)
+    assert (
+        list(fake) == list(real) and fake["id"].is_unique and not fake["id"].isin(real["id"]).any()
+    )
+    assert set(zip(fake["school"], fake["years"], strict=True)) == set(
+        zip(real["school"], real["years"], strict=True)
+    )
+    assert (fake["gain"] == 0).mean() == pytest.approx((real["gain"] == 0).mean(), abs=0.05)
+    assert fake["height"].isna().mean() == pytest.approx(0.1, abs=0.04)
+    assert fake["height"].corr(fake["years"]) > 0.8 and (fake["country"] == "Åland").all()
+    assert (fake["height"].dropna().round(1) == fake["height"].dropna()).all()
+    for name in ("height", "gain", "joined"):
+        assert real[name].min() <= fake[name].min() and fake[name].max() <= real[name].max()
+
+
+def test_a_small_table_is_not_memorised(run):
+    real, fake = people(600), run.sample(2000)
+    assert len(fake.merge(real, on=["height", "joined", "zip", "years"])) < 20
+    metrics = run.evaluate(target="school")["metrics"]
+    assert (
+        metrics["train_distance_ratio"]["value"] > 0.8 and metrics["detection_auc"]["value"] < 0.7
+    )
+
+
+def test_files_keep_text_as_text(run):
+    run.write_samples("a.csv", 9000)
+    run.write_samples("a.parquet", 9000)
+    texts = pd.read_csv("a.csv", dtype=str, keep_default_na=False)
+    assert set(texts["school"]) == {"basic", "'=1+1", "<b>high</b>"} and "00501" in set(
+        texts["zip"]
+    )
+    assert texts["height"].str.fullmatch(r"\d+\.\d|NA").all() and texts["id"].is_unique
+    assert texts["joined"].str.fullmatch(r"\d{4}-\d\d-\d\d").all()
+    pd.testing.assert_frame_equal(pd.read_parquet("a.parquet"), run.sample(9000))
+    page = run.gallery().read_text()
+    assert "&lt;b&gt;high" in page and "<b>" not in page
+
+
+def test_writing_takes_no_more_memory_for_more_rows(run):
+    def peak(count):
+        tracemalloc.start()
+        run.write_samples("a.parquet", count)
+        return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+
+    assert peak(200_000)[0] < 1.3 * peak(30_000)[0]
+
+
+def test_scoring_against_another_file(run):
+    other = people(300).iloc[:, ::-1].assign(zip="elsewhere")
+    other.to_csv("other.csv", index=False)
+    metrics = run.evaluate(against="other.csv")["metrics"]
+    assert (
+        metrics["column/zip"]["value"] == pytest.approx(1)
+        and metrics["column/school"]["value"] < 0.15
+    )
+    assert Path(run.path, "evaluation.json").exists()
+
+
+def test_a_frame_keeps_its_types(fit):
+    rng = np.random.default_rng(0)
+    frame = people(100).assign(
+        small=rng.random(100).astype("float32"),
+        gaps=pd.array(rng.choice([1, 2, None], 100), "Int16"),
+        grade=pd.Categorical(rng.choice([1, 2, 3], 100)),
+        seen=pd.Timestamp("2024-03-01", tz="Europe/Paris")
+        + pd.to_timedelta(rng.integers(0, 9999, 100), "s"),
+        unknown=np.nan,
+    )
+    fake = fit(frame).sample(500)
+    for name in frame:
+        textual = pd.api.types.is_string_dtype(frame[name])
+        assert (
+            pd.api.types.is_string_dtype(fake[name])
+            if textual
+            else fake[name].dtype == frame[name].dtype
+        )
+    assert frame["seen"].min() <= fake["seen"].min() and fake["seen"].max() <= frame["seen"].max()
+
+
+def test_a_label_fixes_its_column_and_those_that_follow(fit):
+    run = fit(people(), "data.label=school")
+    assert set(run.sample(50, label="basic")["years"]) == {8}
+    assert run.sample(500)["school"].nunique() == 3
+    with pytest.raises(wgan.WganError, match="Did you mean basic"):
+        run.sample(1, label="basik")
+
+
+def test_a_category_seen_once_survives(fit):
+    frame = pd.DataFrame({"x": np.arange(300) % 7, "kind": ["common"] * 290 + list("abcdefghij")})
+    assert fit(frame).sample(20_000)["kind"].nunique() == 11

@@ -1,0 +1,92 @@
+"""Helpers that several test modules share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+ROOT = Path(__file__).resolve().parents[1]
+QUIET = ["log.gallery=false", "log.pictures=0", "evaluation.count=0", "device=cpu"]
+OBJECTIVES = sorted(path.stem for path in (ROOT / "configs/objective").glob("*.yaml"))
+ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path[1:]])}
+
+
+def require(available, what):
+    if not available:
+        (pytest.fail if os.environ.get("WGAN_TEST_REQUIRE") else pytest.skip)(f"needs {what}")
+
+
+def outside_data(name):
+    path = Path(os.environ.get("WGAN_TEST_DATA", ROOT.parent / "shared/data"), name)
+    require(path.exists(), f"{name} in the folder WGAN_TEST_DATA")
+    return path
+
+
+def command(module, *arguments, **options):
+    words = [sys.executable, "-m", module, *map(str, arguments)]
+    return subprocess.run(
+        words, capture_output=True, text=True, timeout=400, env=ENVIRONMENT, **options
+    )
+
+
+def rows(run):
+    return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
+
+
+def events(run, tag):
+    """Every event with this tag as it lies on disk, without any purging."""
+    files = sorted(Path(run, "tensorboard").iterdir())
+    loaded = (event for file in files for event in LegacyEventFileLoader(str(file)).Load())
+    return [(e.step, v) for e in loaded for v in e.summary.value if v.tag == tag]
+
+
+def weights(run):
+    saved = torch.load(max(Path(run, "checkpoints").glob("step-*.pt")), "cpu", weights_only=True)
+    networks = [saved["average"], *saved["networks"].values()]
+    return torch.cat([tensor.flatten() for network in networks for tensor in network.values()])
+
+
+def blobs(count=400):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 2, count)
+    return rng.normal(size=(count, 3)) + 10 * labels[:, None], labels
+
+
+def pictures(count=48, side=8, channels=3):
+    return np.random.default_rng(0).integers(0, 256, (count, side, side, channels), np.uint8)
+
+
+def people(count=400):
+    rng = np.random.default_rng(0)
+    level = rng.integers(0, 3, count)
+    return pd.DataFrame(
+        {
+            "id": np.arange(count) + 1000,
+            "height": np.where(
+                rng.random(count) < 0.1, np.nan, rng.normal(160 + 10 * level, 3).round(1)
+            ),
+            "gain": np.where(rng.random(count) < 0.8, 0, rng.integers(100, 9000, count)),
+            "school": np.array(["basic", "=1+1", "<b>high</b>"])[level],
+            "years": np.array([8, 12, 16])[level],
+            "zip": rng.choice(["01234", "00501", "90210"], count),
+            "member": rng.random(count) < 0.3,
+            "joined": pd.Timestamp("2020-01-01")
+            + pd.to_timedelta(rng.integers(0, 900, count), "D"),
+            "country": "Åland",
+        }
+    )
+
+
+def some_data(kind, labelled=False):
+    """Input for `wgan.fit`, and the overrides that go with it."""
+    if kind == "table":
+        return people(), ["data.label=member"] * labelled
+    values = blobs()[0] if kind == "points" else pictures()
+    return ((values, np.arange(len(values)) % 2), ["data.label=true"]) if labelled else (values, [])

@@ -1,0 +1,90 @@
+import shutil
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from support import OBJECTIVES, rows, some_data, weights
+
+import wgan
+from wgan._training.memory import MemoryMeter
+from wgan.transport import emd, set_gradients, sinkhorn_divergence, solve_sinkhorn
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("cost", ["sqeuclidean", "euclidean", "cityblock", "cosine"])
+@pytest.mark.parametrize("loss", [emd, partial(sinkhorn_divergence, epsilon=0.1)])
+def test_losses_agree_with_the_cpu(loss, cost):
+    inputs, results = [torch.randn(300, 5), torch.randn(200, 5) + 1, torch.rand(300).softmax(0)], []
+    for device in ("cpu", "cuda"):
+        leaves = [each.to(device).clone().requires_grad_() for each in inputs]
+        with torch.autocast(device):
+            value = loss(*leaves, cost=cost)
+        results.append([value, *torch.autograd.grad(value, leaves)])
+    for expected, got in zip(*results, strict=True):
+        assert got.is_cuda and (got.cpu() - expected).norm() <= 0.01 * expected.norm()
+
+
+def test_gradients_arrive_on_each_inputs_device():
+    x, y = torch.ones(2, requires_grad=True), torch.ones(2, device="cuda", requires_grad=True)
+    set_gradients(torch.tensor(1.0), [x, y], [y.detach(), x.detach()]).backward()
+    assert y.grad.is_cuda and not x.grad.is_cuda
+
+
+def test_sinkhorn_syncs_every_few_iterations_and_memory_readings_never():
+    x, y = torch.randn(2, 500, 2, device="cuda")
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning) as caught:
+            found = solve_sinkhorn(x, y, epsilon=0.04)
+        torch.cuda.set_sync_debug_mode("error")
+        MemoryMeter(x.device).read()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert found.iterations >= 30 and len(caught) <= found.iterations / 5 + 10
+
+
+def test_streaming_is_bounded():
+    x, y = torch.randn(2, 20_000, 64, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    sinkhorn_divergence(x.clone().requires_grad_(), y, epsilon=6.4).backward()
+    assert torch.cuda.max_memory_allocated() - before < 400e6
+
+
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_every_objective_trains_and_logs_gpu_memory(fit, objective):
+    data, options = some_data("images", labelled=True)
+    row = rows(
+        fit(data, *options, "device=cuda", f"objective={objective}", "train.chunk_size=7").path
+    )[-1]
+    assert (
+        0
+        < row["memory/gpu_allocated_bytes"]
+        < row["memory/gpu_peak_bytes"]
+        <= row["memory/gpu_reserved_bytes"]
+    )
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("kind", ["points", "images", "table"])
+def test_resume_is_exact_and_a_run_moves_between_devices(fit, kind, precision):
+    data, options = some_data(kind, labelled=True)
+    options += [
+        "device=cuda",
+        "train.steps=6",
+        "checkpoint.every=3",
+        f"train.precision={precision}",
+    ]
+    options += ["train.augment=[flip,translate,colour,cutout]"] * (kind == "images")
+    run = fit(data, *options, "log.pictures=2", "evaluation.count=2").path
+    shutil.copytree(run, "copy", ignore=shutil.ignore_patterns("step-000000006.pt"))
+    wgan.fit(None, ["run=copy", "resume=true"])
+    assert torch.equal(weights(run), weights("copy"))
+    on_cpu, on_gpu = (
+        wgan.load(run, device=d)._sampler.sample(9, 0).astype(float) for d in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_cpu, on_gpu, atol=1)
+    wgan.fit(None, ["run=copy", "resume=true", "device=cpu", "train.steps=8"])
+    assert len(rows("copy")) == 8
