@@ -57,8 +57,11 @@ def test_files_keep_text_as_text(run):
     assert texts["height"].str.fullmatch(r"\d+\.\d|NA").all() and texts["id"].is_unique
     assert texts["joined"].str.fullmatch(r"\d{4}-\d\d-\d\d").all()
     pd.testing.assert_frame_equal(pd.read_parquet("a.parquet"), run.sample(9000))
-    page = run.gallery().read_text()
-    assert "&lt;b&gt;high" in page and "<b>" not in page
+
+
+def test_markup_stays_text_in_the_gallery(fit):
+    page = fit(people().assign(**{"<i>$x^$": ["<b>a", "<b>b"] * 200})).gallery().read_text()
+    assert "&lt;b&gt;" in page and "&lt;i&gt;" in page and "<b>" not in page and "<i>" not in page
 
 
 def test_writing_takes_no_more_memory_for_more_rows(run):

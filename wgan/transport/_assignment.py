@@ -26,6 +26,15 @@ def assign(costs: Floats) -> tuple[Indices, Floats, int]:
     bids = _auction(costs, prices, owner, spread / 8, spread * 1e-3 / n) if spread > 0 else 0
     columns = np.full(n, -1)
     scans = _augment(costs, prices, owner, columns)
+    matched = costs[np.arange(n), columns]
+    if max(spread, np.ptp(prices)) > 1e4 * np.abs(matched).mean():
+        # Huge entries have inflated the prices, and cost them digits. No optimum uses an entry
+        # above the total just found, so those can be lowered.
+        excess = costs - costs.min(1, keepdims=True)
+        ceiling = 2 * excess[np.arange(n), columns].sum()
+        if ceiling < excess.max() / 2:
+            lowered = assign(np.minimum(excess, ceiling))
+            return (lowered[0] if ceiling else columns), lowered[1], bids + scans + lowered[2]
     return columns, -prices, bids + scans
 
 

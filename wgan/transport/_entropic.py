@@ -18,7 +18,7 @@ from wgan.transport._streaming import plan_blocks, pull_back_blocks, solve_strea
 STREAM_FROM = {"cpu": 2**24, "other": 2**28}  # Entries of the cost matrix.
 # Beyond this ratio of cost to ε, rounding in the type swamps the exponents of the kernel.
 _RESOLUTION = {torch.float32: 2e3, torch.float64: 1e12}
-_SMALLEST_SYMMETRIC_WEIGHT = 1e-6  # Below this, scalings outgrow the symmetric solver's range.
+_SMALLEST_SYMMETRIC_WEIGHT = 1e-6  # Below this, only the streamed solver has the range.
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,6 @@ def solve_points(
     symmetric: bool = False,
 ) -> Term:
     dtype = x.dtype
-    if symmetric and float(a.min()) < _SMALLEST_SYMMETRIC_WEIGHT:
-        symmetric = False
     near_x, near_y = _centred(x, y, symmetric)
     order = 1 if cost == "cityblock" else 2
     clouds = (near_x,) if symmetric else (near_x, near_y)
@@ -72,7 +70,8 @@ def solve_points(
         a, b = normalised(a, near_x), normalised(b, near_y)
     x, y, epsilon = near_x, near_y, float(settings.epsilon)
     goal, budget = settings.goal(dtype, spread / epsilon), int(settings.max_iterations)
-    if len(x) * len(y) <= STREAM_FROM.get(x.device.type, STREAM_FROM["other"]):
+    small = len(x) * len(y) <= STREAM_FROM.get(x.device.type, STREAM_FROM["other"])
+    if small and not (symmetric and float(a.min()) < _SMALLEST_SYMMETRIC_WEIGHT):
         costs = cost_matrix(x, y, cost)
         if symmetric:
             found = solve_symmetric(costs.fill_diagonal_(0)[None], a[None], epsilon, goal, budget)

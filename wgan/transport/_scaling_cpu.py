@@ -148,7 +148,7 @@ def _iterate(
             dual += b[j] * log_v[j]
             residual += b[j] * abs(column * v[j] - 1)
             reach = max(reach, abs(target[j]))
-        if residual <= tolerance or iteration >= budget:
+        if (residual <= tolerance and reach <= SCALING_LIMIT) or iteration >= budget:
             return iteration, residual, reach
         if not symmetric and dual < last_dual - rounding * (1 + abs(dual)):
             for j in range(m):

@@ -60,7 +60,7 @@ def solve_streamed(
         found = iterate(staged, a[None], b[None], symmetric, goal, allowed, math.inf, sync_every)
         f, g, used = scale * found.log_u[0], g + scale * found.log_v[0], used + found.iterations
     if symmetric:
-        f = g = (f + g) / 2
+        f = g = torch.where(a > 0, (f + g) / 2, f)
     elif (b == 0).any():
         idle = _blocks(y[b == 0], x, cost, epsilon, a.log() + f / epsilon)
         g[b == 0] = epsilon * torch.cat([row_logs for *_, row_logs in idle])

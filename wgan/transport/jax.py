@@ -69,10 +69,12 @@ def _on_host(loss: Callable[..., torch.Tensor], **arrays: Array | None) -> Array
     dtype = jnp.result_type(jnp.float32, *given.values())
     inputs = [array.astype(dtype) for array in given.values()]
 
+    names = list(given)  # The callback is cached, so it must not close over tracers.
+
     def solve(*values: Any) -> list[Any]:
         leaves = [torch.tensor(np.asarray(each), requires_grad=True) for each in values]
         with torch.enable_grad():
-            value = loss(**dict(zip(given, leaves, strict=True)))
+            value = loss(**dict(zip(names, leaves, strict=True)))
         return [each.detach().numpy() for each in (value, *torch.autograd.grad(value, leaves))]
 
     constants = jax.lax.stop_gradient(inputs)

@@ -129,7 +129,7 @@ class TableCodec(Codec):
         sources[_NOTHING] = torch.zeros_like(sources[0])
         if labels is not None:
             sources[_LABEL] = labels
-        places = ((1 + torch.erf(noise / 2**0.5)) / 2).clamp(0, 1 - 1e-6).double()
+        places = ((1 + torch.erf(noise / 2**0.5)) / 2).clamp(0.0, 1 - 1e-6).double()
         values = []
         for column, coding, place in zip(self.columns, self.codings, places.T, strict=True):
             code = sources[coding.source]

@@ -249,6 +249,9 @@ def _read_parquet(path: Path) -> Sheet:
         source = parquet.ParquetFile(file)
         check_size(path, source.metadata.num_rows, source.metadata.num_columns)
         frame = source.read().to_pandas(integer_object_nulls=True)
+        for column in (source.schema_arrow.pandas_metadata or {}).get("columns", []):
+            if column["pandas_type"] == "categorical" and column["name"] in frame:
+                frame[column["name"]] = frame[column["name"]].astype("category")  # Lost for numbers.
         frame = frame.reset_index(drop=not all(frame.index.names))
         columns = [_typed_cells(str(name), series) for name, series in frame.items()]
     return Sheet(columns, np.arange(len(frame)) + 1, None, [])
