@@ -31,7 +31,7 @@ def ring(run: Path, *overrides: str) -> None:
         "KS radius": stats.kstest(radius, stats.rice(10, scale=0.1).cdf).statistic,
         "KS angle": stats.kstest(angle, stats.uniform(-np.pi, 2 * np.pi).cdf).statistic,
         # All of the loop but the steps: logs, pictures, validation and checkpoints.
-        "% logging": 100 * (1 - stepping / meta(run)["seconds"]),
+        "% logging": 100 * (1 - stepping / meta(run)["seconds"]) if stepping else 0,
     }
     show(run.name, figures)
 

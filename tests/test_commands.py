@@ -48,7 +48,10 @@ def test_a_missing_run(call, name):
 def test_the_bare_command_makes_a_whole_run(call, capsys):
     call("train", "train.steps=12")
     (run,) = Path("runs").iterdir()
-    names = "config.yaml meta.json metrics.jsonl checkpoints tensorboard gallery/index.html gallery/training.gif"
+    names = (
+        "config.yaml meta.json metrics.jsonl checkpoints tensorboard gallery/index.html "
+        "gallery/training.gif"
+    )
     assert all((run / name).exists() for name in names.split()) and list(Path().iterdir()) == [
         Path("runs")
     ]

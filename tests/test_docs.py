@@ -39,12 +39,20 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(page, monkeypatch):
         if "wgan.train" in words:
             words += ["log.gallery=false"] + ["train.steps=2"] * ("train.steps" not in line)
         if program == "torchrun":
-            assert command("torch.distributed.run", "--local-addr=127.0.0.1", *words, "device=cpu").returncode == 0
+            assert (
+                command(
+                    "torch.distributed.run", "--local-addr=127.0.0.1", *words, "device=cpu"
+                ).returncode
+                == 0
+            )
         elif program == "python" and words[0] == "-m":
             monkeypatch.setattr(sys, "argv", words[1:])
             runpy.run_module(words[1], run_name="__main__")
         else:  # Installing and benchmarking take too long.
-            assert program == "source" or (ROOT / (words[0] if program == "python" else program)).exists()
+            assert (
+                program == "source"
+                or (ROOT / (words[0] if program == "python" else program)).exists()
+            )
     for code in blocks(page, "python"):
         exec(code, {})
 
@@ -53,13 +61,23 @@ def test_the_options_page_lists_exactly_the_options():
     general, components = (ROOT / "docs/options.md").read_text().split("## Components")
     config = yaml.safe_load((ROOT / "configs/train.yaml").read_text())
     del config["defaults"]
-    keys = {f"{name}.{key}" if key else name for name, node in config.items() for key in (node if isinstance(node, dict) else [""])}
+    keys = {
+        f"{name}.{key}" if key else name
+        for name, node in config.items()
+        for key in (node if isinstance(node, dict) else [""])
+    }
     rows = [line.split("|")[1:3] for line in general.splitlines() if line.startswith("| `")]
     assert {key for row in rows for key in re.findall("`(.*?)`", row[0])} == keys
     rows = [line.split("|")[1:3] for line in components.splitlines() if line.startswith("| `")]
-    listed = {choice: set(re.findall("`(.*?)`", row[1])) for row in rows for choice in re.findall("`(.*?)`", row[0])}
+    listed = {
+        choice: set(re.findall("`(.*?)`", row[1]))
+        for row in rows
+        for choice in re.findall("`(.*?)`", row[0])
+    }
     for group in ("data", "objective", "generator", "critic"):
         for path in (ROOT / "configs" / group).iterdir():
             target = _locate(yaml.safe_load(path.read_text())["_target_"], trust=False)
-            assert listed.pop(f"{group}={path.stem}") == set(inspect.signature(target).parameters) - {"spec"}
+            assert listed.pop(f"{group}={path.stem}") == set(
+                inspect.signature(target).parameters
+            ) - {"spec"}
     assert not listed

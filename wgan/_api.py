@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from wgan import _inputs, _launch, _outputs
-from wgan._config import build, overrides as override_grammar
+from wgan._config import build
+from wgan._config import overrides as override_grammar
 from wgan._config.schema import checked
 from wgan._device import choose_device
 from wgan._errors import WganError, explained, notify

@@ -182,7 +182,8 @@ def _introduce(
     shape = "" if data.spec.kind == "table" else f" of shape {data.spec.shape}"
     classes = f" in {len(data.spec.classes)} classes" if data.spec.classes else ""
     print(
-        f"Data: {choices['data']}, {len(data.train):,} samples{shape}{classes}, {held_out:,} more held out"
+        f"Data: {choices['data']}, {len(data.train):,} samples{shape}{classes}, "
+        f"{held_out:,} more held out"
     )
     for note in data.notes:
         print(note)

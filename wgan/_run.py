@@ -224,9 +224,9 @@ class RunFolder:
     def metrics(self) -> Iterator[dict[str, float]]:
         """The logged steps, without a line that is still being written."""
         if self.metrics_file.exists():
-            with reading(self.metrics_file, "a JSON object on each line"):
-                with self.metrics_file.open(encoding="utf-8") as file:
-                    yield from (json.loads(line) for line in file if line.endswith("\n"))
+            path = self.metrics_file
+            with reading(path, "a JSON object on each line"), path.open(encoding="utf-8") as file:
+                yield from (json.loads(line) for line in file if line.endswith("\n"))
 
     def save_evaluation(self, report: dict[str, Any], quick: bool = False) -> None:
         path = self._quick_evaluation_file if quick else self.evaluation_file

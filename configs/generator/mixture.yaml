@@ -1,4 +1,3 @@
 _target_: wgan.models.MixtureGenerator
 components: 128
 width: 64
-start: clusters

@@ -40,6 +40,7 @@ def read(content, **options):
         *(text().encode(name) for name in ("utf-8-sig", "utf-16", "cp1252")),
         *(title + text() for title in ("Report 2024\n\n", "Report,,,\nby us,,,\n", "sep=,\n")),
         text(change=lambda cell: f" {cell} "),
+        spelled({"Zürich": "Zu\u0308rich", "20": "２０", "": "#DIV/0!"}),
         *(spelled({"": missing}) for missing in ("NA", "n/a", "NULL", "?", "-", "#N/A")),
         spelled({"1.5": "1,5", "1234.5": "1.234,5"}, ";"),
         spelled({"1.5": "1,5", "1234.5": "1\u00a0234,5"}, "\t"),
@@ -86,6 +87,8 @@ def test_doubt_names_the_option_that_settles_it(content, message, options, first
         (text() + "1,2\n", "line 12, has 2 cells"),
         (text() + "1,2,3,4,5\n", "line 12, has 5 cells"),
         (text() + '1,2,3,"open\n1,2,3,4\n', "line 12"),
+        ("k,n\na,1\nb,2\nTotal,3\n", "line 4, is a row of totals"),
+        ("k,n\na,1\nb,2\nc,about 3\n", "'about 3' on line 4"),
         ("a,a\n1,2\n", "Two columns"),
         ("a,b\n", "no rows"),
         ("a,b\n1,x\ninf,y\n", "finite"),
@@ -93,7 +96,7 @@ def test_doubt_names_the_option_that_settles_it(content, message, options, first
         (",".join(f"c{i}" for i in range(1001)) + "\n" + "1," * 1000 + "1\n", "limits"),
         ("a,b\n" + "".join(f"v{i % 5001},1\n" for i in range(15_003)), "too many"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_bad_tables(content, message):
     with pytest.raises(WganError, match=message):

@@ -18,11 +18,15 @@ from support import QUIET, command, require, some_data
 
 import wgan
 
-FLAGS = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"
+FLAGS = (
+    "headless disable-gpu disable-quic no-first-run disable-background-networking "
+    "disable-component-update disable-sync"
+)
 ALL_TEXT = """
-const text = node => node.nodeType === 3 ? node.data : ["STYLE", "SCRIPT"].includes(node.tagName) ? ""
+const text = node => node.nodeType === 3 ? node.data
+    : ["STYLE", "SCRIPT"].includes(node.tagName) ? ""
     : [...(node.shadowRoot?.childNodes ?? []), ...node.childNodes].map(text).join(" ");
-return text(document.body) + [...document.querySelectorAll("iframe")].map(f => text(f.contentDocument.body));
+return text(document.body);
 """
 
 

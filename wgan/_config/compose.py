@@ -119,6 +119,8 @@ def _apply(config: Config, overrides: Sequence[Override]) -> None:
     budgets = {"train.steps", "train.minutes"}
     if budgets & {each.key for each in overrides if each.value is not None}:
         config["train"] |= {"steps": None, "minutes": None}  # The given one replaces the default.
+    if any(each.key == "train.steps" and each.value is not None for each in overrides):
+        config["evaluation"]["patience"] = None  # Who counts the steps wants them all.
     for key, value, _ in overrides:
         node, leaf = _parent(config, key)
         node[leaf] = value

@@ -1,5 +1,6 @@
 """Distances between two sets of vectors."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,8 +20,8 @@ def sliced_wasserstein(x: Tensor, y: Tensor, directions: int = 256) -> float:
     count, rng = min(len(x), len(y)), torch.Generator().manual_seed(0)
     axes = torch.randn(directions, x.shape[1], generator=rng).to(x)
     axes /= axes.norm(dim=1, keepdim=True)
-    first, second = ((axes @ points[:count].T).sort().values for points in (x, y))
-    return float((first - second).square().mean().sqrt())
+    first, second = (np.sort((axes @ points[:count].T).numpy()) for points in (x, y))
+    return float(np.sqrt(np.square(first - second).mean()))
 
 
 def frechet(x: Tensor, y: Tensor) -> float:

@@ -22,7 +22,9 @@ _MEANINGS = {
     "recall": "share of real samples that lie among generated ones",
     "density": "how deep among real ones the samples lie; 1 is right",
     "coverage": "share of real samples with a generated neighbour",
-    "train_distance_ratio": "distance to training data, over held-out data's; well below 1 is memorising",
+    "train_distance_ratio": (
+        "distance to training data, over held-out data's; well below 1 is memorising"
+    ),
     "near_copies": "share as close to training data as held-out data's closest 1%",
 }
 HEADER = ("metric", "generated", "real", "meaning")

@@ -55,7 +55,7 @@ def dependence(columns: list[Column], values: Array, basis: Array) -> Array:
 
 def _design(columns: list[Column], values: Array, basis: Array) -> Array:
     parts = zip(columns, values.T, basis.T, strict=True)
-    # Missing numbers go below all others: the trees refuse a column that is missing throughout.
+    # Missing numbers go below all others: the trees refuse a wholly missing column.
     return np.stack(
         [
             np.nan_to_num(v, nan=-1e30) if c.numeric else coarse_codes(c, v, b, _MAX_LEVELS)
@@ -85,7 +85,7 @@ def detection_auc(columns: list[Column], real: Array, fake: Array) -> float:
 
 
 def usefulness(columns: list[Column], target: int, real: Array, fake: Array) -> dict[str, float]:
-    """Train on `fake` and predict the target in `real`: AUC for two classes, else accuracy or R²."""
+    """Learn from `fake` and predict in `real`: AUC for two classes, else accuracy or R²."""
     from sklearn.metrics import r2_score, roc_auc_score
 
     real, fake = (rows[~np.isnan(rows[:, target])] for rows in (real, fake))

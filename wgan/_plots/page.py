@@ -57,7 +57,10 @@ class Page:
             int(content.get_figwidth() * 115) if isinstance(content, Figure) else content[0].width
         )
         links = " ".join(f'<a href="{file}">{file}</a>' for file in files[1:])
-        picture = f'<a href="{files[0]}"><img src="{files[0]}" width="{width}" alt="{html.escape(title)}"></a>'
+        picture = (
+            f'<a href="{files[0]}"><img src="{files[0]}" width="{width}" '
+            f'alt="{html.escape(title)}"></a>'
+        )
         self.parts.append(
             f"<figure>{self._heading(title, caption)}{picture}<p>{links}</p></figure>"
         )
@@ -79,7 +82,8 @@ class Page:
         head = (
             '<!doctype html><html lang="en"><head><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width, initial-scale=1">'
-            f'<link rel="icon" href="data:,"><title>{self.title}</title><style>{_STYLE}</style></head>'
+            '<link rel="icon" '
+            f'href="data:,"><title>{self.title}</title><style>{_STYLE}</style></head>'
         )
         write_atomically(
             self.folder / "index.html", "\n".join([head, "<body>", *self.parts, "</body></html>"])

@@ -59,7 +59,10 @@ def comparison(view: View, real: Array | None, fake: Array) -> Exhibit:
     for axes, (name, points) in zip(all_axes, sets.items(), strict=True):
         view.scatter(axes, points, name == "real")
         view.frame(axes, name)
-    caption = "The two should look alike: look for missing modes, bridges between modes, and a wrong width."
+    caption = (
+        "The two should look alike: look for missing modes, bridges between modes, and a "
+        "wrong width."
+    )
     return Exhibit("samples", "Real against generated", caption, figure)
 
 
@@ -99,7 +102,10 @@ def progress(view: View, real: Array | None, snapshots: dict[int, Array]) -> Ite
     axes.scatter(*paths[:, -1].T, 14, GENERATED, zorder=3, label="generated, at the end")
     view.frame(axes)
     style.legend(figure, axes)
-    caption = "Each line follows one fixed noise vector. With a mixture prior, a long jump is a change of component."
+    caption = (
+        "Each line follows one fixed noise vector. With a mixture prior, a long jump is a "
+        "change of component."
+    )
     yield Exhibit("trajectories", "Trajectories", caption, figure)
 
 
@@ -127,7 +133,8 @@ def transport(view: View, data: Data, real: Array, fake: Array) -> Exhibit:
     style.legend(figure, plan)
     caption = (
         f"One batch of {count}. Left: where the optimal plan sends each sample. Right: the descent "
-        "direction that is injected into autograd. Even a perfect generator shows the noise of a batch."
+        "direction that is injected into autograd. Even a perfect generator shows the "
+        "noise of a batch."
     )
     return Exhibit("transport", "Transport plan and gradient field", caption, figure)
 
@@ -168,5 +175,8 @@ def landscape(
         if role == "score"
         else "features, along the line from the mean generated to the mean real one"
     )
-    caption = f"The critic's {what}{', for the first class' * bool(data.spec.classes)}. Where it is high among the data, the critic finds samples lacking."
+    what += ", for the first class" * bool(data.spec.classes)
+    caption = (
+        f"The critic's {what}. Where it is high among the data, the critic finds samples lacking."
+    )
     return Exhibit("critic", "The critic's landscape", caption, figure)

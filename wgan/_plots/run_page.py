@@ -47,8 +47,10 @@ def render(subject: Subject, formats: Sequence[str]) -> Path:
     minutes = log["time/step_seconds"][:, 1].sum() / 60 if log else 0
     state = f"failed: {folder.failure()}" if folder.failure() else folder.meta()["status"]
     summary = (
-        f"Data {choices['data']}, objective {choices['objective']}, generator {choices['generator']}. "
-        f"{len(log.get('step', [])):,} steps in {minutes:.1f} minutes ({state}); the samples are of step {step:,}."
+        f"Data {choices['data']}, objective {choices['objective']}, generator "
+        f"{choices['generator']}. "
+        f"{len(log.get('step', [])):,} steps in {minutes:.1f} minutes ({state}); the "
+        f"samples are of step {step:,}."
     )
     page = Page(folder.gallery, folder.path.resolve().name, summary, formats)
     snapshots = {step: values.numpy() for step, values in folder.snapshots().items()}

@@ -114,7 +114,10 @@ def pairs(codec: TableCodec, real: Array, fake: Array) -> Iterator[Exhibit]:
         axes.set_yticks(range(len(names)), names if title == "real" else [], fontsize=7)
         axes.set_title(title)
     figure.colorbar(image, ax=all_axes, label="Cramér's V", shrink=0.7)
-    caption = "How strongly each two columns depend on one another, from 0 to 1. The two maps should match."
+    caption = (
+        "How strongly each two columns depend on one another, from 0 to 1. The two maps "
+        "should match."
+    )
     yield Exhibit("dependence", "Pairwise dependence", caption, figure)
 
     numeric = [index for index, column in enumerate(shown) if column.numeric]

@@ -27,7 +27,10 @@ FINAL_METRICS = ("final/validation_score", "final/steps", "final/minutes")
 
 
 def scalars(values: Mapping[str, float]) -> Summary:
-    return Summary(value=[{"tag": tag, "simple_value": value} for tag, value in values.items()])
+    summary = Summary()
+    for tag, value in values.items():
+        summary.value.add(tag=tag, simple_value=value)
+    return summary
 
 
 def picture(tag: str, pixels: Array) -> Summary:

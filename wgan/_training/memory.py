@@ -1,5 +1,6 @@
 """Memory readings that never wait for the device, and a watchdog for steady growth."""
 
+import itertools
 import statistics
 
 import psutil
@@ -51,10 +52,7 @@ class Watchdog:
             floors[-1] = min(floors[-1], readings[key])
             if self.steps % self.WINDOW or len(floors) < self.WINDOWS:
                 continue
-            rates = [
-                (later - early) / self.WINDOW
-                for early, later in zip(floors, floors[1:], strict=False)
-            ]
+            rates = [(later - early) / self.WINDOW for early, later in itertools.pairwise(floors)]
             if min(rates) > self.SMALLEST_RATE:
                 self.warned = True
                 return (

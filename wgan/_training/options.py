@@ -1,4 +1,4 @@
-"""The options of training. Their defaults are in `configs/`, and their meaning in docs/options.md."""
+"""The options of training. `configs/` has their defaults, and docs/options.md their meaning."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

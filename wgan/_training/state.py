@@ -4,6 +4,7 @@ import copy
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -11,6 +12,7 @@ from wgan import _rng
 from wgan._errors import WganError
 from wgan._training.options import Optimizer, Settings
 from wgan.data import Data
+from wgan.data._base import Indices
 
 _INITIAL_VALUES = 20_000_000  # Numbers of training data that a generator may start from.
 
@@ -22,8 +24,7 @@ class State:
             self.generator = settings.make_generator(data.spec)
             self.critic = settings.make_critic(data.spec) if settings.objective.critic else None
             if fresh:
-                rows = slice(min(50_000, _INITIAL_VALUES // math.prod(data.spec.shape)))
-                rows = slice(256) if data.spec.kind == "images" else rows
+                rows = _initial_rows(data)
                 samples = data.codec.encode(data.train.values(rows))
                 self.generator.initialise(samples, data.train.labels(rows))
         self.networks: dict[str, nn.Module] = {"generator": self.generator}
@@ -90,6 +91,16 @@ class State:
             # The groups hold what suits this device, so they are not taken from the checkpoint.
             groups = optimizer.state_dict()["param_groups"]
             optimizer.load_state_dict({"state": saved["optimizers"][name], "param_groups": groups})
+
+
+def _initial_rows(data: Data) -> Indices:
+    """A bounded part of the training data, with some samples of every class."""
+    fitting = 256 if data.spec.kind == "images" else _INITIAL_VALUES // math.prod(data.spec.shape)
+    rows, labels = np.arange(min(50_000, fitting, len(data.train))), data.train.labels()
+    if labels is None or data.spec.kind != "points":
+        return rows
+    members = [np.flatnonzero(labels.numpy() == c)[:100] for c in range(len(data.spec.classes))]
+    return np.unique(np.concatenate([rows, *members]))
 
 
 def load_weights(network: nn.Module, weights: dict[str, Any]) -> None:

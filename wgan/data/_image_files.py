@@ -37,6 +37,16 @@ def fit_image(image: Image.Image, shape: tuple[int, int, int]) -> Array:
     return np.asarray(image).reshape(shape)
 
 
+def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Every file below, also through linked folders, each of those once."""
+    visited.add(folder.resolve())
+    for entry in sorted(folder.iterdir()):
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir() and entry.resolve() not in visited:
+            yield from _walk(entry, visited)
+
+
 class ImageFiles:
     """Lists the images and reads their headers; decodes them when indexed."""
 
@@ -67,7 +77,7 @@ class ImageFiles:
         if self.archive:
             entries = ((each.filename, each.file_size) for each in self.archive.infolist())
         else:
-            files = (each for each in self.path.rglob("*") if each.is_file())
+            files = _walk(self.path, set())
             entries = ((e.relative_to(self.path).as_posix(), e.stat().st_size) for e in files)
         for name, size in entries:
             place = PurePosixPath(name)

@@ -56,7 +56,8 @@ def _checked(values: Any, name: object) -> Array:
         raise WganError(f"{name} is empty: its shape is {points.shape}. Give it some samples.")
     if points.ndim != 2:
         raise WganError(
-            f"{name} has shape {points.shape}, not (samples, dimensions). For images use data=images."
+            f"{name} has shape {points.shape}, not (samples, dimensions). For images use "
+            "data=images."
         )
     points = np.array(points, np.float32 if points.dtype == np.float32 else np.float64)
     if not np.isfinite(points).all():

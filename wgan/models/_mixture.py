@@ -1,7 +1,5 @@
 """A generator with a learned mixture prior, which need not bridge separate modes."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -31,13 +29,7 @@ class MixtureGenerator(Generator):
     centres: Tensor
     scales: Tensor
 
-    def __init__(
-        self,
-        spec: Spec,
-        components: Count = 128,
-        width: Count = 64,
-        start: Literal["clusters", "noise"] = "clusters",
-    ) -> None:
+    def __init__(self, spec: Spec, components: Count = 128, width: Count = 64) -> None:
         super().__init__()
         require_kind(spec, "points", "generator=mixture")
         (dimensions,), classes = spec.shape, max(1, len(spec.classes))
@@ -46,9 +38,8 @@ class MixtureGenerator(Generator):
             max(components // classes, min(components, 16)),
         )
         count = classes * self.components
-        self.start = start
-        self.register_buffer("centres", 0.3 * torch.randn(count, dimensions))
-        self.register_buffer("scales", torch.full((count, dimensions), 0.3))
+        self.register_buffer("centres", torch.zeros(count, dimensions))
+        self.register_buffer("scales", torch.ones(count, dimensions))
         self.logits = nn.Parameter(torch.zeros(classes, self.components))
         self.affine = nn.Parameter(torch.zeros(count, 2 * dimensions))
         self.codes = nn.Embedding(count, width)
@@ -58,12 +49,9 @@ class MixtureGenerator(Generator):
 
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
-        if self.start == "noise":
-            return
         self.logits.fill_(_ABSENT)
         for label, logits in enumerate(self.logits):
             points = samples if labels is None else samples[labels == label]
-            points = points if len(points) else samples
             count = max(1, min(self.components, len(points) // _POINTS_PER_COMPONENT))
             members = _cluster(points, count)
             for index in members.unique().tolist():

@@ -46,7 +46,8 @@ class TableGenerator(Generator):
         self.bias.copy_((samples[:, : len(self.bias)].sum(0) + 0.2).log())
 
     def _weights(self) -> tuple[Tensor, Tensor]:
-        shared = self.smooth.index_select(0, self.column_of)
+        # An embedding, since the gradient of index_select is not deterministic on a GPU.
+        shared = functional.embedding(self.column_of, self.smooth.flatten(1)).unflatten(1, (4, -1))
         embed, predict = (self.free + (self.basis[:, :, None] * shared).sum(1)).chunk(2, 1)
         return embed, predict
 

@@ -91,7 +91,7 @@ def divergence(
 
 
 def energy(real: Cloud, fake: Cloud, epsilon: float, labels: Tensor | None) -> Terms:
-    """`divergence` with each self term between independent halves, so that its mean is 0 at best."""
+    """`divergence` with each self term between independent halves, which removes its bias."""
     (x, other_x), (y, other_y) = halves(real), halves(fake)
     pairs = (0.5, y, x), (0.5, other_y, other_x), (-0.5, x, other_x), (-0.5, y, other_y)
     return [(w, transport(p, q, "sqeuclidean", epsilon, first_half(labels))) for w, p, q in pairs]

@@ -110,7 +110,7 @@ def _centred(x: Tensor, y: Tensor, symmetric: bool) -> tuple[Tensor, Tensor]:
 
 def _needs_double(like: Tensor, spread: float, settings: Settings) -> bool:
     # A huge ε multiplies the rounding of the scalings' logarithms into the value.
-    ratio = spread / settings.epsilon
+    ratio = spread / float(settings.epsilon)
     return not 1 < ratio < _RESOLUTION[torch.float32] and like.device.type != "mps"
 
 

@@ -108,7 +108,7 @@ def set_gradients(
         if grad is None:
             raise ValueError(f"grads[{index}] is None, but inputs[{index}] requires a gradient.")
         used_inputs.append(tensor)
-        used_grads.append(torch.as_tensor(grad).detach())
+        used_grads.append(grad.detach() if isinstance(grad, Tensor) else torch.as_tensor(grad))
     value = value.detach().reshape(())
     value = value if value.is_floating_point() else value.to(torch.get_default_dtype())
     return ValFunction.apply(value, linear, *used_inputs, *used_grads)

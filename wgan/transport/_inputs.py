@@ -52,8 +52,9 @@ def check_finite(name: str, tensor: Tensor) -> None:
         raise ValueError(f"{name} contains NaN or infinity; transport needs finite numbers.")
 
 
-def check_positive(name: str, number: float) -> None:
-    if not isinstance(number, numbers.Real) or not 0 < number < math.inf:
+def check_positive(name: str, number: float | Tensor) -> None:
+    constant = isinstance(number, Tensor) and number.numel() == 1 and not number.requires_grad
+    if not (constant or isinstance(number, numbers.Real)) or not 0 < number < math.inf:
         raise ValueError(f"{name} must be a positive, finite number, not {number!r}.")
 
 

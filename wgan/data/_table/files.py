@@ -6,6 +6,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,6 +24,7 @@ MAX_COLUMNS = 1000
 MAX_CELLS = 300_000_000
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -176,7 +178,7 @@ def _tabulate(
     notes: list[str],
     pad: bool = False,
 ) -> Sheet:
-    stripped = ((line, [cell.strip() for cell in row]) for line, row in source)
+    stripped = ((line, [_tidy(cell) for cell in row]) for line, row in source)
     rows = (row for row in stripped if any(row[1]))
     head = list(itertools.islice(rows, 200))
     if len(head) < 2:
@@ -219,7 +221,19 @@ def _tabulate(
         )
         if name or any(known)  # A trailing separator makes a column with nothing in it.
     ]
+    _refuse_totals(path, columns, lines[-1])
     return Sheet(columns, np.array(lines), separator, notes)
+
+
+def _tidy(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.rstrip("\0").strip())
+
+
+def _refuse_totals(path: Path, columns: list[Cells], line: int) -> None:
+    for cells in columns[:2]:
+        last = cells.texts.iloc[cells.rows[-1]]
+        if _TOTAL.fullmatch(last) and (cells.rows == cells.rows[-1]).sum() == 1:
+            raise WganError(f"{path}, line {line}, is a row of totals ({last!r}). Remove it.")
 
 
 def _header_index(head: list[Row]) -> int:
@@ -251,7 +265,9 @@ def _read_parquet(path: Path) -> Sheet:
         frame = source.read().to_pandas(integer_object_nulls=True)
         for column in (source.schema_arrow.pandas_metadata or {}).get("columns", []):
             if column["pandas_type"] == "categorical" and column["name"] in frame:
-                frame[column["name"]] = frame[column["name"]].astype("category")  # Lost for numbers.
+                frame[column["name"]] = frame[column["name"]].astype(
+                    "category"
+                )  # Lost for numbers.
         frame = frame.reset_index(drop=not all(frame.index.names))
         columns = [_typed_cells(str(name), series) for name, series in frame.items()]
     return Sheet(columns, np.arange(len(frame)) + 1, None, [])

@@ -39,6 +39,11 @@ class _Reader:
         filled = self.counts[~self.no_value].sum()
         return float(self.counts[~np.isnan(parsed) & ~self.no_value].sum() / max(1, filled))
 
+    def mostly(self, readings: Mapping[Any, Array]) -> bool:
+        """Whether what a reading misses is stray: under a fifth of the cells, or just one."""
+        share, filled = max(map(self.share, readings.values())), self.counts[~self.no_value].sum()
+        return share > 0.8 or (share > 0.5 and round((1 - share) * filled) == 1)
+
     def evidence(self, readings: Mapping[Any, Array]) -> set[object]:
         """The convention in which alone this whole column can be read, if there is one."""
         complete = {key for key, parsed in readings.items() if self.share(parsed) == 1}
@@ -102,17 +107,13 @@ def _read_column(
 ) -> tuple[Column, Array]:
     cells, wanted = reader.cells, said.types.get(reader.cells.name)
     filled = cells.texts[~reader.no_value]
-    as_numbers, as_dates = (
-        max(map(reader.share, r.values())) for r in (reader.numbers, reader.dates)
-    )
+    as_numbers, as_dates = map(reader.mostly, (reader.numbers, reader.dates))
     textual = spellings.has_leading_zeros(filled) or cells.dtype.startswith("category")
     textual |= bool(filled.str.fullmatch(r"-?\d{16,}").any())  # More digits than a float holds.
-    if wanted == "date" or (wanted is None and as_dates > 0.8 and not textual):
+    if wanted == "date" or (wanted is None and as_dates and not textual):
         values = reader.choose(reader.dates, order, said.day_first is not None, _doubt_about_dates)
         column = Column(cells.name, "date", zoned=spellings.has_time_zones(filled))
-    elif wanted in ("continuous", "integer") or (
-        wanted is None and as_numbers > 0.8 and not textual
-    ):
+    elif wanted in ("continuous", "integer") or (wanted is None and as_numbers and not textual):
         # Where commas separate the cells, or there are typed cells, a point is a decimal point.
         typed = cells.dtype.lower().startswith(("float", "double"))
         if typed or (
@@ -125,10 +126,14 @@ def _read_column(
         column = Column(cells.name, "continuous")
         _note_units(column, spellings.units(filled), sheet.notes)
     else:
-        return _read_text(reader, wanted)
+        column, values = _read_text(reader, wanted)
+        if len({name.casefold() for name in column.categories}) < len(column.categories):
+            sheet.notes.append(f"Column {cells.name!r} has categories that differ only in case.")
+        return column, values
     if (unread := ~np.isfinite(values) & ~reader.no_value).any():
+        expected = "date" if column.kind == "date" else "finite number"
         raise WganError(
-            f"{reader.example(unread)}, which is not a {'date' if column.kind == 'date' else 'finite number'}. "
+            f"{reader.example(unread)}, which is not a {expected}. "
             f"Mend it, list it in data.missing, or set data.types.{cells.name}=category."
         )
     values = np.where(reader.no_value, np.nan, values)
@@ -156,7 +161,10 @@ def _doubt_about_dates(example: str) -> str:
 
 
 def _doubt_about_numbers(example: str) -> str:
-    return f"{example}, where the mark may be decimal or for thousands. Set data.decimal=point or comma."
+    return (
+        f"{example}, where the mark may be decimal or for thousands. Set data.decimal=point "
+        "or comma."
+    )
 
 
 def _note_units(column: Column, units: set[str], notes: list[str]) -> None:
@@ -198,7 +206,8 @@ def _read_text(reader: _Reader, wanted: Kind | None) -> tuple[Column, Array]:
     if len(firsts) > {"constant": 1, "boolean": 2}.get(kind, MAX_CATEGORIES):
         raise WganError(
             f"Column {cells.name!r} has {len(firsts):,} different values, too many for a {kind} "
-            f"(a category may have {MAX_CATEGORIES:,}). Group them, or set data.types.{cells.name}=identifier."
+            f"(a category may have {MAX_CATEGORIES:,}). Group them, or set "
+            f"data.types.{cells.name}=identifier."
         )
     if wanted is None and len(firsts) + absent.any() == 1:
         kind = "constant"

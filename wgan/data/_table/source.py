@@ -95,7 +95,8 @@ class TableSource(DataSource):
 def _class_names(column: Column, values: Array) -> Array:
     if column.kind not in ("category", "boolean", "integer"):
         raise WganError(
-            f"data.label={column.name} is {column.kind}. Choose a category, boolean or integer column."
+            f"data.label={column.name} is {column.kind}. Choose a category, boolean or "
+            "integer column."
         )
     distinct, rows = np.unique(values, return_inverse=True)
     names = [

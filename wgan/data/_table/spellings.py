@@ -10,6 +10,7 @@ from wgan.data._base import Array
 
 Texts = pd.Series
 MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "#na", "<na>", "nat", "\\n"}
+MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # Spreadsheets' errors.
 # These can be real categories, so they count as missing only among numbers, dates and booleans.
 MISSING_AMONG_VALUES = {"none", "nil", "-", "--", "–", "—", ".", "..", "missing", "unknown", "n.d."}
 BOOLEANS = [{"true", "false"}, {"yes", "no"}, {"t", "f"}, {"y", "n"}]
@@ -39,7 +40,9 @@ def units(texts: Texts) -> set[str]:
 
 
 def parse_numbers(texts: Texts, decimal: str) -> Array:
-    plain = texts.str.replace(f"[ \u00a0\u202f]?(?:{_UNIT})[ \u00a0\u202f]?", "", regex=True)
+    plain = texts.str.normalize("NFKC").str.replace(
+        f"[ \u00a0\u202f]?(?:{_UNIT})[ \u00a0\u202f]?", "", regex=True
+    )
     plain = plain.str.replace("−", "-").str.strip().str.removeprefix("'")
     plain = plain.str.replace(
         r"^\((.*)\)$|^([^-]*\d)-$", r"-\1\2", regex=True
