@@ -18,7 +18,7 @@ def choose_device(name: str) -> torch.device:
         raise WganError("device=mps is not available on this machine. Use device=cpu or auto.")
     if not name.startswith("cuda"):
         return torch.device(name)
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", 0))
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= gpus:
         raise WganError(
             f"device={name} is not available: it needs GPU {index}, and torch sees {gpus} CUDA "

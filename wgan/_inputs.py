@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -64,16 +64,16 @@ def _as_array(item: Any) -> Array:
     return np.asarray(item)
 
 
+def _items(dataset: Any) -> Iterable[Any]:
+    iterable = isinstance(dataset, IterableDataset)
+    return dataset if iterable else (dataset[index] for index in range(len(dataset)))
+
+
 def _write_arrays(data: Any, scratch: Path, labelled: bool) -> Path:
     labels = None
     with reading(f"the {type(data).__name__}", "samples of one shape, or (sample, label) pairs"):
         if isinstance(data, Dataset):
-            items = (
-                iter(data)
-                if isinstance(data, IterableDataset)
-                else map(data.__getitem__, range(len(data)))
-            )  # type: ignore[arg-type]
-            rows = [item if isinstance(item, tuple | list) else (item,) for item in items]
+            rows = [item if isinstance(item, tuple | list) else (item,) for item in _items(data)]
             values = np.stack([_as_array(row[0]) for row in rows])
             labels = np.stack([_as_array(row[1]) for row in rows]) if labelled else None
         elif labelled and isinstance(data, tuple) and len(data) == 2:

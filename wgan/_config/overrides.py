@@ -48,7 +48,9 @@ def _parse(argument: str, sweep: bool) -> list[Override]:
         return [Override(key, _text(key, part), True) for part in _split(key, text, sweep)]
     try:
         (parsed,) = OverridesParser.create().parse_overrides([f"key={text}"])
-        values = list(parsed.sweep_iterator()) if parsed.is_sweep_override() else [parsed.value()]
+        values: list[Any] = (
+            list(parsed.sweep_iterator()) if parsed.is_sweep_override() else [parsed.value()]
+        )
     except HydraException:
         raise WganError(
             f"Cannot read the value in {argument!r}. Quote it, as in \"{key}='text'\", "

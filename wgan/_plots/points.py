@@ -43,7 +43,7 @@ class View:
     ) -> PathCollection:
         flat = np.empty((0, 2)) if points is None else self.project(points)
         colour, label = (REAL, "real") if real else (GENERATED, "generated")
-        return axes.scatter(*flat.T, size, colour, alpha=0.6, linewidths=0, label=label)
+        return axes.scatter(*flat.T, s=size, c=colour, alpha=0.6, linewidths=0, label=label)
 
 
 def samples_alone(samples: Array) -> Figure:
@@ -99,7 +99,7 @@ def progress(view: View, real: Array | None, snapshots: dict[int, Array]) -> Ite
     paths = np.stack([view.project(points[:60]) for points in snapshots.values()], 1)
     view.scatter(axes, real, True)
     axes.add_collection(LineCollection(list(paths), colors="0.3", linewidths=0.5))
-    axes.scatter(*paths[:, -1].T, 14, GENERATED, zorder=3, label="generated, at the end")
+    axes.scatter(*paths[:, -1].T, s=14, c=GENERATED, zorder=3, label="generated, at the end")
     view.frame(axes)
     style.legend(figure, axes)
     caption = (
@@ -162,11 +162,11 @@ def landscape(
         xs, ys = np.meshgrid(*np.linspace(view.low, view.high, 90).T)
         heights = height(np.c_[xs.ravel(), ys.ravel()]).reshape(xs.shape)
         figure.colorbar(axes.contourf(xs, ys, heights, 20, cmap="cividis"), label="more real →")
-        axes.scatter(*real[:600].T, 2, "white", linewidths=0)
+        axes.scatter(*real[:600].T, s=2, c="white", linewidths=0)
     else:
         both = np.concatenate([real[:1000], fake[:1000]])
         figure.colorbar(
-            axes.scatter(*view.project(both).T, 6, height(both), cmap="cividis"),
+            axes.scatter(*view.project(both).T, s=6, c=height(both), cmap="cividis"),
             label="more real →",
         )
     view.frame(axes)

@@ -15,7 +15,7 @@ from wgan._plots.thumbnails import GENERATED, REAL
 
 PALETTE = (REAL, GENERATED, "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
 _SETTINGS: Any = {
-    "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in PALETTE]})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,

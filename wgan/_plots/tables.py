@@ -27,7 +27,8 @@ def _readable(column: Column, values: Array) -> Array:
 
 
 def distribution(axes: Axes, column: Column, real: Array | None, fake: Array) -> None:
-    sets = [("real", REAL, real)] * (real is not None) + [("generated", GENERATED, fake)]
+    sets = [("generated", GENERATED, fake)]
+    sets = sets if real is None else [("real", REAL, real), *sets]
     axes.set_title(style.shorten(column.name, 28))
     if not column.numeric:
         codes = [
@@ -127,7 +128,7 @@ def pairs(codec: TableCodec, real: Array, fake: Array) -> Iterator[Exhibit]:
         for axes, pair in zip(all_axes, strongest, strict=True):
             for values, colour, name in ((real, REAL, "real"), (fake, GENERATED, "generated")):
                 x, y = (_readable(shown[index], values[:600, index]) for index in pair)
-                axes.scatter(x, y, 6, colour, alpha=0.6, linewidths=0, label=name)
+                axes.scatter(x, y, s=6, c=colour, alpha=0.6, linewidths=0, label=name)
             axes.set(
                 xlabel=style.shorten(shown[pair[0]].name), ylabel=style.shorten(shown[pair[1]].name)
             )

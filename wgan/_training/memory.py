@@ -15,7 +15,7 @@ class MemoryMeter:
 
     def read(self) -> dict[str, float]:
         """The peak is that since the last reading. What a device cannot give is left out."""
-        readings = {"memory/rss_bytes": self.process.memory_info().rss}
+        readings: dict[str, float] = {"memory/rss_bytes": self.process.memory_info().rss}
         if self.device.type == "cuda":
             counters = torch.cuda.memory_stats_as_nested_dict(self.device)
             for name, counter, field in (

@@ -56,7 +56,8 @@ class ImageFiles:
         self.path, self.archive = path, None
         self.damaged: dict[str, str] = {}
         self.sizes: set[tuple[int, int]] = set()
-        self.colour, self.names = False, []
+        self.colour = False
+        self.names: list[str] = []
         self._digest = hashlib.sha256()
         with reading(path, "a folder of images or a zip archive"):
             self.archive = None if path.is_dir() else zipfile.ZipFile(path)
@@ -137,7 +138,8 @@ class ImageFiles:
 
     def decode_all(self) -> Array:
         """Every sound image; `names` then lists just those."""
-        images, sound = np.empty((len(self), *self.shape), np.uint8), []
+        images = np.empty((len(self), *self.shape), np.uint8)
+        sound: list[str] = []
         for name in self.names:
             if (image := self.decode(name)) is not None:
                 images[len(sound)] = image

@@ -25,7 +25,7 @@ class OtGan(_terms.LearnedCost):
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         xs, ys = (_terms.halves(_terms.directions(batch)) for batch in (real, fake))
-        pairs = [(1.0, x, y) for x in xs for y in ys] + [(-2.0, *xs), (-2.0, *ys)]
+        pairs = [(1.0, x, y) for x in xs for y in ys] + [(-2.0, xs[0], xs[1]), (-2.0, ys[0], ys[1])]
         labels, terms = _terms.first_half(fake.labels), []
         for weight, x, y in pairs:
             # On the unit sphere, the squared distance is twice the cosine distance.

@@ -20,7 +20,7 @@ def iterate_compiled(
     kernel: Tensor, a: Tensor, b: Tensor, symmetric: bool, tolerance: float, budget: int
 ) -> Scalings:
     threads = torch.get_num_threads()
-    parts = min(threads, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    parts = min(threads, numba.config.NUMBA_NUM_THREADS)
     parts = parts if a.shape[1] * b.shape[1] >= _PARALLEL_FROM else 1
     if parts > 1:
         numba.set_num_threads(parts)
@@ -70,7 +70,7 @@ def _sweep_parts(
     kernel: Array, a: Array, bv: Array, u: Array, sums: Array, symmetric: bool
 ) -> None:
     n, parts = len(kernel), len(sums)
-    for part in numba.prange(parts):  # type: ignore[attr-defined]
+    for part in numba.prange(parts):
         start, stop = part * n // parts, (part + 1) * n // parts
         _sweep_rows(kernel[start:stop], a[start:stop], bv, u[start:stop], sums[part], symmetric)
 

@@ -86,6 +86,7 @@ def solve_dense(
         if used >= budget and factor != 1:
             break
     plan = Factored(a * found.log_u.exp(), kernel, b * found.log_v.exp())
+    assert g is not None
     # The residual hardly sees a column of little weight, so its potential is set exactly.
     g = g.sub(found.log_v + (plan.left[:, None] @ kernel)[:, 0].log(), alpha=scale)
     residual = found.residual if found.settled and factor == 1 else max(found.residual, 1.0)

@@ -6,7 +6,7 @@ The solves run on the host through a callback, in the same solvers as the torch 
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ except ImportError as error:
     raise ImportError("wgan.transport.jax needs JAX: install the `jax` extra.") from error
 
 __all__ = ["emd", "set_gradients", "sinkhorn", "sinkhorn_divergence"]
-Array = jax.Array
+Array: TypeAlias = jax.Array
 Cost = str | Callable[[Array, Array], Array]
 
 
@@ -136,7 +136,9 @@ def sinkhorn_divergence(
     """See `wgan.transport.sinkhorn_divergence`."""
     check_positive("epsilon", epsilon)
     if callable(cost):
-        term = functools.partial(sinkhorn, cost=cost, epsilon=epsilon, **options)
+        term: Callable[..., Array] = functools.partial(
+            sinkhorn, cost=cost, epsilon=epsilon, **options
+        )
         return term(x, y, a, b) - (term(x, x, a, a) + term(y, y, b, b)) / 2
     loss = functools.partial(transport.sinkhorn_divergence, epsilon=epsilon, **options)
     return _call(loss, x, y, a, b, cost)

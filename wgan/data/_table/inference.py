@@ -107,7 +107,7 @@ def _read_column(
 ) -> tuple[Column, Array]:
     cells, wanted = reader.cells, said.types.get(reader.cells.name)
     filled = cells.texts[~reader.no_value]
-    as_numbers, as_dates = map(reader.mostly, (reader.numbers, reader.dates))
+    as_numbers, as_dates = reader.mostly(reader.numbers), reader.mostly(reader.dates)
     textual = spellings.has_leading_zeros(filled) or cells.dtype.startswith("category")
     textual |= bool(filled.str.fullmatch(r"-?\d{16,}").any())  # More digits than a float holds.
     if wanted == "date" or (wanted is None and as_dates and not textual):

@@ -2,13 +2,14 @@
 
 import re
 import warnings
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from wgan.data._base import Array
 
-Texts = pd.Series
+Texts: TypeAlias = pd.Series
 MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "#na", "<na>", "nat", "\\n"}
 MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}  # Spreadsheets' errors.
 # These can be real categories, so they count as missing only among numbers, dates and booleans.
