@@ -4,7 +4,7 @@ adult     two minutes on Adult, scoring 10,000 rows against its test file (needs
 ablation  the same with the transport loss alone, and no likelihood term
 peers     CTGAN and TVAE on the same task (needs the `benchmark` extra)
 others    scikit-learn's diabetes and breast cancer tables, and any --more files, split 70/30
-scaling   time and memory at one and ten times Adult, and of writing 10⁵ and 10⁷ rows
+scaling   time and memory at one and ten times Adult, and of writing 10⁵ and --rows rows
 """
 
 import os
@@ -95,7 +95,7 @@ def others(runs: Path, more: list[Path]) -> None:
         ours(runs / name, runs / f"{name}.csv", frame.drop(seen.index), target)
 
 
-def scaling(runs: Path, seen: pd.DataFrame) -> None:
+def scaling(runs: Path, seen: pd.DataFrame, rows: int) -> None:
     for times in (1, 10):
         frame, run = pd.concat([seen] * times), runs / f"adult-x{times}-{os.getpid()}"
         frame["fnlwgt"] += np.repeat(np.arange(times), len(seen))  # Not just repeated values.
@@ -107,7 +107,7 @@ def scaling(runs: Path, seen: pd.DataFrame) -> None:
             "log.gallery=false",
         )
         show(f"{len(frame):,} rows, 20 steps", cost_of(command(run, *options)))
-    for count in (100_000, 10_000_000):
+    for count in (100_000, rows):
         out = runs / "many.csv"
         sample = [sys.executable, "-m", "wgan.sample", f"run={run}", f"n={count}", f"out={out}"]
         show(f"writing {count:,} rows", cost_of(sample))
@@ -121,6 +121,7 @@ def main() -> None:
     arguments.add_argument(
         "--epochs", type=int, nargs=2, default=[20, 100], metavar=("CTGAN", "TVAE")
     )
+    arguments.add_argument("--rows", type=int, default=10_000_000)
     options = arguments.parse_args()
     options.runs.mkdir(parents=True, exist_ok=True)
     if not options.adult and options.parts != ["others"]:
@@ -138,7 +139,7 @@ def main() -> None:
         elif part == "peers":
             peers(pd.read_csv(source), test, options.epochs)
         else:
-            scaling(options.runs, pd.read_csv(source))
+            scaling(options.runs, pd.read_csv(source), options.rows)
 
 
 if __name__ == "__main__":

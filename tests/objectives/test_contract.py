@@ -26,7 +26,12 @@ def test_chunks_do_not_change_the_update(fit, objective, kind):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_it_learns(fit, objective):
     points, _ = blobs()
-    options = f"objective={objective}", "generator=mlp", "train.batch_size=32", "train.steps=250"
+    options = (
+        f"objective={objective}",
+        "generator=mlp",
+        "train.batch_size=32",
+        f"train.steps={1000 if objective == 'wgan_clip' else 250}",
+    )
     samples = fit(points[:, :2], *options).sample(1000)
     # An untrained generator sits at the mean, 5, far from both clusters.
     assert np.abs(samples - 5).mean() > 2.5 and 0.2 < (samples[:, 0] > 5).mean() < 0.8

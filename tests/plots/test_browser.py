@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import urllib.request
 from pathlib import Path
 
@@ -117,8 +118,10 @@ def test_tensorboard_shows_a_sweep_with_a_resumed_job(browser):
                         lambda b: all(t in b.execute_script(ALL_TEXT) for t in texts)
                     )
 
-            WebDriverWait(browser, 90).until(shown, f"the {tab} tab lacks {texts}")
+            found = any(shown(browser) for _ in range(4))
+            time.sleep(2)  # For the screenshot: the curves are drawn after the text.
             browser.save_screenshot(f"{tab}.png")
+            assert found, f"the {tab} tab lacks {texts}"
         query = f"data/plugin/scalars/scalars?run={job}/tensorboard&tag=loss/generator"
         with urllib.request.urlopen(address + query) as response:
             assert [step for _, step, _ in json.load(response)] == list(range(1, 31))

@@ -182,4 +182,6 @@ def test_format_1_opens_whole(kind):
     np.testing.assert_allclose(
         run._sampler.sample(8, 0), expected, atol=1 if kind == "images" else 1e-4
     )
-    assert run.gallery().exists() and resume("run", "train.steps=4", "device=cpu").step == 4
+    assert (
+        run.gallery().exists() and len(rows(resume("run", "train.steps=4", "device=cpu").path)) == 4
+    )

@@ -63,6 +63,8 @@ def opening(config: dict[str, Any]) -> Summary:
     start, experiment = plugin_data_pb2.SessionStartInfo(), api_pb2.Experiment()
     for name, value in _hyperparameters(config).items():
         numeric = isinstance(value, int | float) and not isinstance(value, bool)
+        kind = api_pb2.DATA_TYPE_FLOAT64 if numeric else api_pb2.DATA_TYPE_STRING
+        experiment.hparam_infos.add(name=name, type=kind)
         field = start.hparams[name]
         setattr(field, *(("number_value", value) if numeric else ("string_value", str(value))))
     for tag in FINAL_METRICS:
@@ -77,7 +79,10 @@ def opening(config: dict[str, Any]) -> Summary:
 
 
 def _hyperparameters(config: dict[str, Any]) -> dict[str, Any]:
-    flat = {**config["choices"], "seed": config["seed"]}
+    # TensorBoard shows the first five until more are ticked.
+    flat = {group: config["choices"][group] for group in ("objective", "data", "generator")}
+    flat |= {"seed": config["seed"], "optimizer.lr": config["optimizer"]["lr"]}
+    flat |= {"critic": config["choices"]["critic"]}
     for section in ("train", "optimizer", "objective", "generator", "critic"):
         flat |= {
             f"{section}.{key}": value for key, value in config[section].items() if key[0] != "_"

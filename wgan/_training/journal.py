@@ -45,7 +45,7 @@ class Journal:
         self, folder: RunFolder, step: int, ends: dict[str, int], config: dict[str, Any]
     ) -> None:
         folder.tensorboard.mkdir(exist_ok=True)
-        earlier = sorted(folder.tensorboard.glob(f"{_EVENTS}*"))
+        earlier = sorted(folder.tensorboard.glob(f"{_EVENTS}*.wgan"))
         for path in [*earlier, folder.metrics_file]:
             if path.name not in ends:
                 path.unlink(missing_ok=True)

@@ -42,10 +42,8 @@ def _deferred_signals() -> Iterator[list[int]]:
 def train(stepper: Stepper, recorder: Recorder | None) -> None:
     """Train to the end of the budget. Only the leading process has a recorder."""
     state, team, settings = stepper.state, stepper.team, stepper.state.settings
-    meter, progress = (
-        MemoryMeter(stepper.device),
-        settings.train.progress(state.step, state.seconds),
-    )
+    meter = MemoryMeter(stepper.device)
+    progress = settings.train.progress(state.step, state.seconds)
     pending: list[Statistics] = []
     times: list[float] = []
     last_tick, saved_step = None, state.step

@@ -11,6 +11,7 @@ from typing import ClassVar
 from wgan._errors import WganError, first_line, notify
 from wgan._run import write_atomically
 from wgan.data import _base
+from wgan.data._arrays import read_idx
 from wgan.data._base import Data, Split
 from wgan.data._images import ImageSource, Side
 
@@ -42,9 +43,11 @@ class Mnist(_base.DataSource):
     )
 
     def load(self) -> Data:
-        train, _, test, _ = self._locate()
+        train, _, test, test_labels = self._locate()
         data = ImageSource(str(train), self.label, self.size, holdout=0.04).load()
-        return dataclasses.replace(data, test=self._load_like(test, data))
+        labels = read_idx(test_labels).astype("int64") if self.label else None
+        split = dataclasses.replace(self._load_like(test, data), all_labels=labels)
+        return dataclasses.replace(data, test=split)
 
     def _load_like(self, path: Path, data: Data) -> Split:
         return ImageSource()._load_like(path, data)

@@ -56,9 +56,9 @@ def transport(
     n, recording = len(x.points), torch.is_grad_enabled()
     try:
         check_fits(n, n, 16, x.points.device, "Lower train.batch_size.")
+        x_points, y_points, name = _costs.reduce_cosine(x.points, y.points, cost)
     except ValueError as error:
         raise WganError(str(error)) from None
-    x_points, y_points, name = _costs.reduce_cosine(x.points, y.points, cost)
     own = x.points is y.points
     centre = x_points.detach().mean(0)
     near_x = x_points.detach() - centre

@@ -1,6 +1,5 @@
 """From a CSV, TSV, xlsx or Parquet file to a header and cells of text."""
 
-import codecs
 import collections
 import csv
 import io
@@ -18,19 +17,13 @@ import pandas as pd
 from wgan._errors import WganError, reading, suggest
 from wgan.data._arrays import check_unpacked_size
 from wgan.data._base import Indices
+from wgan.data._table import dialect
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 1000
 MAX_CELLS = 300_000_000
-_SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 Row = tuple[int, list[str]]  # With its line number.
 
 
@@ -66,11 +59,11 @@ def read_sheet(
         with reading(path, "an xlsx workbook"):
             return _tabulate(path, _excel_rows(path, sheet, notes), header, None, notes, pad=True)
     check_unpacked_size(path, path.stat().st_size)
-    text = _decode(path, encoding, notes)
+    text = dialect.decode(path, encoding, notes)
     declared = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's own hint.
     text = "\n" + text[declared.end() :] if declared else text
     separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator)
-    separator = separator or (declared[1] if declared else _sniff(text))
+    separator = separator or (declared[1] if declared else dialect.sniff_separator(text))
     if len(separator) != 1:
         raise WganError(f"data.separator must be one character or tab, not {separator!r}.")
     return _tabulate(path, _text_rows(path, text, separator), header, separator, notes)
@@ -82,51 +75,6 @@ def check_size(path: Path, rows: int, columns: int) -> None:
             f"{path} is over the limits of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and "
             f"{MAX_CELLS:,} cells, with {columns:,} columns and at least {rows:,} rows. Use a part."
         )
-
-
-def _decode(path: Path, encoding: str | None, notes: list[str]) -> str:
-    content = path.read_bytes()
-    encoding = encoding or next(
-        (name for bom, name in _BOMS.items() if content.startswith(bom)), None
-    )
-    if encoding is None and b"\0" not in content[:1000]:
-        try:
-            return content.decode("utf-8-sig").rstrip("\x1a")
-        except UnicodeDecodeError:
-            pass
-    if encoding is None:
-        encoding = _guess_encoding(path, content)
-        notes.append(f"{path.name} is not UTF-8; it was read as {encoding} (see data.encoding).")
-    with reading(path, f"text in {encoding}; set data.encoding if it is not"):
-        return content.decode(encoding).removeprefix("\ufeff")
-
-
-def _guess_encoding(path: Path, content: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    # Detectors confuse the Latin code pages, and the Western one is by far the most common.
-    western = content.decode("cp1252", errors="replace")
-    if not re.search(r"[\0\ufffd]|[^\0-\x7f]{3}|[a-z][^\w\0-\x7f’´–—][a-z]", western):
-        return "cp1252"
-    best = from_bytes(content).best()
-    if best is None:
-        raise WganError(f"{path} is not text. Give a CSV, TSV, Parquet or xlsx file.")
-    return best.encoding
-
-
-def _sniff(text: str) -> str:
-    """The separator that splits the most of the first rows into the same several cells."""
-
-    def agreement(separator: str) -> tuple[int, bool, int]:
-        reader = csv.reader(
-            io.StringIO(text[:100_000], newline=""), delimiter=separator, skipinitialspace=True
-        )
-        widths = [len(row) for row in itertools.islice(filter(None, reader), 200)]
-        width, count = collections.Counter(widths or [1]).most_common(1)[0]
-        # In a tie the comma loses: it also occurs in numbers and names.
-        return count * (width > 1), separator != "," and width > 1, width
-
-    return max(_SEPARATORS, key=agreement)
 
 
 def _text_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
@@ -252,7 +200,7 @@ def _header_index(head: list[Row]) -> int:
 def _looks_like_data(rows: list[Row]) -> bool:
     """Whether every column of numbers, and there is one, starts with a number too."""
     columns = itertools.zip_longest(*(row for _, row in rows), fillvalue="")
-    numeric = [c for c in columns if sum(bool(_NUMBER.fullmatch(t)) for t in c[1:]) > len(c) / 2]
+    numeric = [c for c in columns if sum(bool(_NUMBER.fullmatch(t)) for t in c[1:]) >= len(c) / 2]
     return bool(numeric) and all(_NUMBER.fullmatch(column[0]) for column in numeric)
 
 

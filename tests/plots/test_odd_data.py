@@ -1,0 +1,26 @@
+"""Data at the edges still gets a whole gallery and finite metrics."""
+
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import pictures
+
+RNG = np.random.default_rng(0)
+ODD = {
+    "eight numbers": RNG.normal(size=8),
+    "wide": RNG.normal(size=(12, 300)),
+    "all equal": np.ones((40, 2)),
+    "one category": pd.DataFrame({"a": list("xy") * 5}),
+    "mostly missing": pd.DataFrame({"a": [1.5, 2.5] + [None] * 28, "b": [None] * 29 + ["x"]}),
+    "eight strips": pictures(8, 20, 1)[:, :4],
+}
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_odd_data(fit, name):
+    run = fit(ODD[name], "log.pictures=1", "evaluation.count=1")
+    assert "Metrics" in run.gallery().read_text()
+    metrics = run.evaluate(network=None)["metrics"]
+    assert all(math.isfinite(entry["value"]) for entry in metrics.values())
