@@ -71,6 +71,7 @@ def test_a_messy_file_reads_like_the_clean_one(content):
             1706745600,
         ),
         ("n;k\n1.234;a\n5.678;b\n", "'n'.*data.decimal", {"decimal": "comma"}, 1234),
+        ('n,k\n1.234,"1,5"\n5.678,"2,5"\n', "'n'.*data.decimal", {"decimal": "comma"}, 1234),
         ("1,2\n3,4\n", "data.header", {"header": False}, 1),
         ("n,k\n" + "1,a\n" * 9 + "oops,b\n", "'oops' on line 11", {"missing": ["oops"]}, 1),
     ],

@@ -15,7 +15,7 @@ from wgan.data._table.files import Cells, Sheet
 
 MAX_CATEGORIES = 5000
 _ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|guid|key|index|ssn|iban|phone|e-?mail|passport)$)|[a-z]I[dD]$|^column_1$"
+    r"(?i:(^|[^a-z])(id|uuid|guid|ssn|iban|phone|e-?mail|passport)$|^(key|index)$)|[a-z]I[dD]$|^column_1$"
 )
 _PERSONAL_NAME = re.compile(r"(?i)name$|address|comment|note|description|remark")
 
@@ -114,12 +114,12 @@ def _read_column(
         values = reader.choose(reader.dates, order, said.day_first is not None, _doubt_about_dates)
         column = Column(cells.name, "date", zoned=spellings.has_time_zones(filled))
     elif wanted in ("continuous", "integer") or (wanted is None and as_numbers and not textual):
-        # Where commas separate the cells, or there are typed cells, a point is a decimal point.
         typed = cells.dtype.lower().startswith(("float", "double"))
-        if typed or (
-            sheet.separator in (",", None) and not mark and not filled.str.contains(",").any()
-        ):
+        if typed:
             mark = "."
+        elif sheet.separator in (",", None) and not said.decimal and "," not in "".join(filled):
+            # In such files a point is a decimal point; another column can only raise a doubt.
+            mark = None if mark == "," else "."
         values = reader.choose(
             reader.numbers, mark, typed or bool(said.decimal), _doubt_about_numbers
         )
