@@ -41,9 +41,9 @@ class View:
     def scatter(
         self, axes: Axes, points: Array | None, real: bool, size: float = 3
     ) -> PathCollection:
-        flat = np.empty((0, 2)) if points is None else self.project(points)
+        x, y = (np.empty((0, 2)) if points is None else self.project(points)).T
         colour, label = (REAL, "real") if real else (GENERATED, "generated")
-        return axes.scatter(*flat.T, s=size, c=colour, alpha=0.6, linewidths=0, label=label)
+        return axes.scatter(x, y, s=size, c=colour, alpha=0.6, linewidths=0, label=label)
 
 
 def samples_alone(samples: Array) -> Figure:
@@ -99,7 +99,8 @@ def progress(view: View, real: Array | None, snapshots: dict[int, Array]) -> Ite
     paths = np.stack([view.project(points[:60]) for points in snapshots.values()], 1)
     view.scatter(axes, real, True)
     axes.add_collection(LineCollection(list(paths), colors="0.3", linewidths=0.5))
-    axes.scatter(*paths[:, -1].T, s=14, c=GENERATED, zorder=3, label="generated, at the end")
+    x, y = paths[:, -1].T
+    axes.scatter(x, y, s=14, c=GENERATED, zorder=3, label="generated, at the end")
     view.frame(axes)
     style.legend(figure, axes)
     caption = (
@@ -162,13 +163,12 @@ def landscape(
         xs, ys = np.meshgrid(*np.linspace(view.low, view.high, 90).T)
         heights = height(np.c_[xs.ravel(), ys.ravel()]).reshape(xs.shape)
         figure.colorbar(axes.contourf(xs, ys, heights, 20, cmap="cividis"), label="more real →")
-        axes.scatter(*real[:600].T, s=2, c="white", linewidths=0)
+        axes.scatter(real[:600, 0], real[:600, 1], s=2, c="white", linewidths=0)
     else:
         both = np.concatenate([real[:1000], fake[:1000]])
-        figure.colorbar(
-            axes.scatter(*view.project(both).T, s=6, c=height(both), cmap="cividis"),
-            label="more real →",
-        )
+        x, y = view.project(both).T
+        dots = axes.scatter(x, y, s=6, c=height(both), cmap="cividis")
+        figure.colorbar(dots, label="more real →")
     view.frame(axes)
     what = (
         "score"
