@@ -22,8 +22,8 @@ def iterate_compiled(
     threads = torch.get_num_threads()
     parts = min(threads, numba.config.NUMBA_NUM_THREADS)
     parts = parts if a.shape[1] * b.shape[1] >= _PARALLEL_FROM else 1
-    if parts > 1:
-        numba.set_num_threads(parts)
+    # Also for one part, since it starts numba's threads: cached code may need them, and not say so.
+    numba.set_num_threads(parts)
     arrays = [tensor.contiguous().numpy() for tensor in (kernel, a, b)]
     arrays += [np.zeros_like(arrays[1]), np.zeros_like(arrays[2])]
     rounding = 8 * torch.finfo(kernel.dtype).eps
