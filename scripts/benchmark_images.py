@@ -1,6 +1,6 @@
 """Compare objectives on images at equal time, scored on test images.
 
-fashion      the default against the tuned wgan_gp, five minutes each
+fashion      the default against wgan_gp, tuned with SOAP and with Adam, five minutes each
 conditional  how often a classifier agrees with the requested label, after five minutes
 cifar        the default against the tuned wgan_gp, ten minutes each (needs --cifar)
 objectives   every objective on Fashion-MNIST for --minutes, with a picture
@@ -23,6 +23,7 @@ from wgan.data._base import Array
 from wgan.models._pretrained import FrozenFeatures
 
 RIVALS = ("critic_drift", "wgan_gp")
+TUNED_ADAM = "optimizer.name=adam", "optimizer.lr=0.003", "optimizer.critic_lr=0.003"
 OBJECTIVES = sorted(
     path.stem for path in (Path(__file__).parents[1] / "configs/objective").iterdir()
 )
@@ -121,12 +122,14 @@ def main() -> None:
                 part, RIVALS, "data=images", f"data.path={source.resolve()}", "train.minutes=10"
             )
             data = ImageSource(str(source)).load()
-            test = ImageSource()._load_like(held_out, data).values(slice(2000))
+            test = ImageSource()._load_like(held_out, data).values(slice(5000))
             compare(runs, test, data.train.values(slice(len(test))), pretrained(32))
         elif part == "conditional":
             agreement(trained(part, RIVALS[:1], "data=fashion_mnist", "data.label=true")[RIVALS[0]])
         elif part == "fashion":
-            runs, rows = trained(part, RIVALS, "data=fashion_mnist", "train.minutes=5"), slice(5000)
+            task, rows = ("data=fashion_mnist", "train.minutes=5"), slice(5000)
+            runs = trained(part, RIVALS, *task)
+            runs["wgan_gp, Adam"] = trained("adam", ["wgan_gp"], *task, *TUNED_ADAM)["wgan_gp"]
             spaces = pretrained(28) | {"classifier": classifier()[:-1]}
             compare(runs, fashion().test.values(rows), fashion().train.values(rows), spaces)
         else:

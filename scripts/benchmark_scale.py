@@ -60,7 +60,7 @@ def streaming(scratch: Path) -> None:
 
 def long(run: Path) -> None:
     memory = logged(
-        train(run, "train.steps=20000", "train.batch_size=32", "log.gallery=false"),
+        train(run, "train.steps=20000", "log.gallery=false"),
         "memory/rss_bytes",
     )
     early, late = statistics.median(memory[1000:2000]), statistics.median(memory[-1000:])

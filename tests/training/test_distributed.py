@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import OBJECTIVES, QUIET, blobs, command, rows, weights
+from support import OBJECTIVES, QUIET, blobs, command, pictures, rows, weights
 
 import wgan
 
@@ -45,6 +45,14 @@ def test_two_processes_equal_one_for_every_objective(fit):
     assert done.stdout.count("Trained 3 steps") == len(OBJECTIVES)
     for objective, two in zip(OBJECTIVES, sorted(Path("sweep").iterdir()), strict=True):
         assert_close(two, fit(None, *options, f"objective={objective}").path)
+
+
+def test_two_processes_equal_one_on_images_past_the_optimizers_first_basis(fit):
+    np.save("a.npy", pictures())
+    options = [*OPTIONS, "data=images", "data.path=a.npy", "train.steps=44", "optimizer.eps=30"]
+    done = torchrun("run=two", *options)
+    assert done.returncode == 0, done.stderr
+    assert_close("two", fit(None, *options).path)
 
 
 def test_a_dead_worker_ends_the_job_and_a_restart_continues(fit):

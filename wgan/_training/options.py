@@ -38,7 +38,7 @@ class Train:
 
 @dataclass(frozen=True)
 class Optimizer:
-    name: Literal["adam", "rmsprop"]
+    name: Literal["adam", "soap", "rmsprop"]
     lr: Positive
     critic_lr: Positive
     betas: tuple[Fraction, Fraction]

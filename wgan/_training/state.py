@@ -9,8 +9,10 @@ import torch
 from torch import nn
 
 from wgan import _rng
+from wgan._distributed import Team
 from wgan._errors import WganError
 from wgan._training.options import Optimizer, Settings
+from wgan._training.soap import Soap
 from wgan.data import Data
 from wgan.data._base import Indices
 
@@ -18,7 +20,9 @@ _INITIAL_VALUES = 20_000_000  # Numbers of training data that a generator may st
 
 
 class State:
-    def __init__(self, settings: Settings, data: Data, device: torch.device, fresh: bool) -> None:
+    def __init__(
+        self, settings: Settings, data: Data, device: torch.device, team: Team, fresh: bool
+    ) -> None:
         self.settings, self.step, self.seconds = settings, 0, 0.0
         with _rng.seeded(_rng.stream(settings.seed, "networks"), torch.device("cpu")):
             self.generator = settings.make_generator(data.spec)
@@ -40,7 +44,7 @@ class State:
             for name, network in self.networks.items()
         }
         self.optimizers = {
-            name: _optimizer(parameters, name, settings.optimizer, device)
+            name: _optimizer(parameters, name, settings.optimizer, device, team)
             for name, parameters in self.parameters.items()
         }
 
@@ -114,12 +118,14 @@ def load_weights(network: nn.Module, weights: dict[str, Any]) -> None:
 
 
 def _optimizer(
-    parameters: list[nn.Parameter], name: str, options: Optimizer, device: torch.device
+    parameters: list[nn.Parameter], name: str, options: Optimizer, device: torch.device, team: Team
 ) -> torch.optim.Optimizer:
     if not parameters:
         raise WganError(f"The {name} has no parameters to train. Give it at least one layer.")
     shared: dict[str, Any] = {"eps": options.eps, "weight_decay": options.weight_decay}
     if options.name == "rmsprop":
         return torch.optim.RMSprop(parameters, **shared)
+    if options.name == "soap":
+        return Soap(parameters, team, options.betas, **shared)
     fused = device.type in ("cpu", "cuda")
     return torch.optim.AdamW(parameters, betas=options.betas, fused=fused, **shared)

@@ -3,6 +3,5 @@ train:
   batch_size: 32
 
 optimizer:
-  lr: 0.003
-  critic_lr: 0.003
-  betas: [0.0, 0.99]
+  lr: 0.002
+  critic_lr: 0.004

@@ -3,4 +3,5 @@ train:
   batch_size: 32
 
 optimizer:
-  betas: [0.0, 0.99]
+  lr: 0.002
+  critic_lr: 0.002
