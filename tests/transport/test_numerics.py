@@ -144,6 +144,16 @@ def test_an_outlier_forces_absorption(path):
     assert np.abs(solve_sinkhorn(x, y, epsilon=1.0).plan.numpy() - plan).sum() < 2e-3
 
 
+@pytest.mark.parametrize("far", [1e4, 1e6, 1e8])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_shared_outlier_does_not_blur_the_exact_plan(far, weighted):
+    x, y = torch.randn(2, 100, 2).double()
+    x[0] = y[0] = far
+    weights = torch.full((100,), 0.01, dtype=torch.float64) if weighted else None
+    expected = 0.99 * emd(x[1:], y[1:]).item()
+    assert emd(x, y, weights, weights).item() == pytest.approx(expected, rel=1e-4)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_far_clouds_keep_their_digits(loss):
     x, y = ring(100) + 1e4, 0.5 * ring(100) + 1e4

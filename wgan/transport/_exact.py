@@ -50,13 +50,21 @@ def _network_simplex(costs: Any, a: Any, b: Any) -> tuple[Any, Any, Any]:
     import ot
 
     # POT calls negative costs infeasible and has absolute tolerances, so it gets costs in [0, 1].
-    lowest, span = costs.min(), np.ptp(costs) or 1.0
+    lowest = costs.min(1)
+    excess = costs - lowest[:, None]
+    span = excess.max() or 1.0
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The result code says the same.
-        plan, log = ot.emd(a, b, (costs - lowest) / span, numItermax=2**31 - 1, log=True)
+        plan, log = ot.emd(a, b, excess / span, numItermax=2**31 - 1, log=True)
     if log["result_code"] != 1:
         raise ConvergenceError(f"The exact solver found no optimum: {log['warning']}")
-    f, g = log["u"] * span + lowest, log["v"] * span
+    f, g = log["u"] * span, log["v"] * span
+    # Huge entries push the others below POT's tolerance. No optimum uses an entry that costs more
+    # than a whole cycle of those just used, so such entries can be lowered.
+    ceiling = 2 * min(costs.shape) * excess[plan > 0].max()
+    if 0 < ceiling < span / 100:
+        plan, f, g = _network_simplex(np.minimum(excess, ceiling), a, b)
+    f += lowest
     # A point without mass gets the tightest feasible potential: the price of adding some.
     g[b == 0] = (costs[:, b == 0] - f[:, None])[a > 0].min(0)
     f[a == 0] = (costs[a == 0] - g).min(1)
