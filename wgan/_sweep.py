@@ -13,6 +13,7 @@ from wgan._config.overrides import Override
 from wgan._distributed import Team
 from wgan._errors import InterruptedRunError, WganError, explain, first_line, notify
 from wgan._run import RunFolder
+from wgan.data import Data
 
 Job = tuple[list[Override], str]
 
@@ -87,9 +88,21 @@ def compare(folder: RunFolder, formats: Sequence[str], trust: bool) -> Path:
             except WganError as error:
                 reports[job] = None
                 notify(f"{job.path} is not scored. {error}")
+            vars(run).pop("_data", None)  # Or memory would hold the data once for each job.
     jobs = [sweep_page.Job(job, reports[job], run._sampler, None) for job, run in runs.items()]
     jobs += [sweep_page.Job(job, None, None, problem) for job, problem in problems.items()]
-    return sweep_page.render(folder, sorted(jobs, key=lambda job: job.folder.path), formats)
+    jobs.sort(key=lambda job: job.folder.path)
+    return sweep_page.render(folder, jobs, _shared_data(list(runs.values())), formats)
+
+
+def _shared_data(runs: list[_api.Run]) -> Data | None:
+    """The data of all the runs, if it is the same and at hand."""
+    if len({(run._folder.meta()["data_fingerprint"], run._sampler.spec) for run in runs}) != 1:
+        return None
+    try:
+        return runs[0]._data
+    except WganError:
+        return None
 
 
 def _prepare(jobs: list[Job], request: _launch.Request, config_dir: str | None) -> Path:

@@ -14,6 +14,7 @@ from wgan._plots.page import Page
 from wgan._plots.style import Exhibit
 from wgan._run import RunFolder, write_atomically
 from wgan._sampler import Sampler
+from wgan.data import Data
 from wgan.data._table.codec import TableCodec
 
 _HEADLINES = (
@@ -71,7 +72,7 @@ def _cell(row: dict[str, Any], name: str) -> str:
     return f"{mean:.5g}" if spread is None else f"{mean:.4g} ± {spread:.2g}"
 
 
-def render(folder: RunFolder, jobs: list[Job], formats: Sequence[str]) -> Path:
+def render(folder: RunFolder, jobs: list[Job], data: Data | None, formats: Sequence[str]) -> Path:
     groups: dict[str, list[Job]] = {}
     for job in jobs:
         groups.setdefault(_setting(job), []).append(job)
@@ -108,7 +109,7 @@ def render(folder: RunFolder, jobs: list[Job], formats: Sequence[str]) -> Path:
     )
     page.add_table("Results", caption, ["setting", "jobs", "failed", *names], table)
     with style.applied():
-        for exhibit in filter(None, (_quality(groups), _samples(groups))):
+        for exhibit in filter(None, (_quality(groups), _samples(groups, data))):
             page.add(exhibit)
     states = [
         [
@@ -149,7 +150,7 @@ def _quality(groups: dict[str, list[Job]]) -> Exhibit | None:
     return Exhibit("quality", "Quality against time", caption, figure)
 
 
-def _samples(groups: dict[str, list[Job]]) -> Exhibit | None:
+def _samples(groups: dict[str, list[Job]], data: Data | None) -> Exhibit | None:
     firsts = {
         setting: next((job.sampler for job in jobs if job.sampler), None)
         for setting, jobs in groups.items()
@@ -159,18 +160,23 @@ def _samples(groups: dict[str, list[Job]]) -> Exhibit | None:
         return None
     figure, all_axes = style.panels(len(samplers), 3, 2.6, 2.7)
     for axes, (setting, sampler) in zip(all_axes, samplers, strict=True):
-        values = sampler.sample(36 if sampler.spec.kind == "images" else 2000, 0)
+        count = 36 if sampler.spec.kind == "images" else 2000
+        real, values = data.train.values(slice(count)) if data else None, sampler.sample(count, 0)
         if isinstance(sampler.codec, TableCodec):
             last = sampler.codec.modelled[-1]
-            tables.distribution(axes, sampler.codec.columns[last], None, values[:, last])
+            seen = None if real is None else real[:, last]
+            tables.distribution(axes, sampler.codec.columns[last], seen, values[:, last])
             axes.set_xlabel(axes.get_title())
         elif sampler.spec.kind == "images":
             images.show(axes, values)
         else:
-            view = points.View(values)
+            view = points.View(values if real is None else real)
+            view.scatter(axes, real, real=True)
             view.scatter(axes, values, real=False)
             view.frame(axes)
         axes.set_title(setting.replace(",", "\n"))
+    if data is not None and data.spec.kind != "images":
+        style.legend(figure, all_axes[0])
     return Exhibit(
         "samples", "Samples side by side", "From the first seed of each setting.", figure
     )
