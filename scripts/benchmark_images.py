@@ -122,7 +122,7 @@ def main() -> None:
                 part, RIVALS, "data=images", f"data.path={source.resolve()}", "train.minutes=10"
             )
             data = ImageSource(str(source)).load()
-            test = ImageSource()._load_like(held_out, data).values(slice(5000))
+            test = ImageSource()._load_like(held_out, data).values(slice(2000))
             compare(runs, test, data.train.values(slice(len(test))), pretrained(32))
         elif part == "conditional":
             agreement(trained(part, RIVALS[:1], "data=fashion_mnist", "data.label=true")[RIVALS[0]])

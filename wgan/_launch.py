@@ -73,6 +73,7 @@ def launch(
         data = build.source(config, path, trust).load()
         saved = team.from_leader(lambda: _restore(folder, data) if resumed else None)
         stack.enter_context(_rng.reproducible(device))
+        stack.enter_context(torch.enable_grad())  # A notebook may have turned it off.
         state = State(settings, data, device, team, fresh=saved is None)
         if saved is not None:
             state.load_state_dict(saved)

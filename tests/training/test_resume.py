@@ -72,6 +72,13 @@ def test_pictures_and_validation_do_not_disturb_training_and_seeds_do(fit):
     assert torch.equal(plain, watched) and not torch.equal(plain, other)
 
 
+def test_fit_trains_where_the_caller_has_turned_gradients_off(fit):
+    with torch.no_grad():
+        run = fit().path
+        assert not torch.is_grad_enabled()
+    assert torch.equal(weights(run), weights(fit().path))
+
+
 def test_fit_leaves_the_callers_random_state(fit):
     before = torch.get_rng_state()
     fit()
