@@ -50,6 +50,7 @@ def test_two_processes_equal_one_for_every_objective(fit):
 def test_two_processes_equal_one_on_images_past_the_optimizers_first_basis(fit):
     np.save("a.npy", pictures())
     options = [*OPTIONS, "data=images", "data.path=a.npy", "train.steps=44", "optimizer.eps=30"]
+    options += ["optimizer.name=soap"]
     done = torchrun("run=two", *options)
     assert done.returncode == 0, done.stderr
     assert_close("two", fit(None, *options).path)

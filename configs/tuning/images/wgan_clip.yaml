@@ -7,5 +7,5 @@ objective:
   clip: 0.05
 
 optimizer:
-  lr: 0.002
   critic_lr: 0.001
+  betas: [0.0, 0.99]

@@ -3,5 +3,4 @@ train:
   batch_size: 32
 
 optimizer:
-  lr: 0.002
-  critic_lr: 0.002
+  betas: [0.0, 0.99]
