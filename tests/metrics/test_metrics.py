@@ -83,3 +83,11 @@ def test_classifiers_notice_a_broken_dependence():
     )
     useful = [tables.usefulness(columns, 1, real, f)["target_auc"] for f in (good, broken)]
     assert useful[0] > 0.99 and useful[1] < 0.7
+
+
+def test_the_trees_learn_from_a_few_dozen_rows():
+    columns = [Column("size", "continuous"), Column("kind", "category", ["a", "b", "c"])]
+    kinds = np.arange(33) % 3
+    rows = np.c_[10.0 * kinds, kinds]
+    assert tables.usefulness(columns, 1, rows, rows) == {"target_accuracy": 1.0}
+    assert tables.detection_auc(columns, rows[:15], rows[:15] + np.array([100, 0])) == 1

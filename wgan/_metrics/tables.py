@@ -65,11 +65,13 @@ def _design(columns: list[Column], values: Array, basis: Array) -> Array:
     )
 
 
-def _trees(columns: list[Column], regression: bool = False) -> Any:
+def _trees(columns: list[Column], rows: int, regression: bool = False) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     model = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
-    return model(categorical_features=[not column.numeric for column in columns], random_state=0)
+    leaf = min(20, max(2, rows // 10))  # The usual 20 would allow no split in a few dozen rows.
+    categorical = [not column.numeric for column in columns]
+    return model(categorical_features=categorical, min_samples_leaf=leaf, random_state=0)
 
 
 def detection_auc(columns: list[Column], real: Array, fake: Array) -> float:
@@ -79,7 +81,11 @@ def detection_auc(columns: list[Column], real: Array, fake: Array) -> float:
     rows, is_fake = np.concatenate([real, fake]), np.repeat([0, 1], [len(real), len(fake)])
     folds = StratifiedKFold(min(5, len(real), len(fake)), shuffle=True, random_state=0)
     scores = cross_val_score(
-        _trees(columns), _design(columns, rows, rows), is_fake, cv=folds, scoring="roc_auc"
+        _trees(columns, len(rows)),
+        _design(columns, rows, rows),
+        is_fake,
+        cv=folds,
+        scoring="roc_auc",
     )
     return float(scores.mean())
 
@@ -95,7 +101,7 @@ def usefulness(columns: list[Column], target: int, real: Array, fake: Array) -> 
         return {}
     kept, regression = [columns[i] for i in inputs], columns[target].numeric and len(classes) > 2
     learn, test = (_design(kept, rows[:, inputs], real[:, inputs]) for rows in (fake, real))
-    model, truth, taught = _trees(kept, regression), real[:, target], fake[:, target]
+    model, truth, taught = _trees(kept, len(fake), regression), real[:, target], fake[:, target]
     if regression:
         return {"target_r2": float(r2_score(truth, model.fit(learn, taught).predict(test)))}
     if len(classes) == 2:
