@@ -1,3 +1,6 @@
 # @package _global_
 train:
   batch_size: 32
+
+optimizer:
+  critic_lr: 0.0001  # A faster critic wins outright, and the generator loses its gradient.
