@@ -20,8 +20,8 @@ STREAMING = """
 import torch
 from wgan.transport import sinkhorn_divergence
 x, y = torch.randn(20_000, 64, requires_grad=True), torch.randn(20_000, 64)
-sinkhorn_divergence(x[:{n}], y[:{n}], epsilon=6.4).backward()
 """
+SOLVE = "sinkhorn_divergence(x, y, epsilon=6.4).backward()"
 
 
 def step_seconds(run: Path) -> float:
@@ -54,8 +54,8 @@ def processes(scratch: Path) -> None:
 
 
 def streaming(scratch: Path) -> None:
-    small, large = (cost_of([sys.executable, "-c", STREAMING.format(n=n)]) for n in (10, 20_000))
-    show("beyond a problem of 10 points", {key: large[key] - small[key] for key in large})
+    small, large = (cost_of([sys.executable, "-c", STREAMING + code]) for code in ("", SOLVE))
+    show("beyond the inputs", {key: large[key] - small[key] for key in large})
 
 
 def long(run: Path) -> None:
