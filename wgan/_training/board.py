@@ -79,10 +79,8 @@ def opening(config: dict[str, Any]) -> Summary:
 
 
 def _hyperparameters(config: dict[str, Any]) -> dict[str, Any]:
-    # TensorBoard shows the first five until more are ticked.
-    flat = {group: config["choices"][group] for group in ("objective", "data", "generator")}
-    flat |= {"seed": config["seed"], "optimizer.lr": config["optimizer"]["lr"]}
-    flat |= {"critic": config["choices"]["critic"]}
+    groups = "objective", "data", "generator", "critic"
+    flat = {group: config["choices"][group] for group in groups} | {"seed": config["seed"]}
     for section in ("train", "optimizer", "objective", "generator", "critic"):
         flat |= {
             f"{section}.{key}": value for key, value in config[section].items() if key[0] != "_"
