@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import runpy
 import subprocess
 import sys
@@ -101,3 +102,12 @@ def test_a_sweep_goes_on_past_a_failed_job_and_shows_it(call):
     assert "failed: A convolutional generator" in Path("s/gallery/index.html").read_text()
     with pytest.raises(SystemExit, match="already holds a sweep"):
         call("train", *options)
+
+
+def test_a_closed_pipe_is_no_error(fit):
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-m", "wgan.evaluate", f"run={fit().path}", "n=100"]
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, "")

@@ -18,6 +18,10 @@ def main(usage: str | None, command: Callable[[list[str]], None]) -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every terminal can show every name.
     try:
         command(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except InterruptedRunError as stop:
         if os.environ.get("RANK", "0") == "0":
             print(stop, file=sys.stderr)
