@@ -69,9 +69,8 @@ class Run:
         """Write samples block by block, in the format that `out` names."""
         amount = checked(_amount, {"n": n, "seed": seed}, "")
         blocks = self._sampler.blocks(amount["n"], amount["seed"], label)
-        path, source = Path(out).expanduser(), self._config["data"].get("path")
+        path, original = Path(out).expanduser(), build.data_path(self._config, self.path)
         with explained():
-            original = self.path / source if isinstance(source, str) else None
             if original and original.exists() and path.exists() and path.samefile(original):
                 raise WganError(f"out={out} is the run's training data. Choose another name.")
             _outputs.write(path, self._sampler, blocks, amount["n"])

@@ -38,8 +38,14 @@ def critic(config: Config, trust: bool) -> Callable[..., Critic]:
     return component(config["critic"], "critic", Critic, trust)
 
 
+def data_path(config: Config, run: Path) -> Path | None:
+    """The saved path is relative only if the data lies in the run."""
+    path = config["data"].get("path")
+    return run / path if isinstance(path, str) else None
+
+
 def source(config: Config, run: Path, trust: bool) -> DataSource:
     node = dict(config["data"])
-    if isinstance(node.get("path"), str):
-        node["path"] = str(run / node["path"])  # Relative only if the data lies in the run.
+    if (path := data_path(config, run)) is not None:
+        node["path"] = str(path)
     return component(node, "data", DataSource, trust)()
