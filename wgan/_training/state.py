@@ -36,8 +36,8 @@ class State:
         for network in self.networks.values():
             network.to(device)
             for parameter in network.parameters():
-                if parameter.ndim == 4:
-                    parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+                if parameter.ndim == 4:  # contiguous() would skip a kernel of one channel.
+                    parameter.data = parameter.data.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.generator).requires_grad_(False).eval()
         self.parameters = {
             name: [each for each in network.parameters() if each.requires_grad]

@@ -33,10 +33,12 @@ class _Residual(nn.Module):
         return torch.add(maps, branch, alpha=0.3)
 
 
-def _stage_end(channels: int, blocks: int, normalise: bool = False) -> nn.Sequential:
+def _stage_end(
+    channels: int, blocks: int, normalise: bool = False, in_place: bool = True
+) -> nn.Sequential:
     norm = [nn.GroupNorm(math.gcd(4, channels), channels)] if normalise else []
     residuals = [_Residual(channels) for _ in range(blocks)]
-    return nn.Sequential(*norm, nn.LeakyReLU(_SLOPE, inplace=True), *residuals)
+    return nn.Sequential(*norm, nn.LeakyReLU(_SLOPE, in_place), *residuals)
 
 
 class ConvGenerator(Generator):
@@ -63,7 +65,8 @@ class ConvGenerator(Generator):
         widths = [max(width >> stage, min(width, 16)) for stage in range(stages)]
         self.stages = nn.Sequential()
         for inputs, outputs in itertools.pairwise([*widths, spec.shape[0]]):
-            self.stages.append(_stage_end(inputs, blocks, normalise))
+            # The first maps are a view, and writing to a view slows the way back.
+            self.stages.append(_stage_end(inputs, blocks, normalise, in_place=bool(self.stages)))
             self.stages.append(nn.ConvTranspose2d(inputs, outputs, 4, 2, 1))
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
