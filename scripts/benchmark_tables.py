@@ -71,17 +71,17 @@ def ours(run: Path, source: Path, test: pd.DataFrame, target: str | None, *overr
         show("  real rows", {key: value for key, value in floor.items() if key != "distance ratio"})
 
 
-def peers(seen: pd.DataFrame, test: pd.DataFrame, epochs: list[int]) -> None:
+def peers(seen: pd.DataFrame, test: pd.DataFrame, epochs: int) -> None:
     from ctgan import CTGAN, TVAE
 
     discrete = list(seen.select_dtypes(exclude="number"))
-    for kind, count in zip((CTGAN, TVAE), epochs, strict=True):
-        model, start = kind(epochs=count), time.perf_counter()
+    for kind in (TVAE, CTGAN):
+        model, start = kind(epochs=epochs), time.perf_counter()
         model.set_random_state(0)
         model.fit(seen.astype(dict.fromkeys(discrete, object)), discrete)
         seconds = time.perf_counter() - start
         figures = score(model.sample(10_000), seen, test, "income")
-        show(f"{kind.__name__}, {count} epochs", figures | {"seconds": seconds})
+        show(f"{kind.__name__}, {epochs} epochs", figures | {"seconds": seconds})
 
 
 def others(runs: Path, more: list[Path]) -> None:
@@ -118,9 +118,7 @@ def main() -> None:
     arguments = parser(__doc__, ["adult", "ablation", "peers", "others", "scaling"])
     arguments.add_argument("--adult", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
     arguments.add_argument("--more", type=Path, nargs="*", default=[])
-    arguments.add_argument(
-        "--epochs", type=int, nargs=2, default=[20, 100], metavar=("CTGAN", "TVAE")
-    )
+    arguments.add_argument("--epochs", type=int, default=300, help="the peers' own default")
     arguments.add_argument("--rows", type=int, default=10_000_000)
     options = arguments.parse_args()
     options.runs.mkdir(parents=True, exist_ok=True)

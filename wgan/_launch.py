@@ -1,6 +1,7 @@
 """Starting or resuming one run: everything is checked before anything is written."""
 
 import contextlib
+import dataclasses
 import importlib.metadata
 import os
 import platform
@@ -20,11 +21,12 @@ from wgan._device import choose_device
 from wgan._distributed import Team, launch_token
 from wgan._errors import InterruptedRunError, WganError, explain, first_line
 from wgan._run import RunFolder
+from wgan._sampler import restore_codec
 from wgan._training import loop
 from wgan._training.recorder import Recorder, Tally
 from wgan._training.state import State
 from wgan._training.step import Stepper
-from wgan.data import Data
+from wgan.data import Data, Spec
 
 _LIBRARIES = ("torch", "numpy", "POT", "numba", "hydra-core", "tensorboard", "pandas")
 
@@ -72,6 +74,9 @@ def launch(
             team.from_leader(lambda: stack.enter_context(folder.locked()))
         data = build.source(config, path, trust).load()
         saved = team.from_leader(lambda: _restore(folder, data) if resumed else None)
+        if saved is not None:  # The weights belong to the codes that they were trained on.
+            codec, spec = restore_codec(saved["codec"]), Spec(**saved["spec"])
+            data = dataclasses.replace(data, codec=codec, spec=spec)
         stack.enter_context(_rng.reproducible(device))
         stack.enter_context(torch.enable_grad())  # A notebook may have turned it off.
         state = State(settings, data, device, team, fresh=saved is None)

@@ -4,9 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ks_2samp
 from support import QUIET, people
 
 import wgan
+from wgan.data._table import codec
 
 
 @pytest.fixture(scope="module")
@@ -116,3 +118,48 @@ def test_a_label_fixes_its_column_and_those_that_follow(fit):
 def test_a_category_seen_once_survives(fit):
     frame = pd.DataFrame({"x": np.arange(300) % 7, "kind": ["common"] * 290 + list("abcdefghij")})
     assert fit(frame).sample(20_000)["kind"].nunique() == 11
+
+
+def test_close_relations_survive_in_a_few_hundred_rows(fit):
+    rng = np.random.default_rng(0)
+    radius, kind = rng.lognormal(size=300), rng.integers(0, 2, 300)
+    frame = pd.DataFrame(
+        {
+            "kind": np.array(["a", "b"])[kind],
+            "radius": radius,
+            "area": radius**2 * rng.lognormal(0, 0.1, 300),
+            "half_known": np.where(rng.random(300) < 0.5, np.nan, -radius),
+            "shifted": rng.normal(2 * kind),
+            **{f"noise{index}": rng.normal(size=300) for index in range(8)},
+        }
+    )
+    fake = fit(frame).sample(4000)
+    ranks = fake.corr("spearman", numeric_only=True)["radius"]
+    assert ranks["area"] > 0.97 and ranks["half_known"] < -0.8
+    assert ranks.filter(like="noise").abs().mean() < 0.05
+    assert fake.groupby("kind")["shifted"].mean().diff()["b"] == pytest.approx(2, abs=0.35)
+    assert fake["half_known"].isna().mean() == pytest.approx(0.5, abs=0.07)
+    for name in ("area", "half_known"):
+        assert ks_2samp(fake[name].dropna(), frame[name].dropna()).statistic < 0.07
+
+
+def test_a_label_moves_the_numbers_from_the_start(fit):
+    run = fit(people(), "data.label=school")
+    means = [run.sample(500, label=name)["height"].mean() for name in ("basic", "<b>high</b>")]
+    assert means == pytest.approx([160, 180], abs=2)
+
+
+def test_no_sample_falls_between_two_seasons(fit):
+    rng = np.random.default_rng(0)
+    season = rng.integers(0, 3, 300)
+    fake = fit(pd.DataFrame({"season": season, "day": 365 * season + 30 * rng.random(300)})).sample(
+        5000
+    )
+    assert (fake["day"] - 365 * fake["season"]).between(0, 30).all()
+
+
+def test_a_run_keeps_its_codes_when_they_would_now_be_chosen_otherwise(fit, monkeypatch):
+    whole, part = (fit(people(), "optimizer.schedule=constant", f"train.steps={n}") for n in (6, 3))
+    monkeypatch.setattr(codec, "_gaps", lambda distinct, reach: True)
+    resumed = wgan.fit(None, [f"run={part.path}", "resume=true", "train.steps=6"])
+    pd.testing.assert_frame_equal(resumed.sample(100), whole.sample(100))

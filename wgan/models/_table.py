@@ -1,5 +1,7 @@
 """A generator that draws a table's row one column at a time."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -8,6 +10,12 @@ from wgan._options import Count
 from wgan.data import Spec
 from wgan.models._base import Generator, LabelShift, require_kind
 from wgan.models._mixture import choose
+from wgan.models._trend import Trend
+
+# A thinly filled bin of a number would learn its noise before the categories had learned much.
+# It learns at full pace with this many rows in it, or this many in the table.
+_AMPLE_IN_BIN, _AMPLE_IN_TABLE = 70, 25_000
+_BIN_PACE, _CATEGORY_PACE = 0.5, 3.0
 
 
 class TableGenerator(Generator):
@@ -18,6 +26,7 @@ class TableGenerator(Generator):
 
     basis: Tensor
     column_of: Tensor
+    paces: Tensor  # How fast each code's own weights learn.
     ranks: Tensor
 
     def __init__(self, spec: Spec, width: Count = 128) -> None:
@@ -40,28 +49,38 @@ class TableGenerator(Generator):
         self.places = nn.Parameter(0.3 * torch.randn(len(self.sizes), width))
         self.shift = LabelShift(spec, width, 0.3)
         self.body = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
+        self.trend = Trend(spec)
+        self.register_buffer("paces", torch.ones(codes, 1))
+        self.register_load_state_dict_pre_hook(_allow_no_trend)
 
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
-        self.bias.copy_((samples[:, : len(self.bias)].sum(0) + 0.2).log())
+        codes = samples[:, : len(self.bias)]
+        counts = codes.sum(0)
+        self.bias.copy_((counts + 0.2).log())
+        self.trend.fit(codes, labels, self.bias)
+        ample = (counts / _AMPLE_IN_BIN).square().clamp(len(samples) / _AMPLE_IN_TABLE, 1)
+        self.paces[:, 0] = torch.where(self.trend.present > 0, _BIN_PACE * ample, _CATEGORY_PACE)
 
     def _weights(self) -> tuple[Tensor, Tensor]:
         # An embedding, since the gradient of index_select is not deterministic on a GPU.
         shared = functional.embedding(self.column_of, self.smooth.flatten(1)).unflatten(1, (4, -1))
-        embed, predict = (self.free + (self.basis[:, :, None] * shared).sum(1)).chunk(2, 1)
+        smooth = (self.basis[:, :, None] * shared).sum(1)
+        embed, predict = (self.paces * self.free + smooth).chunk(2, 1)
         return embed, predict
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         context = self.shift(noise.new_zeros(noise.shape[0], self.places.shape[1]), labels)
-        codes, ranks = [], []
+        codes, ranks, predictions = [], [], self.trend.begin(noise.shape[0], labels)
         parts = (whole.split(self.sizes) for whole in (*self._weights(), self.bias, self.ranks))
-        for embed, predict, bias, rank, place, draw in zip(
-            *parts, self.places, noise.T, strict=True
+        for column, (embed, predict, bias, rank, place, draw) in enumerate(
+            zip(*parts, self.places, noise.T, strict=True)
         ):
             logits = functional.linear(self.body(context + place), predict, bias)
-            chances = logits.float().softmax(1)
-            chosen = choose(chances.detach(), draw)[:, None]
-            code = (chosen == torch.arange(len(bias), device=noise.device)).float()
+            chances = self.trend.tilt(logits.float(), predictions, column).softmax(1)
+            chosen = choose(chances.detach(), draw)
+            predictions = self.trend.after(predictions, column, chosen)
+            code = (chosen[:, None] == torch.arange(len(bias), device=noise.device)).float()
             code = code + (chances - chances.detach())
             context = context + code @ embed
             codes.append(code)
@@ -72,10 +91,22 @@ class TableGenerator(Generator):
         blocks = samples[:, : len(self.bias)].split(self.sizes, 1)
         embed, predict = (weight.split(self.sizes) for weight in self._weights())
         context = self.shift(samples.new_zeros(len(samples), self.places.shape[1]), labels)
-        total = samples.new_zeros(len(samples))
+        total, predictions = samples.new_zeros(len(samples)), self.trend.begin(len(samples), labels)
         parts = zip(blocks, embed, predict, self.bias.split(self.sizes), self.places, strict=True)
-        for code, embedding, prediction, bias, place in parts:
-            logits = functional.linear(self.body(context + place), prediction, bias)
-            total = total + (logits.float().log_softmax(1) * code).sum(1)
+        for column, (code, embedding, readout, bias, place) in enumerate(parts):
+            logits = functional.linear(self.body(context + place), readout, bias)
+            logits = self.trend.tilt(logits.float(), predictions, column)
+            total = total + (logits.log_softmax(1) * code).sum(1)
+            predictions = self.trend.after(predictions, column, code.argmax(1))
             context = context + code @ embedding
         return total
+
+
+def _allow_no_trend(
+    generator: TableGenerator, weights: dict[str, Tensor], prefix: str, *_: Any
+) -> None:
+    """A checkpoint without a trend and paces was trained with neutral ones."""
+    if f"{prefix}paces" not in weights:
+        weights[f"{prefix}paces"] = torch.ones_like(generator.paces)
+        for name, buffer in generator.trend.state_dict(prefix=f"{prefix}trend.").items():
+            weights[name] = torch.zeros_like(buffer)

@@ -32,6 +32,18 @@ class Coding:
         return np.where(np.isnan(values), len(self.ranks) - 1, found)
 
 
+def _gaps(distinct: Array, reach: int) -> Array:
+    """Whether each step between neighbours dwarfs the span of `reach` values on either side.
+
+    No range crosses such a gap, or samples would fall into it and the two sides would mix.
+    """
+    gaps, steps = np.zeros(len(distinct) - 1, bool), np.arange(reach, len(distinct) - 1 - reach)
+    below, above = distinct[steps], distinct[steps + 1]
+    spans = np.maximum(below - distinct[steps - reach], distinct[steps + 1 + reach] - above)
+    gaps[steps] = above - below > 3 * spans
+    return gaps
+
+
 def _fit_coding(column: Column, values: Array, exact: bool) -> Coding:
     ordered = np.sort(values[~np.isnan(values)])
     distinct, counts = np.unique(ordered, return_counts=True)
@@ -40,8 +52,10 @@ def _fit_coding(column: Column, values: Array, exact: bool) -> Coding:
     if column.numeric and not exact and len(distinct) > budget:
         spikes = counts >= max(len(ordered) / budget, 0.1 * min(len(ordered), 500))
         rest = np.cumsum(counts * ~spikes)
-        ranges = np.ceil(rest / max(rest[-1], 1) * int(np.clip(rest[-1] ** 0.5, 4, 64)))
+        count = int(np.clip(rest[-1] ** 0.5, 4, 64))
+        ranges = np.ceil(rest / max(rest[-1], 1) * count)
         last[:-1] = spikes[:-1] | spikes[1:] | (ranges[:-1] != ranges[1:])
+        last[:-1] |= _gaps(distinct, max(8, len(distinct) // (2 * count)))
     stops = np.cumsum(counts)[last]
     groups = np.split(ordered, stops[:-1]) if len(ordered) else []
     smooth = [len(np.unique(group)) > max(1, len(group) / 2) for group in groups]
@@ -92,7 +106,11 @@ def fit_codec(
         raise WganError("No column varies, apart from identifiers and text. Set data.types.")
     if sum(sizes) > MAX_CODES:
         raise WganError(f"The columns have {sum(sizes):,} codes, over {MAX_CODES:,}. Use fewer.")
-    modelled.sort(key=lambda index: (columns[index].numeric, sizes[index], index))
+    # A column is drawn given those before it, and a number that is often missing says little.
+    holes = [
+        each.numeric * np.isnan(values[:, i]).mean().round(1) for i, each in enumerate(columns)
+    ]
+    modelled.sort(key=lambda index: (columns[index].numeric, holes[index], sizes[index], index))
     for index in [*modelled, *parents]:
         source = parents.get(index, index)
         codings[index].source = _LABEL if source == _LABEL else modelled.index(source)
