@@ -1,7 +1,8 @@
 """Large problems and long runs.
 
 chunks     a batch of 4,096 images, whole and in chunks of 256: time and peak memory
-processes  two processes of one thread against one, on the image default
+processes  two processes of one thread against one, on the image default; the ceiling is the
+           gain from two unrelated runs side by side, which is under 2 if the cores share hardware
 streaming  Sinkhorn between 20,000 and 20,000 points in 64 dimensions: memory beyond the inputs
 long       growth of process memory over 20,000 steps, with pictures and validation
 """
@@ -13,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from _shared import command, cost_of, logged, parser, show, train
+from _shared import command, cost_of, logged, meta, parser, show, train
 
 IMAGES = "data=fashion_mnist", "log.gallery=false", "log.pictures=0", "evaluation.count=0"
 STREAMING = """
@@ -25,32 +26,49 @@ SOLVE = "sinkhorn_divergence(x, y, epsilon=6.4).backward()"
 
 
 def step_seconds(run: Path) -> float:
-    return statistics.median(logged(run, "time/step_seconds")[1:])
+    """With the logs and checkpoints. A run's clock starts after its first step."""
+    return meta(run)["seconds"] / (meta(run)["steps"] - 1)
 
 
 def chunks(scratch: Path) -> None:
-    for size in ("null", "256"):
-        options = "train.batch_size=4096", f"train.chunk_size={size}", "train.steps=3"
-        peak = cost_of(command(scratch / size, *IMAGES, *options))["peak MB"]
-        show(f"chunk_size={size}", {"step seconds": step_seconds(scratch / size), "peak MB": peak})
+    train(scratch / "warm", *IMAGES, "train.steps=1")  # Compiling the solvers takes memory too.
+    for name, networks in ("default", ()), ("resnet", ("generator=resnet", "critic=resnet")):
+        for batch, chunk in (16, "null"), (4096, "null"), (4096, 256):
+            run = scratch / f"{name}-batch-{batch}-chunk-{chunk}"
+            options = f"train.batch_size={batch}", f"train.chunk_size={chunk}", "train.steps=3"
+            peak = cost_of(command(run, *IMAGES, *networks, *options))["peak MB"]
+            show(run.name, {"step seconds": step_seconds(run), "peak MB": peak})
+
+
+def side_by_side(scratch: Path, jobs: int, processes: int, *options: str) -> float:
+    """The time of a step in `jobs` simultaneous runs of `processes` one-thread processes."""
+    runs = [Path(tempfile.mkdtemp(dir=scratch)) for _ in range(jobs)]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
+    torchrun += ["--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
+    children = [
+        subprocess.Popen(
+            torchrun + command(run, *IMAGES, *options)[1:],
+            env=os.environ | {"OMP_NUM_THREADS": "1"},
+            stdout=subprocess.DEVNULL,
+        )
+        for run in runs
+    ]
+    if {child.wait() for child in children} != {0}:
+        sys.exit("A run failed.")
+    return statistics.mean(map(step_seconds, runs))
 
 
 def processes(scratch: Path) -> None:
-    times = []
-    for count in (1, 2):
-        run = scratch / f"processes-{count}"
-        torchrun = [
-            sys.executable,
-            "-m",
-            "torch.distributed.run",
-            "--standalone",
-            "--local-addr=127.0.0.1",
-        ]
-        arguments = [f"--nproc-per-node={count}", *command(run, *IMAGES, "train.steps=150")[1:]]
-        one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
-        subprocess.run(torchrun + arguments, check=True, env=one_thread, stdout=subprocess.DEVNULL)
-        times.append(step_seconds(run))
-    show("step seconds", {"one": times[0], "two": times[1], "speed-up": times[0] / times[1]})
+    for batch, steps in (64, 150), (1024, 12):
+        options, rounds = (f"train.batch_size={batch}", f"train.steps={steps}"), []
+        for _ in range(3):
+            one, two, apart = (
+                side_by_side(scratch, *counts, *options) for counts in ((1, 1), (1, 2), (2, 1))
+            )
+            rounds.append({"seconds, one": one, "speed-up": one / two, "ceiling": 2 * one / apart})
+            show(f"  batch {batch}", rounds[-1])
+        medians = {key: statistics.median(each[key] for each in rounds) for key in rounds[0]}
+        show(f"batch {batch}, medians", medians)
 
 
 def streaming(scratch: Path) -> None:
@@ -59,10 +77,7 @@ def streaming(scratch: Path) -> None:
 
 
 def long(run: Path) -> None:
-    memory = logged(
-        train(run, "train.steps=20000", "log.gallery=false"),
-        "memory/rss_bytes",
-    )
+    memory = logged(train(run, "train.steps=20000", "log.gallery=false"), "memory/rss_bytes")
     early, late = statistics.median(memory[1000:2000]), statistics.median(memory[-1000:])
     show(
         "process memory",

@@ -3,9 +3,9 @@
 import atexit
 import contextlib
 import datetime
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import psutil
@@ -14,9 +14,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from wgan._errors import WganError, explain, first_line
+from wgan._shared_memory import Region
 
 T = TypeVar("T")
 _TIMEOUT = datetime.timedelta(minutes=10)
+_MOST_SHARED = 2**24  # Floats. Each process reads them all, which gloo's ring avoids.
 
 
 def launch_token() -> str | None:
@@ -38,10 +40,10 @@ def _talking() -> Iterator[None]:
         ) from error
 
 
-@dataclass(frozen=True)
 class Team:
-    rank: int = 0
-    size: int = 1
+    def __init__(self, rank: int = 0, size: int = 1) -> None:
+        self.rank, self.size = rank, size
+        self._halves: list[Tensor] | None = []  # Of the shared memory; None once sharing failed.
 
     @property
     def leads(self) -> bool:
@@ -77,28 +79,74 @@ class Team:
         """Every process's rows of each tensor, in one message."""
         if self.size == 1:
             return list(tensors)
-        rows = torch.cat([tensor.reshape(len(tensor), -1) for tensor in tensors], 1)
-        most = -(-total // self.size)
-        padded = rows.new_zeros(self.size, most, rows.shape[1])
-        padded[self.rank, : len(rows)] = rows
-        with _talking():
-            dist.all_gather(list(padded), padded[self.rank].clone())
+        shapes = [(-(-total // self.size), *tensor.shape[1:]) for tensor in tensors]
+        count = sum(map(math.prod, shapes))
+        shared = self._shared_slots(count, tensors)
+        slots = tensors[0].new_empty(self.size, count) if shared is None else shared
+        parts = _unpack(slots, shapes)
+        for part, tensor in zip(parts, tensors, strict=True):
+            part[self.rank, : len(tensor)] = tensor
+        if shared is not None:
+            self._meet(shared)
+        else:
+            with _talking():
+                dist.all_gather(list(slots), slots[self.rank].clone())
         shares = [self.share(total, rank) for rank in range(self.size)]
-        whole = torch.cat(
-            [part[: s.stop - s.start] for part, s in zip(padded, shares, strict=True)]
-        )
-        parts = whole.split([tensor[0].numel() for tensor in tensors], 1)
-        return [p.reshape(total, *t.shape[1:]) for p, t in zip(parts, tensors, strict=True)]
+        return [
+            torch.cat([part[rank, : rows.stop - rows.start] for rank, rows in enumerate(shares)])
+            for part in parts
+        ]
 
     def add_up(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its sum over the processes."""
         if self.size == 1 or not tensors:
             return
-        flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
-        with _talking():
-            dist.all_reduce(flat)
-        for tensor, part in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
-            tensor.copy_(part.view(tensor.shape))
+        shapes = [tuple(tensor.shape) for tensor in tensors]
+        slots = self._shared_slots(sum(map(math.prod, shapes)), tensors)
+        if slots is None:
+            flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
+            with _talking():
+                dist.all_reduce(flat)
+            torch._foreach_copy_(list(tensors), _unpack(flat, shapes))
+            return
+        torch._foreach_copy_(_unpack(slots[self.rank], shapes), list(tensors))
+        self._meet(slots)
+        # In one order everywhere, or rounding would drive the processes' weights apart.
+        if self.rank > 1:
+            torch._foreach_copy_(list(tensors), _unpack(slots[0], shapes))
+        for rank in range(self.size):
+            if rank != (self.rank if self.rank < 2 else 0):
+                torch._foreach_add_(list(tensors), _unpack(slots[rank], shapes))
+
+    def _shared_slots(self, count: int, like: Sequence[Tensor]) -> Tensor | None:
+        """(processes, count) floats that all processes see, if they can share memory.
+
+        Two halves take turns, so that nobody overwrites what another is still reading.
+        """
+        plain = all(each.is_cpu and each.dtype == torch.float32 for each in like)
+        if not plain or self._halves is None or count * self.size > _MOST_SHARED:
+            return None
+        if not self._halves or self._halves[0].shape[1] < count:
+            region = self.from_leader(lambda: Region.create(2 * self.size * count))
+            memory = None if region is None else region.attach()
+            (failed,) = self.largest(memory is None)
+            if region is not None and self.leads:
+                region.close()
+            if failed or memory is None:
+                self._halves = None
+                return None
+            self._halves = list(memory.view(2, self.size, count))
+        self._halves.reverse()
+        return self._halves[0][:, :count]
+
+    def _meet(self, slots: Tensor) -> None:
+        """Wait until all have written their slots. It goes over gloo, which notices a death."""
+        most, minus_least = self.largest(slots.shape[1], -slots.shape[1])
+        if most != -minus_least:
+            raise WganError(
+                "The processes have gradients or outputs of different sizes. Make your networks "
+                "use the same weights for every batch, or train in one process."
+            )
 
     def largest(self, *numbers: float) -> list[float]:
         if self.size == 1:
@@ -124,3 +172,9 @@ class Team:
             raise WganError(message[1])
         result: T = message[0]
         return result
+
+
+def _unpack(flat: Tensor, shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
+    """Views of the last axis as consecutive tensors of these shapes."""
+    parts = flat.split([math.prod(shape) for shape in shapes], -1)
+    return [part.view(flat.shape[:-1] + shape) for part, shape in zip(parts, shapes, strict=True)]

@@ -1,5 +1,6 @@
 """Real processes, on loopback."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,19 +9,20 @@ import torch
 from support import OBJECTIVES, QUIET, blobs, command, pictures, rows, weights
 
 import wgan
+from wgan._shared_memory import Region
 
 # A large eps makes Adam linear in the gradient, so rounding is not blown up to a full step.
 OPTIONS = [*QUIET, "train.batch_size=15", "optimizer.eps=1", "optimizer.warmup=0"]
 
 
-def torchrun(*overrides, restarts=0):
+def torchrun(*overrides, restarts=0, processes=2, module="wgan.train"):
     launch = (
         "--standalone",
         "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
+        f"--nproc-per-node={processes}",
         f"--max-restarts={restarts}",
     )
-    return command("torch.distributed.run", *launch, "-m", "wgan.train", *overrides)
+    return command("torch.distributed.run", *launch, "-m", module, *overrides)
 
 
 def assert_close(two, one):
@@ -29,6 +31,18 @@ def assert_close(two, one):
         assert [r[key] for r in rows(two)] == pytest.approx(
             [r[key] for r in rows(one)], rel=5e-3, abs=1e-4
         )
+
+
+def test_three_processes_exchange_alike_over_shared_memory_and_gloo():
+    done = torchrun(processes=3, module="team_worker")
+    assert done.returncode == 0 and done.stdout.count("checked") == 3, done.stderr
+
+
+def test_a_foreign_file_is_never_taken_for_shared_memory():
+    with open("precious", "w+b") as file:
+        file.write(bytes(64))
+        file.flush()
+        assert Region("wgan-elsewhere", os.getpid(), file.fileno()).attach() is None
 
 
 def test_two_processes_equal_one_for_every_objective(fit):

@@ -21,6 +21,7 @@ from wgan._training.state import State
 from wgan.data import Data
 from wgan.objectives import Batch, GradientPenalty, Loss
 from wgan.objectives._base import Phase
+from wgan.objectives._problems import shared_by
 
 Outputs = dict[tuple[str, str], Tensor]  # By side ("real" or "fake") and field of `Batch`.
 Statistics = dict[str, Tensor | float]
@@ -69,13 +70,16 @@ class Stepper:
         draw, replay = Draw._make(moved), len(self.chunks) > 1
         with torch.set_grad_enabled(not replay):
             passes = [self._forward(phase, draw, chunk) for chunk in self.chunks]
-        local = [_join([outputs[key].detach() for outputs in passes]) for key in passes[0]]
-        leaves = dict(zip(passes[0], self.team.gather(local, self.total), strict=True))
-        losses = self._losses(phase, leaves, draw)
+        leaves = self._gather(passes)
+        kept = None if replay else passes[0]
+        del passes
+        with shared_by(self.team):
+            losses = self._losses(phase, leaves, draw)
         slopes = {name: _slopes(name, loss.value, leaves) for name, loss in losses.items()}
         extras = {name: torch.zeros((), device=self.device) for name in losses}
-        for chunk, outputs in zip(self.chunks, passes, strict=True):
-            outputs = self._forward(phase, draw, chunk) if replay else outputs
+
+        # A function, so that a chunk's graph is freed before the next one is built.
+        def send_back(chunk: slice, outputs: Outputs) -> None:
             rows = slice(self.share.start + chunk.start, self.share.start + chunk.stop)
             for name, loss in losses.items():
                 keys = [key for key in slopes[name] if outputs[key].requires_grad]
@@ -88,6 +92,9 @@ class Stepper:
                     extras[name] += extra.detach()
                 shared = phase == "both" and name == "generator"
                 torch.autograd.backward(roots, grads, shared, inputs=self.state.parameters[name])
+
+        for chunk in self.chunks:
+            send_back(chunk, kept or self._forward(phase, draw, chunk))
         return self._descend(losses, extras)
 
     def _forward(self, phase: Phase, draw: Draw, chunk: slice) -> Outputs:
@@ -117,6 +124,10 @@ class Stepper:
             if self.objective.critic == "features":
                 outputs |= {(side, f"hidden{i}"): layer.float() for i, layer in enumerate(hidden)}
         return outputs
+
+    def _gather(self, passes: list[Outputs]) -> Outputs:
+        local = [_join([outputs[key].detach() for outputs in passes]) for key in passes[0]]
+        return dict(zip(passes[0], self.team.gather(local, self.total), strict=True))
 
     def _autocast(self) -> Any:
         if self.options.precision == "float32":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from wgan._options import NonNegative, Positive
 from wgan.objectives import _terms
 from wgan.objectives._base import Batch, Loss
+from wgan.objectives._problems import Terms, totals
 from wgan.transport._minibatch import Cloud
 
 
@@ -45,7 +46,7 @@ class CriticDrift(_terms.LearnedCost):
         else:
             game = _terms.divergence(x, y, "sqeuclidean", self.epsilon, labels, leave_one_out=True)
             drift = _terms.drift_within_batch
-        terms = _weighted(self.feature_weight, game)
+        terms: Terms = []
         for seen, made in zip(real.hidden, fake.hidden, strict=True) if self.hidden_weight else ():
             x, y = Cloud(seen), Cloud(made, fake.weights)
             layer = drift(x, y, "sqeuclidean", self.epsilon, labels)
@@ -54,15 +55,17 @@ class CriticDrift(_terms.LearnedCost):
             x, y = _terms.samples(real), _terms.samples(fake)
             direct = drift(x, y, self.sample_cost, self.sample_epsilon, labels)
             terms += _weighted(self.sample_weight, direct)
-        loss, critic_loss = _terms.total(terms), -_terms.total(game).value
-        if not self.score_weight:
-            return loss, Loss(critic_loss)
-        assert real.score is not None and fake.score is not None
-        lead = fake.score[:, None] - real.score
-        critic_loss = critic_loss + self.score_weight * (lead + lead.square() / 2).mean()
-        gap = real.mean_score() - fake.mean_score()
-        return Loss(loss.value + self.score_weight * gap, loss.statistics), Loss(critic_loss)
+        (apart, *others), statistics = totals(*filter(None, [game, terms]))
+        loss, critic_loss = sum(others, self.feature_weight * apart), -apart
+        if self.score_weight:
+            assert real.score is not None and fake.score is not None
+            # The mean of d + d²/2 over the differences d of all pairs, without their matrix.
+            lead = fake.score.mean() - real.score.mean()
+            square = lead.square() + fake.score.var(correction=0) + real.score.var(correction=0)
+            critic_loss = critic_loss + self.score_weight * (lead + square / 2)
+            loss = loss + self.score_weight * (real.mean_score() - fake.mean_score())
+        return Loss(loss, statistics), Loss(critic_loss)
 
 
-def _weighted(factor: float, terms: _terms.Terms) -> _terms.Terms:
-    return [(factor * weight, solved) for weight, solved in terms]
+def _weighted(factor: float, terms: Terms) -> Terms:
+    return [(factor * weight, problem) for weight, problem in terms]

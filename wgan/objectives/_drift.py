@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from wgan._options import NonNegative
 from wgan.objectives import _terms
 from wgan.objectives._base import Batch, Loss, Objective
+from wgan.objectives._problems import total
 
 
 @dataclass
@@ -17,4 +18,4 @@ class Drift(Objective):
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         x, y = _terms.samples(real), _terms.samples(fake)
-        return _terms.total(_terms.drift(x, y, self.cost, self.epsilon, fake.labels))
+        return total(_terms.drift(x, y, self.cost, self.epsilon, fake.labels))

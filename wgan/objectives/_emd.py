@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from wgan.objectives import _terms
 from wgan.objectives._base import Batch, Loss, Objective
-from wgan.transport._minibatch import transport
+from wgan.objectives._problems import Problem, total
 
 
 @dataclass
@@ -15,7 +15,7 @@ class Emd(Objective):
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         x, y = _terms.samples(real).detach(), _terms.samples(fake)
-        return _terms.total([(1.0, transport(y, x, self.cost, labels=fake.labels))])
+        return total([(1.0, Problem(y, x, self.cost, 0, fake.labels))])
 
 
 @dataclass
@@ -28,4 +28,4 @@ class CriticEmd(_terms.LearnedCost):
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         x, y = _terms.directions(real), _terms.directions(fake)
         terms = _terms.divergence(x, y, "sqeuclidean", 0, fake.labels, leave_one_out=True)
-        return _terms.total(terms)
+        return total(terms)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from wgan._options import Count, Positive
 from wgan.objectives import _terms
 from wgan.objectives._base import Batch, Loss, Phase
-from wgan.transport._minibatch import transport
+from wgan.objectives._problems import Problem, total
 
 
 @dataclass
@@ -29,7 +29,7 @@ class OtGan(_terms.LearnedCost):
         labels, terms = _terms.first_half(fake.labels), []
         for weight, x, y in pairs:
             # On the unit sphere, the squared distance is twice the cosine distance.
-            solved = transport(x, y, "sqeuclidean", 2 * self.epsilon, labels, primal=True)
-            terms.append((weight / 2, solved))
-        loss = _terms.total(terms)
+            problem = Problem(x, y, "sqeuclidean", 2 * self.epsilon, labels, primal=True)
+            terms.append((weight / 2, problem))
+        loss = total(terms)
         return Loss(loss.value, {**loss.statistics, "loss/critic": -loss.value.detach()})

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from wgan._options import Positive
 from wgan.objectives import _terms
 from wgan.objectives._base import Batch, Loss, Objective
+from wgan.objectives._problems import total
 
 
 @dataclass
@@ -17,7 +18,7 @@ class Sinkhorn(Objective):
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         x, y = _terms.samples(real).detach(), _terms.samples(fake)
         epsilon = self.epsilon * _terms.typical_cost(x, y, self.cost)
-        return _terms.total(_terms.divergence(x, y, self.cost, epsilon, fake.labels))
+        return total(_terms.divergence(x, y, self.cost, epsilon, fake.labels))
 
 
 @dataclass
@@ -28,4 +29,4 @@ class CriticSinkhorn(_terms.LearnedCost):
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         x, y = _terms.directions(real), _terms.directions(fake)
-        return _terms.total(_terms.divergence(x, y, "sqeuclidean", self.epsilon, fake.labels))
+        return total(_terms.divergence(x, y, "sqeuclidean", self.epsilon, fake.labels))

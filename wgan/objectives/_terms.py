@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from wgan.objectives._base import Batch, Loss, Objective, Phase
-from wgan.transport._minibatch import Cloud, Solved, transport
+from wgan.objectives._problems import Problem, Terms
+from wgan.transport._minibatch import Cloud
 
 CostName = Literal["sqeuclidean", "euclidean", "cityblock", "cosine"]
-Terms = list[tuple[float, Solved]]
 
 
 def samples(batch: Batch) -> Cloud:
@@ -56,8 +56,8 @@ def drift(real: Cloud, fake: Cloud, cost: CostName, epsilon: float, labels: Tens
     scale, fakes, terms = typical_cost(real, fake, cost), halves(fake), []
     for half, target, other in zip(fakes, halves(real), fakes[::-1], strict=True):
         for sign, cloud in ((0.5, target), (-0.5, other)):
-            solved = transport(half, cloud.detach(), cost, epsilon * scale, first_half(labels))
-            terms.append((sign / scale, solved))
+            problem = Problem(half, cloud.detach(), cost, epsilon * scale, first_half(labels))
+            terms.append((sign / scale, problem))
     return terms
 
 
@@ -69,8 +69,8 @@ def drift_within_batch(
     Y′ then has exactly Y's count in every mode, so separate modes are still drawn together.
     """
     scale = typical_cost(real, fake, cost)
-    attraction = transport(fake, real.detach(), cost, epsilon * scale, labels)
-    repulsion = transport(fake, fake.detach(), cost, epsilon * scale, labels, leave_one_out=True)
+    attraction = Problem(fake, real.detach(), cost, epsilon * scale, labels)
+    repulsion = Problem(fake, fake.detach(), cost, epsilon * scale, labels, leave_one_out=True)
     return [(1 / scale, attraction), (-1 / scale, repulsion)]
 
 
@@ -84,29 +84,17 @@ def divergence(
 ) -> Terms:
     """W(X, Y) − ½ W(X, X) − ½ W(Y, Y), with ε in the units of the cost."""
     own = [
-        transport(cloud, cloud, cost, epsilon, labels, leave_one_out=leave_one_out)
+        Problem(cloud, cloud, cost, epsilon, labels, leave_one_out=leave_one_out)
         for cloud in (real, fake)
     ]
-    return [(1.0, transport(fake, real, cost, epsilon, labels)), (-0.5, own[0]), (-0.5, own[1])]
+    return [(1.0, Problem(fake, real, cost, epsilon, labels)), (-0.5, own[0]), (-0.5, own[1])]
 
 
 def energy(real: Cloud, fake: Cloud, epsilon: float, labels: Tensor | None) -> Terms:
     """`divergence` with each self term between independent halves, which removes its bias."""
     (x, other_x), (y, other_y) = halves(real), halves(fake)
     pairs = (0.5, y, x), (0.5, other_y, other_x), (-0.5, x, other_x), (-0.5, y, other_y)
-    return [(w, transport(p, q, "sqeuclidean", epsilon, first_half(labels))) for w, p, q in pairs]
-
-
-def total(terms: Terms) -> Loss:
-    """The weighted sum, with the statistics of the hardest solve."""
-    value = torch.stack([weight * solved.loss for weight, solved in terms]).sum()
-    entropic = [solved for _, solved in terms if solved.partners is None]
-    reported = entropic or [solved for _, solved in terms]
-    statistics = {
-        "solver/iterations": float(max(solved.iterations for solved in reported)),
-        "solver/residual": max(solved.residual for solved in reported),
-    }
-    return Loss(value, statistics)
+    return [(w, Problem(p, q, "sqeuclidean", epsilon, first_half(labels))) for w, p, q in pairs]
 
 
 class LearnedCost(Objective):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from wgan._options import Count, NonNegative
 from wgan.objectives import _terms
 from wgan.objectives._base import Batch, GradientPenalty, Loss
+from wgan.objectives._problems import solver_statistics
 from wgan.objectives._wgan import ScoreGame
 from wgan.transport._minibatch import centred_by_class, transport
 
@@ -29,4 +30,4 @@ class WganQc(ScoreGame):
         value = (real_error.square() + fake_errors.square().mean()) / 2
         distances = (y.points - x.points[solved.partners]).norm(dim=1)
         penalty = GradientPenalty(fake.samples.detach(), k * distances, self.gamma / (2 * k**0.5))
-        return Loss(value, _terms.total([(1.0, solved)]).statistics, penalty)
+        return Loss(value, solver_statistics(solved.iterations, solved.residual), penalty)
