@@ -129,6 +129,7 @@ def test_close_relations_survive_in_a_few_hundred_rows(fit):
             "radius": radius,
             "area": radius**2 * rng.lognormal(0, 0.1, 300),
             "half_known": np.where(rng.random(300) < 0.5, np.nan, -radius),
+            "one_or_nothing": np.where(rng.random(300) < 0.7, np.nan, 1.5),
             "shifted": rng.normal(2 * kind),
             **{f"noise{index}": rng.normal(size=300) for index in range(8)},
         }

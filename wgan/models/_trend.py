@@ -31,7 +31,7 @@ class Trend(nn.Module):
         super().__init__()
         self.sizes, self.classes = [len(block) for block in spec.blocks], len(spec.classes)
         numbers = [any(block) for block in spec.blocks]
-        self.first = len(numbers) - [*reversed(numbers), False].index(False)
+        self.first = [*numbers, True].index(True)
         self.starts = [sum(self.sizes[:column]) for column in range(len(numbers) + 1)]
         ranks = torch.tensor([rank for block in spec.blocks for rank in block])
         present = torch.arange(len(ranks)) >= self.starts[self.first]
