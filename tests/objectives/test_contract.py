@@ -36,3 +36,14 @@ def test_it_learns(fit, objective):
     # An untrained generator sits at the mean, 5, far from both clusters.
     assert np.abs(samples - 5).mean() > 2.5 and 0.2 < (samples[:, 0] > 5).mean() < 0.8
     assert np.abs(samples - 5).mean() < 8
+
+
+@pytest.mark.parametrize("objective", ["critic_drift", "wgan_gp"])
+def test_it_learns_images(fit, objective):
+    stripes = np.tile(np.array([30, 220], np.uint8), (8, 4))
+    patterns = np.stack([stripes, stripes.T])[..., None]
+    options = f"objective={objective}", "generator.width=16", "generator.hidden=32"
+    samples = fit(np.repeat(patterns, 50, 0), *options, "train.steps=300").sample(200)
+    errors = np.abs(samples[:, None].astype(float) - patterns).mean((2, 3, 4))
+    # The mean of the two patterns is 47 from each.
+    assert np.median(errors.min(1)) < 30 and 0.25 < errors.argmin(1).mean() < 0.75
