@@ -25,8 +25,17 @@ from sklearn.neighbors import NearestNeighbors
 import wgan
 
 
+def withheld(fake: pd.Series, seen: pd.Series) -> bool:
+    """Free text and identifiers are not imitated, on purpose, so they are not scored."""
+    hidden = fake.isna().all() or fake.astype(str).str.startswith("synthetic-").all()
+    return bool(hidden and seen.notna().any())
+
+
 def score(fake: pd.DataFrame, seen: pd.DataFrame, test: pd.DataFrame, target: str | None) -> dict:
     whole = pd.concat([fake, seen, test], keys=["fake", "seen", "test"])
+    for name in whole.select_dtypes(exclude="number"):
+        if whole[name].astype(str).str.fullmatch(r"\d{4}-\d\d-\d\d").all():
+            whole[name] = (pd.to_datetime(whole[name]) - pd.Timestamp(0)).dt.days
     numeric = list(whole.select_dtypes("number"))
     words = [name for name in whole if name not in numeric]
     whole[words] = whole[words].fillna("?").astype("category")
@@ -40,7 +49,8 @@ def score(fake: pd.DataFrame, seen: pd.DataFrame, test: pd.DataFrame, target: st
         HistGradientBoostingClassifier(random_state=0),
     )
     rows, is_fake = pd.concat([real, fake]), np.repeat([0, 1], len(fake))
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    # With the seed of `real`, the folds would undo its shuffle, and bias a sorted table's AUC.
+    folds = StratifiedKFold(5, shuffle=True, random_state=1)
     figures = {
         "column error": np.mean(errors),
         "real-or-fake AUC": cross_val_score(
@@ -63,12 +73,16 @@ def ours(run: Path, source: Path, test: pd.DataFrame, target: str | None, *overr
         run, "data=table", f"data.path={source}", "train.minutes=2", "log.gallery=false", *overrides
     )
     count, seen = min(10_000, len(test)), pd.read_csv(source)
-    wgan.load(run).write_samples(run / "samples.csv", count)
-    figures = score(pd.read_csv(run / "samples.csv"), seen, test, target)
-    show(run.name, figures | {"seconds": meta(run)["seconds"]})
-    if not overrides:
-        floor = score(seen.sample(count, random_state=0), seen, test, target)
-        show("  real rows", {key: value for key, value in floor.items() if key != "distance ratio"})
+    generated, real = [], []
+    for seed in range(1 if count == 10_000 else 10):  # One small draw is mostly noise.
+        wgan.load(run).write_samples(run / "samples.csv", count, seed)
+        fake = pd.read_csv(run / "samples.csv")
+        kept = [name for name in fake if not withheld(fake[name], seen[name])]
+        generated.append(score(fake[kept], seen[kept], test[kept], target))
+        rows = seen.sample(count, random_state=seed)
+        real.append(score(rows[kept], seen[kept], test[kept], target))
+    show(run.name, {**pd.DataFrame(generated).mean(), "seconds": meta(run)["seconds"]})
+    show("  real rows", {**pd.DataFrame(real).mean().drop("distance ratio")})
 
 
 def peers(seen: pd.DataFrame, test: pd.DataFrame, epochs: int) -> None:
