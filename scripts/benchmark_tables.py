@@ -1,6 +1,6 @@
 """The default settings on tables. The scoring here uses pandas and scikit-learn, not wgan.
 
-adult     two minutes on Adult, scoring 10,000 rows against its test file (needs --adult)
+adult     two minutes on Adult, three times, scoring 10,000 rows against its test file (--adult)
 ablation  the same with the transport loss alone, and no likelihood term
 peers     CTGAN and TVAE on the same task (needs the `benchmark` extra)
 others    scikit-learn's diabetes and breast cancer tables, and any --more files, split 70/30
@@ -144,7 +144,8 @@ def main() -> None:
             continue
         source, test = options.adult[0].resolve(), pd.read_csv(options.adult[1])
         if part == "adult":
-            ours(options.runs / "adult", source, test, "income")
+            for seed in range(3):
+                ours(options.runs / f"adult-{seed}", source, test, "income", f"seed={seed}")
         elif part == "ablation":
             alone = "train.likelihood_weight=0", "evaluation.patience=null", "evaluation.use=last"
             ours(options.runs / "adult-transport-alone", source, test, "income", *alone)
