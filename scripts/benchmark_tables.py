@@ -73,9 +73,9 @@ def ours(run: Path, source: Path, test: pd.DataFrame, target: str | None, *overr
         run, "data=table", f"data.path={source}", "train.minutes=2", "log.gallery=false", *overrides
     )
     count, seen = min(10_000, len(test)), pd.read_csv(source)
-    generated, real = [], []
+    model, generated, real = wgan.load(run), [], []
     for seed in range(1 if count == 10_000 else 10):  # One small draw is mostly noise.
-        wgan.load(run).write_samples(run / "samples.csv", count, seed)
+        model.write_samples(run / "samples.csv", count, seed)
         fake = pd.read_csv(run / "samples.csv")
         kept = [name for name in fake if not withheld(fake[name], seen[name])]
         generated.append(score(fake[kept], seen[kept], test[kept], target))

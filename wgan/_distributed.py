@@ -112,11 +112,10 @@ class Team:
         torch._foreach_copy_(_unpack(slots[self.rank], shapes), list(tensors))
         self._meet(slots)
         # In one order everywhere, or rounding would drive the processes' weights apart.
-        if self.rank > 1:
+        if not self.leads:
             torch._foreach_copy_(list(tensors), _unpack(slots[0], shapes))
-        for rank in range(self.size):
-            if rank != (self.rank if self.rank < 2 else 0):
-                torch._foreach_add_(list(tensors), _unpack(slots[rank], shapes))
+        for slot in slots[1:]:
+            torch._foreach_add_(list(tensors), _unpack(slot, shapes))
 
     def _shared_slots(self, count: int, like: Sequence[Tensor]) -> Tensor | None:
         """(processes, count) floats that all processes see, if they can share memory.

@@ -4,6 +4,8 @@ A network needs thousands of rows to learn a close relation between two numbers;
 between their normal scores needs dozens. It is fitted once, and the network learns what it leaves.
 """
 
+import itertools
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -32,7 +34,7 @@ class Trend(nn.Module):
         self.sizes, self.classes = [len(block) for block in spec.blocks], len(spec.classes)
         numbers = [any(block) for block in spec.blocks]
         self.first = [*numbers, True].index(True)
-        self.starts = [sum(self.sizes[:column]) for column in range(len(numbers) + 1)]
+        self.starts = [0, *itertools.accumulate(self.sizes)]
         ranks = torch.tensor([rank for block in spec.blocks for rank in block])
         present = torch.arange(len(ranks)) >= self.starts[self.first]
         last = torch.tensor(self.starts[1:]) - 1

@@ -1,7 +1,7 @@
 """Weighted sums of transport problems. Several processes take turns at the problems of a sum."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from wgan.objectives._base import Loss
 from wgan.transport._injection import set_gradients
 from wgan.transport._minibatch import Cloud, Solved, transport
 
-_team: ContextVar[Team | None] = ContextVar("team", default=None)
+_team: ContextVar[Team] = ContextVar("team")
 
 
 class Problem(NamedTuple):
@@ -52,9 +52,9 @@ def total(terms: Terms) -> Loss:
 
 def totals(*sums: Terms) -> tuple[list[Tensor], dict[str, float]]:
     """The value of each sum, and the statistics of the hardest solve."""
-    team, problems = _team.get(), [problem for terms in sums for _, problem in terms]
-    alone = team is None or team.size == 1 or len(problems) == 1
-    values, efforts = _solve_all(sums) if team is None or alone else _solve_in_turns(sums, team)
+    team, problems = _team.get(Team()), [problem for terms in sums for _, problem in terms]
+    alone = team.size == 1 or len(problems) == 1
+    values, efforts = _solve_all(sums) if alone else _solve_in_turns(sums, team)
     entropic = [effort for effort, each in zip(efforts, problems, strict=True) if each.epsilon]
     return values, solver_statistics(*map(max, zip(*(entropic or efforts), strict=True)))
 
@@ -75,25 +75,20 @@ def _solve_all(sums: tuple[Terms, ...]) -> tuple[list[Tensor], list[_Effort]]:
 def _solve_in_turns(sums: tuple[Terms, ...], team: Team) -> tuple[list[Tensor], list[_Effort]]:
     """Every process ends with the whole values and gradients, as if it had solved everything."""
     problems = [(place, *term) for place, terms in enumerate(sums) for term in terms]
-    like, inputs = sums[0][0][1].x.points, [_inputs(terms) for terms in sums]
+    inputs = [_inputs(problem for _, problem in terms) for terms in sums]
+    like = sums[0][0][1].x.points
     values, efforts = like.new_zeros(len(sums)), torch.zeros(len(problems), 2)
     grads = [{key: torch.zeros_like(tensor) for key, tensor in each.items()} for each in inputs]
     for turn in range(team.rank, len(problems), team.size):
         place, weight, problem = problems[turn]
-        leaves = {
-            key: tensor.detach().requires_grad_()
-            for key, tensor in _inputs([(weight, problem)]).items()
-        }
-        x, y = (Cloud._make(leaves.get(id(part), part) for part in each) for each in problem[:2])
         try:
-            solved = problem._replace(x=x, y=y).solve()
+            solved, slopes = _solve_with_slopes(problem)
         except FloatingPointError:  # Raised below by all, or the others would wait for this one.
             efforts[turn] = torch.nan
             break
         values[place] += weight * solved.loss.detach()
         efforts[turn] = torch.tensor([solved.iterations, solved.residual])
-        slopes = torch.autograd.grad(solved.loss, list(leaves.values())) if leaves else ()
-        for key, slope in zip(leaves, slopes, strict=True):
+        for key, slope in slopes.items():
             grads[place][key].add_(slope, alpha=weight)
     efforts = efforts.to(like)
     team.add_up([values, efforts, *(grad for each in grads for grad in each.values())])
@@ -106,7 +101,16 @@ def _solve_in_turns(sums: tuple[Terms, ...], team: Team) -> tuple[list[Tensor], 
     return injected, [(iterations, residual) for iterations, residual in efforts.tolist()]
 
 
-def _inputs(terms: Terms) -> dict[int, Tensor]:
+def _solve_with_slopes(problem: Problem) -> tuple[Solved, dict[int, Tensor]]:
+    """On detached inputs, since one input may have been computed from another."""
+    leaves = {key: each.detach().requires_grad_() for key, each in _inputs([problem]).items()}
+    x, y = (Cloud._make(leaves.get(id(part), part) for part in each) for each in problem[:2])
+    solved = problem._replace(x=x, y=y).solve()
+    slopes = torch.autograd.grad(solved.loss, list(leaves.values())) if leaves else ()
+    return solved, dict(zip(leaves, slopes, strict=True))
+
+
+def _inputs(problems: Iterable[Problem]) -> dict[int, Tensor]:
     """The points and weights that want a gradient, each once."""
-    parts = (part for _, problem in terms for part in (*problem.x, *problem.y) if part is not None)
+    parts = (part for problem in problems for part in (*problem.x, *problem.y) if part is not None)
     return {id(part): part for part in parts if part.requires_grad and torch.is_grad_enabled()}
