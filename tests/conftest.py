@@ -1,5 +1,8 @@
 import itertools
 import os
+import runpy
+import sys
+import types
 
 import pytest
 import torch
@@ -35,3 +38,33 @@ def fit(tmp_path):
         return wgan.fit(data, [*QUIET, *small, *overrides], **options)
 
     return call
+
+
+@pytest.fixture
+def call(monkeypatch):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_module(f"wgan.{name}", run_name="__main__")
+
+    return run
+
+
+@pytest.fixture
+def tiny_network(tmp_path):
+    transformers = pytest.importorskip("transformers", reason="needs the pretrained extra")
+    config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
+    transformers.Dinov2Model(config).save_pretrained(tmp_path / "tiny")
+    return tmp_path / "tiny"
+
+
+@pytest.fixture
+def own(monkeypatch):
+    """The `_target_` under which a class of a test module can be imported."""
+    module = types.ModuleType("users_module")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+
+    def publish(target):
+        setattr(module, target.__name__, target)
+        return f"{module.__name__}.{target.__name__}"
+
+    return publish

@@ -1,7 +1,9 @@
 """Helpers that several test modules share."""
 
+import gzip
 import json
 import os
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +63,23 @@ def blobs(count=400):
 
 def pictures(count=48, side=8, channels=3):
     return np.random.default_rng(0).integers(0, 256, (count, side, side, channels), np.uint8)
+
+
+def idx(array):
+    return gzip.compress(
+        struct.pack(f">I{array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
+    )
+
+
+def write_mnist(folder):
+    """Four tiny files with MNIST's names; returns their contents."""
+    files = {}
+    for part in ("train", "t10k"):
+        files[f"{part}-images-idx3-ubyte.gz"] = idx(pictures(20)[..., 0])
+        files[f"{part}-labels-idx1-ubyte.gz"] = idx(np.zeros(20, np.uint8))
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return list(files.values())
 
 
 def people(count=400):

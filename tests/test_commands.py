@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -12,15 +11,6 @@ from PIL import Image
 from support import QUIET, blobs, command, pictures
 
 COMMANDS = ["train", "sample", "evaluate", "gallery", "export"]
-
-
-@pytest.fixture
-def call(monkeypatch):
-    def run(name, *arguments):
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        runpy.run_module(f"wgan.{name}", run_name="__main__")
-
-    return run
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -1,5 +1,4 @@
 import functools
-import gzip
 import hashlib
 import http.server
 import struct
@@ -11,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import blobs, outside_data, pictures, require, weights
+from support import blobs, idx, outside_data, pictures, require, weights, write_mnist
 
 from wgan import WganError
 from wgan.data import (
@@ -24,12 +23,6 @@ from wgan.data import (
     _mnist,
     from_images,
 )
-
-
-def idx(array):
-    return gzip.compress(
-        struct.pack(f">I{array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
-    )
 
 
 def folder_of(images, root="photos"):
@@ -166,9 +159,7 @@ def test_a_dataset_of_pairs(fit):
 
 
 def test_downloads_are_checked_and_cached(tmp_path, monkeypatch):
-    contents = [idx(pictures(20)[..., 0]), idx(np.zeros(20, np.uint8))] * 2
-    for name, content in zip(_mnist._FILES, contents, strict=True):
-        Path(f"{name}.gz").write_bytes(content)
+    contents = write_mnist(Path())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr(_mnist, "SYSTEM_FOLDER", tmp_path / "absent")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)

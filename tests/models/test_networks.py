@@ -10,14 +10,6 @@ from wgan.models import ConvCritic, ConvGenerator, MixtureGenerator
 KINDS = {"mixture": ["points"], "table": ["table"], "mlp": ["points", "images", "table"]}
 
 
-@pytest.fixture
-def tiny_network(tmp_path):
-    transformers = pytest.importorskip("transformers", reason="needs the pretrained extra")
-    config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
-    transformers.Dinov2Model(config).save_pretrained(tmp_path / "tiny")
-    return tmp_path / "tiny"
-
-
 @pytest.mark.parametrize(
     "path", sorted(ROOT.glob("configs/[gc]*/*.yaml")), ids=lambda p: f"{p.parent.name}={p.stem}"
 )

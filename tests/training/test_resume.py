@@ -179,16 +179,3 @@ def test_a_newer_format_is_refused(fit):
     RunFolder(run).update_meta(format_version=99)
     with pytest.raises(WganError, match="Upgrade wgan"):
         wgan.load(run)
-
-
-@pytest.mark.parametrize("kind", ["points", "images", "table"])
-def test_format_1_opens_whole(kind):
-    """These folders were written by the first release. Never write them anew."""
-    run = wgan.load(shutil.copytree(ROOT / "tests/fixtures/format-1" / kind, "run"))
-    expected = np.load(ROOT / f"tests/fixtures/format-1/{kind}.npy").astype(float)
-    np.testing.assert_allclose(
-        run._sampler.sample(8, 0), expected, atol=1 if kind == "images" else 1e-4
-    )
-    assert (
-        run.gallery().exists() and len(rows(resume("run", "train.steps=4", "device=cpu").path)) == 4
-    )

@@ -1,0 +1,58 @@
+"""Run folders that release 0.1.0 wrote, and what it got from them. Never write them anew."""
+
+import json
+import math
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import ROOT, rows
+
+import wgan
+
+FOLDERS = sorted(path for path in ROOT.glob("tests/fixtures/format-*/*") if path.is_dir())
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda path: path.name)
+def expected(request):
+    shutil.copytree(request.param, "run")
+    return json.loads(request.param.with_suffix(".json").read_text("utf-8"))
+
+
+def assert_samples(samples, expected):
+    if isinstance(samples, pd.DataFrame):
+        assert json.loads(samples.to_json(orient="values", date_format="iso")) == expected
+    else:
+        np.testing.assert_allclose(samples, expected, atol=1 if samples.dtype == np.uint8 else 1e-4)
+
+
+def test_it_samples_the_same_values(expected):
+    run = wgan.load("run")
+    assert run.step == expected["step"]
+    assert_samples(run.sample(4, seed=1), expected["samples"])
+    if "last_class" in expected:
+        assert_samples(run.sample(4, seed=1, label=run.classes[-1]), expected["last_class"])
+
+
+@pytest.mark.parametrize("name", ["points", "images"])
+def test_the_default_seed_samples_the_same_values(name):
+    folder = ROOT / "tests/fixtures/format-1" / name
+    assert_samples(wgan.load(folder).sample(8), np.load(folder.with_suffix(".npy")))
+
+
+def test_it_evaluates_and_draws(expected):
+    run = wgan.load("run")
+    metrics = {key: entry["value"] for key, entry in run.evaluate(network=None)["metrics"].items()}
+    assert all(map(math.isfinite, metrics.values()))
+    released = {key: metrics[key] for key in expected["metrics"]}
+    assert released == pytest.approx(expected["metrics"], rel=0.02, abs=0.02)
+    assert "Metrics" in run.gallery().read_text("utf-8")
+
+
+def test_it_resumes_with_the_same_losses(expected):
+    steps = expected["step"] + 2
+    wgan.fit(None, ["run=run", "resume=true", "device=cpu", f"train.steps={steps}"])
+    assert [row["step"] for row in rows("run")] == list(range(1, steps + 1))
+    losses = [row["loss/generator"] for row in rows("run")[-2:]]
+    assert losses == pytest.approx(expected["next_losses"], rel=1e-3)
