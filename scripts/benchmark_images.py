@@ -15,9 +15,10 @@ from _shared import meta, parser, show, train
 from torch import Tensor, nn
 
 import wgan
+from wgan._kinds.images import figures as images
 from wgan._metrics.distances import frechet
 from wgan._metrics.neighbours import fidelity_and_variety
-from wgan._plots import images, style
+from wgan._plots import style
 from wgan.data import Data, FashionMnist, ImageSource
 from wgan.data._base import Array
 from wgan.models._pretrained import FrozenFeatures
@@ -51,7 +52,7 @@ def classifier() -> nn.Sequential:
     for rows in batches:
         optimiser.zero_grad()
         logits = model(data.codec.encode(data.train.values(rows)))
-        nn.functional.cross_entropy(logits, data.train.labels(rows)).backward()
+        nn.functional.cross_entropy(logits, data.train.condition(rows).labels).backward()
         optimiser.step()
         schedule.step()
     return model
@@ -86,7 +87,7 @@ def agreement(run: Path) -> None:
 
     loaded, test = wgan.load(run), fashion().test
     hits = [predicted(loaded.sample(1000, seed=label, label=label)) == label for label in range(10)]
-    accuracy = (predicted(test.values()) == test.labels()).float().mean()
+    accuracy = (predicted(test.values()) == test.condition().labels).float().mean()
     show("agreement", {"generated": float(torch.cat(hits).float().mean()), "real": float(accuracy)})
 
 
@@ -122,7 +123,7 @@ def main() -> None:
                 part, RIVALS, "data=images", f"data.path={source.resolve()}", "train.minutes=10"
             )
             data = ImageSource(str(source)).load()
-            test = ImageSource()._load_like(held_out, data).values(slice(2000))
+            test = ImageSource().load_like(held_out, data).values(slice(2000))
             compare(runs, test, data.train.values(slice(len(test))), pretrained(32))
         elif part == "conditional":
             agreement(trained(part, RIVALS[:1], "data=fashion_mnist", "data.label=true")[RIVALS[0]])

@@ -14,7 +14,7 @@ from _shared import logged, meta, parser, show, train
 from scipy import stats
 
 import wgan
-from wgan._metrics.modes import mode_metrics
+from wgan._kinds.points.metrics import mode_metrics
 from wgan.data import Toy
 
 

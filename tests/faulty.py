@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from wgan import WganError
 from wgan.models import MlpCritic, MlpGenerator
 from wgan.objectives import CriticDrift, Emd, Loss
 
@@ -55,3 +56,10 @@ class CoupledCritic(MlpCritic):
 class DropoutGenerator(MlpGenerator):
     def forward(self, noise, labels):
         return super().forward(nn.functional.dropout(noise, 0.5, self.training), labels)
+
+
+class FailingOnTheLeader(CriticDrift):
+    def phases(self, step):
+        if step == 2 and os.environ["RANK"] == "0":
+            raise WganError("only the leader has this")
+        return super().phases(step)

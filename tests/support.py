@@ -16,7 +16,14 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 ROOT = Path(__file__).resolve().parents[1]
 QUIET = ["log.gallery=false", "log.pictures=0", "evaluation.count=0", "device=cpu"]
-OBJECTIVES = sorted(path.stem for path in (ROOT / "configs/objective").glob("*.yaml"))
+
+
+def choices(group):
+    return sorted(path.stem for path in (ROOT / "configs" / group).glob("*.yaml"))
+
+
+OBJECTIVES = choices("objective")
+KINDS = choices("recipe")
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path[1:]])}
 
 

@@ -1,58 +1,71 @@
-"""Run under torchrun: what a team exchanges, over shared memory and over gloo."""
+"""Run under torchrun: what a team exchanges, and how it fails."""
+
+import contextlib
 
 import pytest
 import torch
 
-from wgan import WganError
-from wgan._distributed import Team
-from wgan._shared_memory import Region
-from wgan.objectives._problems import Problem, shared_by, totals
-from wgan.transport._minibatch import Cloud
+import wgan
+from wgan._runtime.team import Team
+from wgan.objectives import Batch, Loss, Transport
+from wgan.objectives._loss import settle
 
 
 def check_exchanges(team):
-    for total in (4, 50, 7, 2000, 5):  # Uneven shares, and memory that has to grow.
+    for total in (4, 50, 7):
         whole = [torch.randn(total), torch.randn(total, 2, 3)]
         gathered = team.gather([each[team.share(total)] for each in whole], total)
-        parts = [torch.randn(team.size, total, 2, 2, 2), torch.randn(team.size)]
-        mine = [parts[0][team.rank].to(memory_format=torch.channels_last), parts[1][team.rank]]
-        expected = [each.sum(0) for each in parts]
-        team.add_up(mine)
         torch.testing.assert_close(gathered, whole, rtol=0, atol=0)
-        torch.testing.assert_close(mine, expected)
-        assert torch.equal(mine[0], team.from_leader(mine[0].clone))
+    parts = torch.randn(team.size, 5, 2, 2, 2)
+    mine = parts[team.rank].to(memory_format=torch.channels_last)
+    sums = team.add_up([mine, mine if team.rank == 1 else None, None], like=[mine] * 3)
+    torch.testing.assert_close(sums[:2], [parts.sum(0), parts[1]])
+    assert sums[2] is None and sums[0].stride() == mine.stride()
+    assert torch.equal(sums[0], team.from_leader(sums[0].clone))
 
 
 def check_turns(team):
-    points, weights = torch.randn(2, 9, 3, requires_grad=True), torch.ones(9, requires_grad=True)
-    x, y = Cloud(points[0]), Cloud(points[1], weights)
-    first = [(1.0, Problem(x, y, "sqeuclidean", 0.5, None)), (-2, Problem(y, y, "cosine", 1, None))]
-    second = [(3.0, Problem(y, x.detach(), "euclidean", 0, None))] * 2
+    leaves = torch.randn(2, 9, 3, requires_grad=True), torch.ones(9, requires_grad=True)
+    x, y = Batch(leaves[0][0]).cloud(), Batch(leaves[0][1], weights=leaves[1]).cloud()
+    exact = Transport(y, x.detach(), "euclidean")
+    terms = [(1, Transport(x, y, epsilon=0.5)), (-2, Transport(y, y, "cosine", 1)), (3, exact)]
+    terms += [(1, exact), (2, leaves[0].square().sum())]
 
-    def outcome():
-        (a, b), statistics = totals(first, second)
-        return a, b, statistics, torch.autograd.grad(a * b, (points, weights), retain_graph=True)
+    def outcome(team):
+        settle([loss := Loss(terms)], team)
+        own = torch.autograd.grad(loss.value, leaves, retain_graph=True, allow_unused=True)
+        return loss.value, loss.statistics, team.add_up(own, like=leaves)
 
-    alone = outcome()
-    with shared_by(team):
-        torch.testing.assert_close(outcome(), alone, rtol=1e-5, atol=1e-5)
-        with pytest.raises(FloatingPointError):  # On all, though only one meets the problem.
-            totals(first, [(1.0, Problem(Cloud(x.points / 0), y, "sqeuclidean", 1, None))])
+    torch.testing.assert_close(outcome(team), outcome(Team()), rtol=1e-5, atol=1e-5)
+
+
+def check_failures(team):
+    exchanges = [
+        lambda: None,
+        lambda: team.gather([torch.ones(2)], 2 * team.size),
+        lambda: team.add_up([torch.ones(2)], like=[torch.ones(2)]),
+        lambda: team.from_leader(list),
+    ]
+    for failing in range(team.size):
+        for exchange in exchanges:
+            with pytest.raises(ValueError, match="only here"), contextlib.ExitStack() as stack:
+                stack.enter_context(team.together())
+                stack.enter_context(team.together())
+                if team.rank == failing:
+                    raise ValueError("only here")
+                exchange()
+            assert team.largest(team.rank) == [team.size - 1]
+
+
+def check_fit(team):
+    options = ["generator=mlp", "train.steps=5", "log.gallery=false", "device=cpu", "run=fitted"]
+    run = wgan.fit(None, options)
+    assert run.step == 5 and (run.sample(9) == team.from_leader(lambda: run.sample(9))).all()
+    with pytest.raises(wgan.WganError, match="already holds a run"):
+        wgan.fit(None, options)
 
 
 torch.manual_seed(0)
-near = Team.join()
-check_exchanges(near)
-check_turns(near)
-if Region.create(1) is not None:
-    assert near._halves
-    with pytest.raises(WganError, match="different sizes"):
-        near.add_up([torch.zeros(1 + near.rank)])
-
-if near.rank == 2:  # As on another machine.
-    Region.attach = lambda region: None
-far = Team.join()
-check_exchanges(far)
-check_turns(far)
-assert far._halves is None
+for check in (check_exchanges, check_turns, check_failures, check_fit):
+    check(Team.join())
 print("checked")

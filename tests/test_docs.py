@@ -13,8 +13,10 @@ import pytest
 import yaml
 from PIL import Image
 from support import ROOT, blobs, command, people, pictures
+from torch.autograd import Function
 
 from wgan._config.schema import _locate
+from wgan.data import Data
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -81,3 +83,17 @@ def test_the_options_page_lists_exactly_the_options():
                 inspect.signature(target).parameters
             ) - {"spec"}
     assert not listed
+
+
+@pytest.mark.parametrize(
+    "package", ["", ".transport", ".transport.jax", ".objectives", ".models", ".data"]
+)
+def test_every_public_argument_is_documented(package):
+    module = pytest.importorskip(f"wgan{package}")
+    for name in module.__all__:
+        target = getattr(module, name)
+        if isinstance(target, type) and issubclass(target, BaseException | Function | Data):
+            continue
+        arguments = set(inspect.signature(target).parameters) - {"args", "kwargs"}
+        assert arguments <= set(re.findall(r"\w+", target.__doc__)), name
+        assert not target.__doc__.startswith(f"{name}("), name

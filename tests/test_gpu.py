@@ -7,7 +7,7 @@ import torch
 from support import OBJECTIVES, rows, some_data, weights
 
 import wgan
-from wgan._training.memory import MemoryMeter
+from wgan._training.monitoring.memory import MemoryMeter
 from wgan.transport import emd, set_gradients, sinkhorn_divergence, solve_sinkhorn
 
 pytestmark = pytest.mark.gpu
@@ -83,7 +83,8 @@ def test_resume_is_exact_and_a_run_moves_between_devices(fit, kind, precision):
     wgan.fit(None, ["run=copy", "resume=true"])
     assert torch.equal(weights(run), weights("copy"))
     on_cpu, on_gpu = (
-        wgan.load(run, device=d)._sampler.sample(9, 0).astype(float) for d in ("cpu", "cuda")
+        wgan.load(run, device=d)._trained.sampler.sample(9, 0).astype(float)
+        for d in ("cpu", "cuda")
     )
     np.testing.assert_allclose(on_cpu, on_gpu, atol=1)
     wgan.fit(None, ["run=copy", "resume=true", "device=cpu", "train.steps=8"])

@@ -6,10 +6,10 @@ Public: the names below, and those that `wgan.transport`, `wgan.objectives`, `wg
 
 from typing import TYPE_CHECKING, Any
 
-from wgan._errors import WganError
+from wgan._runtime.errors import WganError
 
 if TYPE_CHECKING:
-    from wgan._api import Run, fit, load
+    from wgan._app.run import Run, fit, load
 
 __all__ = ["Run", "WganError", "fit", "load"]
 __version__ = "0.1.0"
@@ -18,7 +18,7 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> Any:
     # Lazy, so that `--help` needs no torch and `wgan.transport` no Hydra.
     if name in __all__:
-        from wgan import _api
+        from wgan._app import run
 
-        return getattr(_api, name)
+        return getattr(run, name)
     raise AttributeError(f"module 'wgan' has no attribute {name!r}")

@@ -16,7 +16,7 @@ example:
 """
 
 import wgan
-from wgan import _cli
+from wgan._app import cli
 
 __all__: list[str] = []
 
@@ -36,10 +36,11 @@ def _evaluate(
     loaded = wgan.load(run, device=device, checkpoint=checkpoint, trust=trust, data_path=data_path)
     report = loaded.evaluate(n, seed, against=against, network=network, target=target)
     from wgan._metrics.report import as_text
+    from wgan._runs.folder import RunFolder
 
     print(as_text(report))
-    print(f"Wrote {loaded._folder.evaluation_file}")
+    print(f"Wrote {RunFolder(run).evaluation_file}")
 
 
 if __name__ == "__main__":
-    _cli.main(__doc__, _cli.with_options(_evaluate))
+    cli.main(__doc__, cli.with_options(_evaluate))

@@ -11,7 +11,7 @@ example:
 """
 
 import wgan
-from wgan import _cli
+from wgan._app import cli
 
 __all__: list[str] = []
 
@@ -25,4 +25,4 @@ def _export(
 
 
 if __name__ == "__main__":
-    _cli.main(__doc__, _cli.with_options(_export))
+    cli.main(__doc__, cli.with_options(_export))

@@ -13,7 +13,7 @@ example:
 from typing import Literal
 
 import wgan
-from wgan import _cli
+from wgan._app import cli
 
 __all__: list[str] = []
 _Format = Literal["png", "svg", "pdf"]
@@ -26,18 +26,17 @@ def _gallery(
     checkpoint: str | None = None,
     trust: bool = False,
 ) -> None:
-    from wgan import _sweep
-    from wgan._run import RunFolder
+    from wgan._app import sweep_page
+    from wgan._runs.folder import RunFolder
 
     folder, formats = RunFolder(run), [format] if isinstance(format, str) else format
     if folder.jobs() and not folder.is_run():
-        page = _sweep.compare(folder, formats, trust)
+        page = sweep_page.render(folder, formats, trust)
     else:
-        page = wgan.load(run, checkpoint=checkpoint, trust=trust, data_path=data_path).gallery(
-            formats
-        )
+        loaded = wgan.load(run, checkpoint=checkpoint, trust=trust, data_path=data_path)
+        page = loaded.gallery(formats)
     print(f"Gallery: {page}")
 
 
 if __name__ == "__main__":
-    _cli.main(__doc__, _cli.with_options(_gallery))
+    cli.main(__doc__, cli.with_options(_gallery))

@@ -14,7 +14,7 @@ example:
 """
 
 import wgan
-from wgan import _cli
+from wgan._app import cli
 
 __all__: list[str] = []
 
@@ -29,12 +29,13 @@ def _sample(
     device: str = "cpu",
     trust: bool = False,
 ) -> None:
-    loaded = wgan.load(run, device=device, checkpoint=checkpoint, trust=trust)
-    suffix = {"points": "npy", "images": "png", "table": "csv"}[loaded._sampler.spec.kind]
-    out = out or str(loaded.path / f"samples.{suffix}")
-    loaded.write_samples(out, n, seed, label)
-    print(f"Wrote {n:,} samples from step {loaded.step:,} to {out}")
+    from wgan._app.trained import open_run
+
+    trained = open_run(run, device, checkpoint, trust)
+    out = out or str(trained.folder.path / f"samples{trained.kind.default_format}")
+    wgan.Run(trained).write_samples(out, n, seed, label)
+    print(f"Wrote {n:,} samples from step {trained.step:,} to {out}")
 
 
 if __name__ == "__main__":
-    _cli.main(__doc__, _cli.with_options(_sample))
+    cli.main(__doc__, cli.with_options(_sample))

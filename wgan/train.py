@@ -32,8 +32,8 @@ import argparse
 import shlex
 from typing import NoReturn
 
-from wgan import _cli
-from wgan._errors import WganError
+from wgan._app import cli
+from wgan._runtime.errors import WganError, say
 
 __all__: list[str] = []
 
@@ -52,32 +52,27 @@ def _train(arguments: list[str]) -> None:
     flags = parser.parse_intermixed_args(arguments)
     from wgan._config import compose, overrides
 
-    words = [
-        word for word in flags.overrides if not (flags.cfg and word == "job")
-    ]  # Hydra's habit.
+    # Hydra's habit is `--cfg job`.
+    words = [word for word in flags.overrides if not (flags.cfg and word == "job")]
     jobs = overrides.parse_jobs(words, flags.multirun)
+    first_job, _ = jobs[0]
     if flags.cfg:
         import yaml
 
-        print(
-            yaml.safe_dump(compose.compose(jobs[0][0], flags.config_dir), sort_keys=False), end=""
-        )
+        print(yaml.safe_dump(compose.compose(first_job, flags.config_dir), sort_keys=False), end="")
         return
-    from wgan import _api, _launch, _sweep
+    from wgan._app import launch, sweep
+    from wgan._runtime.team import Team
 
     if flags.multirun:
-        folder = _sweep.sweep(jobs, flags.config_dir)
+        path, command = sweep.sweep(jobs, flags.config_dir).path, "gallery"
     else:
-        finished = _launch.launch(jobs[0][0], flags.config_dir)
-        folder = finished.folder
-        if finished.gallery:
-            _api.finish(finished)
-    if _launch.Team.join().leads:
-        print(f"Saved in {folder.path}")
-        print(f"  watch:   tensorboard --logdir {shlex.quote(str(folder.path))}")
-        command = "gallery" if flags.multirun else "sample"
-        print(f"  {command + ':':8} python -m wgan.{command} {shlex.quote(f'run={folder.path}')}")
+        path, command = launch.launch(first_job, flags.config_dir).folder.path, "sample"
+    if Team.join().leads:
+        say(f"Saved in {path}")
+        say(f"  watch:   tensorboard --logdir {shlex.quote(str(path))}")
+        say(f"  {command + ':':8} python -m wgan.{command} {shlex.quote(f'run={path}')}")
 
 
 if __name__ == "__main__":
-    _cli.main(__doc__, _train)
+    cli.main(__doc__, _train)

@@ -5,17 +5,16 @@ from torch import Tensor, nn
 
 from wgan.data import Data, DataSource, Spec, from_points
 from wgan.models import Generator
-from wgan.objectives import Batch, Loss, Objective
-from wgan.transport import emd
+from wgan.objectives import Batch, Loss, Transport, TransportObjective
 
 
-class Cityblock(Objective):
+class Cityblock(TransportObjective):
     def __init__(self, weight: float = 1.0) -> None:
         self.weight = weight
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
-        cost = emd(fake.samples.flatten(1), real.samples.flatten(1), cost="cityblock")
-        return Loss(self.weight * cost, {"mine/cost": cost})
+        cost = Transport(fake.cloud(), real.cloud(), cost="cityblock")
+        return Loss([(self.weight, cost)], {"mine/cost": cost})
 
 
 class Shallow(Generator):

@@ -96,7 +96,7 @@ def test_the_pot_example(fit):
     composed = config("experiment=pot_example")
     assert composed["train"]["batch_size"] == 500 and composed["optimizer"]["lr"] == 1.9e-4
     run = fit(None, "experiment=pot_example")
-    assert [tuple(layer.weight.shape) for layer in run._sampler.generator.layers] == [
+    assert [tuple(layer.weight.shape) for layer in run._trained.sampler.generator.layers] == [
         (200, 2),
         (500, 200),
         (2, 500),

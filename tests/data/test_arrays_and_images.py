@@ -56,7 +56,7 @@ def test_the_splits_are_disjoint_and_whole():
     parts = [split.indices for split in (data.train, data.validation, data.test)]
     assert (
         sorted(np.concatenate(parts)) == list(range(100))
-        and len(data.train.labels().unique()) == 50
+        and len(data.train.condition().labels.unique()) == 50
     )
 
 

@@ -7,8 +7,10 @@ from scipy import linalg, stats
 from sklearn.metrics.pairwise import polynomial_kernel
 from support import blobs
 
-from wgan._metrics import distances, neighbours, tables
-from wgan._metrics.modes import mode_metrics
+from wgan._kinds.points.metrics import mode_metrics
+from wgan._kinds.table import metrics as tables
+from wgan._metrics import distances, neighbours
+from wgan._runs.sampler import Samples
 from wgan.data import Toy
 from wgan.data._table.column import Column
 
@@ -53,9 +55,8 @@ def test_real_mixtures_score_as_theory_says_and_a_lost_mode_shows():
 def test_a_copying_generator_is_exposed(fit, monkeypatch):
     run = fit(blobs(2000)[0])
     honest = run.evaluate()["metrics"]
-    monkeypatch.setattr(
-        run._sampler, "sample", lambda count, seed: run._data.train.values(slice(-count, None))
-    )
+    train = run._trained.data.train
+    monkeypatch.setattr(Samples, "whole", lambda self: train.values(slice(-self.count, None)))
     copying = run.evaluate()["metrics"]
     assert honest["near_copies"]["value"] < 0.05 and honest["train_distance_ratio"]["value"] > 0.8
     assert copying["near_copies"]["value"] == 1 and copying["train_distance_ratio"]["value"] == 0

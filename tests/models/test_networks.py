@@ -1,28 +1,43 @@
 import numpy as np
 import pytest
 import torch
-from support import ROOT, blobs, pictures, rows, some_data
+from support import KINDS, blobs, choices, pictures, rows, some_data
 
-from wgan._training.augment import DRAWS, augment
+from wgan import WganError
+from wgan._config.compose import compose
+from wgan._config.overrides import parse
+from wgan._kinds.base import AUGMENTATION_DRAWS as DRAWS
+from wgan._kinds.images.augment import augment
 from wgan.data import Spec
 from wgan.models import ConvCritic, ConvGenerator, MixtureGenerator
 
-KINDS = {"mixture": ["points"], "table": ["table"], "mlp": ["points", "images", "table"]}
+NETWORKS = [(group, name) for group in ("generator", "critic") for name in choices(group)]
 
 
-@pytest.mark.parametrize(
-    "path", sorted(ROOT.glob("configs/[gc]*/*.yaml")), ids=lambda p: f"{p.parent.name}={p.stem}"
-)
-def test_every_network_trains(fit, path, request):
-    options = [f"{path.parent.name}={path.stem}"]
-    if path.stem == "pretrained":
-        options.append(f"critic.network={request.getfixturevalue('tiny_network')}")
-    for kind in KINDS.get(path.stem, ["images"]):
+@pytest.mark.parametrize(("group", "name"), NETWORKS)
+def test_every_network_descends_on_each_kind_that_it_accepts(fit, group, name, request):
+    """Judged by the weights, since a fitted start or a likelihood could give good samples."""
+    options = [f"{group}={name}", "objective=wgan_clip", "objective.clip=1e9"]
+    if "network" in compose(parse(options))[group]:
+        options.append(f"{group}.network={request.getfixturevalue('tiny_network')}")
+    options += ["train.likelihood_weight=0", "optimizer.weight_decay=0", "checkpoint.keep=9"]
+    accepted = 0
+    for kind in KINDS:
         data, conditional = some_data(kind, labelled=True)
-        run = fit(data, *options, *conditional)
-        assert (
-            len(run.sample(5)) == 5 and rows(run.path)[-1][f"gradient_norm/{path.parent.name}"] > 0
+        try:
+            run = fit(data, *options, *conditional)
+        except WganError as error:
+            assert f"not {kind}" in str(error)
+            continue
+        accepted += 1
+        before, after = (
+            torch.load(path)["networks"][group] for path in sorted(run.path.glob("*/step-*.pt"))
         )
+        state = run._trained.sampler.generator if group == "generator" else run._trained.critic()[0]
+        weights = [key for key, weight in state.named_parameters() if weight.ndim > 1]
+        assert [key for key in weights if torch.equal(before[key], after[key])] == []
+        assert len(run.sample(5)) == 5
+    assert accepted
 
 
 def test_features_from_a_folder_name_their_metrics(fit, tiny_network, capsys):
@@ -59,11 +74,12 @@ def test_transport_corrects_the_mixtures_weights(fit, monkeypatch):
 
 
 @pytest.mark.parametrize("generator", ["mixture", "mlp"])
-def test_a_conditional_run_draws_the_requested_class(fit, generator):
-    run = fit(
-        blobs(), "data.label=true", f"generator={generator}", "train.steps=100", "objective=drift"
-    )
-    assert [run.sample(200, label=c).mean() for c in (0, "1")] == pytest.approx([0, 10], abs=1)
+def test_training_teaches_a_generator_its_classes(fit, generator, monkeypatch):
+    monkeypatch.setattr(MixtureGenerator, "initialise", lambda *_: None)
+    options = "data.label=true", f"generator={generator}", "objective=drift", "optimizer.lr=0.01"
+    runs = [fit(blobs(), *options, f"train.steps={steps}") for steps in (1, 200)]
+    before, after = ([run.sample(200, label=c).mean() for c in (0, "1")] for run in runs)
+    assert before == pytest.approx([5, 5], abs=2) and after == pytest.approx([0, 10], abs=1)
 
 
 @pytest.mark.parametrize("kind", ["flip", "translate", "colour", "cutout"])

@@ -3,10 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from support import OBJECTIVES, blobs, rows, some_data, weights
+from support import KINDS, OBJECTIVES, ROOT, blobs, rows, some_data, weights
+
+from wgan._config import build
+from wgan._config.compose import compose
+from wgan._config.overrides import parse
+from wgan.objectives import Batch
 
 
-@pytest.mark.parametrize("kind", ["points", "images", "table"])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_chunks_do_not_change_the_update(fit, objective, kind):
     data, options = some_data(kind, labelled=kind != "images")
@@ -20,22 +25,41 @@ def test_chunks_do_not_change_the_update(fit, objective, kind):
             [second[k] for k in keys], rel=5e-3, abs=1e-4
         )
         assert all(first[key] > 0 for key in keys if key.startswith("gradient_norm/"))
-        assert ("loss/critic" in first) == (objective not in ("emd", "sinkhorn", "drift"))
+        assert ("loss/critic" in first) == (configured(objective).critic is not None)
+
+
+def configured(objective):
+    return build.settings(compose(parse([f"objective={objective}"])), trust=False).objective
+
+
+def in_the_gap(points):
+    """The share of points in the middle third between the two clusters."""
+    return (np.abs(points.mean(1) - 5) < 10 / 6).mean()
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
-def test_it_learns(fit, objective):
-    points, _ = blobs()
-    options = (
-        f"objective={objective}",
-        "generator=mlp",
-        "train.batch_size=32",
-        f"train.steps={1000 if objective == 'wgan_clip' else 250}",
-    )
-    samples = fit(points[:, :2], *options).sample(1000)
-    # An untrained generator sits at the mean, 5, far from both clusters.
-    assert np.abs(samples - 5).mean() > 2.5 and 0.2 < (samples[:, 0] > 5).mean() < 0.8
-    assert np.abs(samples - 5).mean() < 8
+def test_it_learns_two_clusters(fit, objective):
+    points = blobs()[0][:, :2]
+    has_score = configured(objective).critic == "score"  # Such a game is slower, and more delicate.
+    pace = ["train.steps=800"] if has_score else ["train.steps=400", "optimizer.lr=0.005"]
+    options = f"objective={objective}", "generator=mlp", "train.batch_size=64"
+    samples = fit(points, *options, *pace).sample(1000)
+    gaussian = np.random.default_rng(0).multivariate_normal(points.mean(0), np.cov(points.T), 1000)
+    assert in_the_gap(samples) < 0.5 * in_the_gap(gaussian)
+    for centre in (0, 10):
+        assert (np.linalg.norm(samples - centre, axis=1) < 3.5).mean() > 0.3
+
+
+def test_the_manuals_objective_respects_classes_and_learned_weights(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs/example")
+    from mine import Cityblock
+
+    labels, weights = torch.tensor([0, 0, 1, 1]), torch.ones(4, requires_grad=True)
+    real = Batch(torch.tensor([[0.0], [1], [9], [9]]), labels)
+    fake = Batch(torch.tensor([[9.0], [5], [0], [0]]), labels, weights)
+    loss = Cityblock().generator_loss(real, fake).value
+    (gradient,) = torch.autograd.grad(loss, weights)
+    assert loss == (13 + 18) / 4 and gradient.tolist() == pytest.approx([0.5, -0.5, 0, 0])
 
 
 @pytest.mark.parametrize("objective", ["critic_drift", "wgan_gp"])

@@ -1,5 +1,8 @@
 """Each objective against its published formula, computed independently with POT."""
 
+import functools
+import itertools
+
 import numpy as np
 import ot
 import pytest
@@ -7,17 +10,17 @@ import torch
 from scipy.spatial.distance import cdist
 from scipy.special import xlogy
 from torch import nn
+from torch.nn.functional import normalize
 
 from wgan import WganError, objectives
-from wgan._training.step import penalty_sum
 from wgan.models import Verdict
-from wgan.objectives import Batch, GradientPenalty
-from wgan.transport import _minibatch, emd
+from wgan.objectives import Batch, GradientPenalty, Loss, Transport, _transport
+from wgan.transport import emd
 
 
 @pytest.fixture(autouse=True)
 def _converged(monkeypatch):
-    monkeypatch.setattr(_minibatch, "TOLERANCE", 1e-9)
+    monkeypatch.setattr(_transport, "TOLERANCE", 1e-9)
 
 
 def batch(n=12, **fields):
@@ -104,7 +107,7 @@ def test_the_penalty_takes_the_norm_over_the_whole_sample():
             return Verdict(samples.sum((1, 2, 3)), samples)
 
     penalty = GradientPenalty(torch.randn(2, 4, 3, 3), torch.ones(2), 10)
-    assert penalty_sum(Summing(), penalty, slice(2), None).item() == pytest.approx(
+    assert penalty.chunk_sum(Summing(), Batch(penalty.points), slice(2)).item() == pytest.approx(
         2 * 10 * (6 - 1) ** 2
     )
 
@@ -127,19 +130,98 @@ def test_drift_does_not_shrink_a_right_generator_and_emd_does():
 @pytest.mark.parametrize("options", [{}, {"leave_one_out": True}, {"labels": torch.arange(6) % 2}])
 @pytest.mark.parametrize("epsilon", [0, 0.7])
 def test_minibatch_gradients(epsilon, options):
-    def loss(x, y):
-        return _minibatch.transport(
-            _minibatch.Cloud(x), _minibatch.Cloud(y), epsilon=epsilon, **options
-        ).loss
+    options = dict(options)
+    labels = options.pop("labels", None)
 
-    assert torch.autograd.gradcheck(
-        loss, [torch.randn(6, 8).double().requires_grad_() for _ in "xy"]
-    )
+    def loss(x, y):
+        clouds = Batch(x, labels).cloud(), Batch(y, labels).cloud()
+        return Loss([(1.0, Transport(*clouds, epsilon=epsilon, **options))]).value
+
+    inputs = [torch.randn(6, 8).double().requires_grad_() for _ in "xy"]
+    assert torch.autograd.gradcheck(loss, inputs)
 
 
 def test_the_weights_of_an_overfull_mode_are_pushed_down():
     x, y = torch.tensor([[0.0], [0], [0], [9]]), torch.tensor([[0.0], [0], [9], [9]])
     weights = torch.ones(4, requires_grad=True)
-    loss = _minibatch.transport(_minibatch.Cloud(x, weights), _minibatch.Cloud(y)).loss
+    loss = objectives.Emd().generator_loss(Batch(y), Batch(x, weights=weights)).value
     (grad,) = torch.autograd.grad(loss, weights)
     assert loss == emd(x, y) and (grad[:3] > 0).all() and grad.sum().abs() < 1e-5
+
+
+def reference(x, y, epsilon=0.0, leave_one_out=False, power=2):
+    """W(x, y) from POT's plan, with the gradient that the envelope theorem gives."""
+    costs = ((x[:, None] - y).square().sum(2) + 1e-30) ** (power / 2)
+    allowed = costs.detach().numpy() + 1e4 * leave_one_out * np.eye(len(x))
+    if not epsilon:
+        return (torch.tensor(ot.emd([], [], allowed)) * costs).sum()
+    plan = ot.sinkhorn([], [], allowed, epsilon, numItermax=20_000, warn=False)
+    return (torch.tensor(plan) * costs).sum() + epsilon * xlogy(plan, plan * plan.size).sum()
+
+
+def reference_divergence(real, fake, epsilon, leave_one_out):
+    x, y = normalize(real.features), normalize(fake.features)
+    own = reference(x, x, epsilon, leave_one_out) + reference(y, y, epsilon, leave_one_out)
+    return reference(y, x, epsilon) - own / 2
+
+
+def assert_same_loss(loss, expected, leaves):
+    pair = [
+        [value, *torch.autograd.grad(value, leaves, retain_graph=True, materialize_grads=True)]
+        for value in (loss.value, expected)
+    ]
+    torch.testing.assert_close(*pair, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("objective", "epsilon", "leave_one_out"),
+    [(objectives.CriticEmd(), 0, True), (objectives.CriticSinkhorn(0.4), 0.4, False)],
+)
+def test_the_learned_costs_are_divergences_on_the_sphere(objective, epsilon, leave_one_out):
+    real, fake = batch(), batch()
+    expected = reference_divergence(real, fake, epsilon, leave_one_out)
+    for loss, sign in zip(objective.both_losses(real, fake), (1, -1), strict=True):
+        assert_same_loss(loss, sign * expected, [real.features, fake.features])
+
+
+@pytest.mark.parametrize("independent", [False, True])
+def test_critic_drift(independent):
+    real, fake = (batch(hidden=(batch().features, batch().samples)) for _ in range(2))
+
+    def drift(x, y, epsilon, power):
+        x = x.detach()
+        scale = torch.cdist(x, x).square().mean().item() ** (power / 2)
+        w = functools.partial(reference, epsilon=epsilon * scale, power=power)
+        if not independent:
+            return (w(y, x) - w(y, y.detach(), leave_one_out=True)) / scale
+        (x1, x2), (y1, y2) = x.chunk(2), y.chunk(2)
+        return (w(y1, x1) + w(y2, x2) - w(y1, y2.detach()) - w(y2, y1.detach())) / (2 * scale)
+
+    game = reference_divergence(real, fake, 0.4, leave_one_out=True)
+    if independent:
+        (x1, x2), (y1, y2) = normalize(real.features).chunk(2), normalize(fake.features).chunk(2)
+        w = functools.partial(reference, epsilon=0.4)
+        game = (w(y1, x1) + w(y2, x2) - w(x1, x2) - w(y1, y2)) / 2
+    hidden = sum(drift(x, y, 0.4, 2) for x, y in zip(real.hidden, fake.hidden, strict=True)) / 2
+    leads = fake.score[:, None] - real.score
+    for_generator = 2 * game - 3 * leads.mean() + 5 * hidden
+    for_generator = for_generator + 7 * drift(real.samples, fake.samples, 0.6, 1)
+    for_critic = -game + 3 * (leads + leads.square() / 2).mean()
+    objective = objectives.CriticDrift(0.4, 2, 3, 5, 7, "euclidean", 0.6, independent)
+    generator_loss, critic_loss = objective.both_losses(real, fake)
+    outputs = [each for side in (real, fake) for each in (side.features, side.score, *side.hidden)]
+    assert_same_loss(generator_loss, for_generator, [*outputs, fake.samples])
+    assert_same_loss(critic_loss, for_critic, outputs)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.3])
+def test_stacked_problems_are_solved_as_if_alone(epsilon):
+    labels, ones = torch.arange(12) % 2, torch.ones(12).double().requires_grad_()
+    sides = [batch(), batch(weights=ones), batch(labels=labels), batch(labels=labels, weights=ones)]
+    problems = [
+        Transport(x.cloud(), y.cloud(), epsilon=epsilon, scale=scale, leave_one_out=scale == 2)
+        for scale, (x, y) in enumerate(itertools.combinations(sides, 2), 1)
+    ]
+    terms = list(enumerate(problems, 1))
+    alone = sum(Loss([term]).value for term in terms)
+    assert_same_loss(Loss(terms), alone, [ones, *(side.samples for side in sides)])

@@ -5,9 +5,9 @@ import pytest
 import torch
 from support import OBJECTIVES, QUIET, command, events, people, rows, some_data
 
-from wgan._training.display import Display
-from wgan._training.memory import MemoryMeter, Watchdog
-from wgan._training.step import Stepper
+from wgan._training.monitoring.display import Display
+from wgan._training.monitoring.memory import MemoryMeter, Watchdog
+from wgan._training.step import Step
 
 
 def test_both_logs_hold_every_step_under_the_same_keys(fit):
@@ -32,7 +32,7 @@ def test_minutes_set_the_budget_and_the_schedule(fit):
     run = fit(None, "train.steps=null", "train.minutes=0.03", "optimizer.warmup=0")
     rates = [row["optimizer/lr"] for row in rows(run.path)]
     assert (
-        run._folder.meta()["seconds"] >= 1.8
+        run._trained.folder.meta()["seconds"] >= 1.8
         and rates == sorted(rates, reverse=True)
         and rates[-1] < rates[0]
     )
@@ -112,7 +112,7 @@ def test_a_terminal_gets_a_bar(monkeypatch):
     + [("images", "critic_drift"), ("table", "critic_drift")],
 )
 def test_no_step_makes_a_tensor_on_the_default_device(fit, monkeypatch, kind, objective):
-    update = Stepper._update
+    update = Step._update
 
     def guarded(*arguments):
         with torch.device("meta"):
@@ -124,5 +124,5 @@ def test_no_step_makes_a_tensor_on_the_default_device(fit, monkeypatch, kind, ob
         *["train.augment=[translate,cutout]"] * (kind == "images"),
     ]
     plain = rows(fit(data, *options).path)[-1]["loss/generator"]
-    monkeypatch.setattr(Stepper, "_update", guarded)
+    monkeypatch.setattr(Step, "_update", guarded)
     assert rows(fit(data, *options).path)[-1]["loss/generator"] == plain

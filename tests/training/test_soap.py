@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from wgan._distributed import Team
+from wgan._runtime.team import Team
 from wgan._training.soap import Soap
 
 OPTIONS = {"lr": 0.01, "betas": (0.5, 0.99), "eps": 1e-8, "weight_decay": 0.1}

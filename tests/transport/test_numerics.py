@@ -12,16 +12,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import xlogy
 
 from wgan import transport
-from wgan.transport import (
-    _entropic,
-    _scaling,
-    _sinkhorn,
-    emd,
-    sinkhorn,
-    sinkhorn_divergence,
-    solve_emd,
-    solve_sinkhorn,
-)
+from wgan.transport import emd, sinkhorn, sinkhorn_divergence, solve_emd, solve_sinkhorn
+from wgan.transport._solvers import dense, entropic, scaling
 
 LOSSES = [emd, partial(sinkhorn, epsilon=0.1), partial(sinkhorn_divergence, epsilon=0.1)]
 COSTS = ["sqeuclidean", "euclidean", "cityblock", "cosine"]
@@ -48,15 +40,15 @@ def ring(n):
 def path(request, monkeypatch):
     """Each of the three Sinkhorn loops; the second is the one that GPUs use."""
 
-    def in_torch(kernel, a, b, symmetric, *limits):
-        return _scaling.iterate(
-            _scaling.dense_sweep(kernel, a, b, symmetric), a, b, symmetric, *limits
+    def in_torch(kernel, a, b, symmetric, **limits):
+        return scaling.iterate(
+            scaling.dense_sweep(kernel, a, b, symmetric), a, b, symmetric, **limits
         )
 
     if request.param == "torch":
-        monkeypatch.setattr(_sinkhorn, "_run", in_torch)
+        monkeypatch.setattr(dense, "_run", in_torch)
     if request.param == "streamed":
-        monkeypatch.setitem(_entropic.STREAM_FROM, "cpu", 0)
+        monkeypatch.setitem(entropic.STREAM_FROM, "cpu", 0)
 
 
 @given(problems())
@@ -149,8 +141,9 @@ def test_an_outlier_forces_absorption(path):
 def test_a_shared_outlier_does_not_blur_the_exact_plan(far, weighted):
     x, y = torch.randn(2, 100, 2).double()
     x[0] = y[0] = far
-    weights = torch.full((100,), 0.01, dtype=torch.float64) if weighted else None
-    expected = 0.99 * emd(x[1:], y[1:]).item()
+    share = 0.505 if weighted else 0.01
+    weights = torch.tensor([share] + [(1 - share) / 99] * 99).double() if weighted else None
+    expected = (1 - share) * emd(x[1:], y[1:]).item()
     assert emd(x, y, weights, weights).item() == pytest.approx(expected, rel=1e-4)
 
 
@@ -193,8 +186,9 @@ def test_bad_epsilon(epsilon):
 
 
 def test_a_large_weighted_problem_is_solved_to_the_end():
-    x, y, uniform = torch.randn(2048, 64), torch.randn(2048, 64), torch.full((2048,), 1 / 2048)
-    assert emd(x, y, uniform, uniform).item() == pytest.approx(emd(x, y).item(), rel=1e-6)
+    x, y = torch.randn(2049, 64), torch.randn(2048, 64)
+    all_but_one = torch.tensor([0] + [1 / 2048] * 2048)
+    assert emd(x, y, all_but_one).item() == pytest.approx(emd(x[1:], y).item(), rel=1e-6)
 
 
 @pytest.mark.parametrize("loss", LOSSES[:2])

@@ -1,11 +1,11 @@
 """From a config to checked options and components."""
 
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from wgan._config.compose import Config
 from wgan._config.schema import checked, component, section
-from wgan._options import Natural
+from wgan._runtime.ranges import Natural
 from wgan._training import options
 from wgan.data import DataSource
 from wgan.models import Critic, Generator
@@ -30,11 +30,11 @@ def settings(config: Config, trust: bool) -> options.Settings:
     )
 
 
-def generator(config: Config, trust: bool) -> Callable[..., Generator]:
+def generator(config: Config, trust: bool) -> partial[Generator]:
     return component(config["generator"], "generator", Generator, trust)
 
 
-def critic(config: Config, trust: bool) -> Callable[..., Critic]:
+def critic(config: Config, trust: bool) -> partial[Critic]:
     return component(config["critic"], "critic", Critic, trust)
 
 

@@ -13,7 +13,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from wgan._config.overrides import Override
-from wgan._errors import WganError, first_line, suggest
+from wgan._runtime.errors import WganError, first_line, suggest
 
 Config = dict[str, Any]
 _GROUPS = ("data", "objective", "generator", "critic", "recipe", "experiment")
@@ -46,6 +46,10 @@ def compose(overrides: Sequence[Override], config_dir: str | Path | None = None)
             if "recipe" not in chosen:
                 chosen["recipe"] = _compose(chosen, folders)["data"].get("recipe", "points")
             config = _compose(chosen, folders)
+            without_experiment = {k: v for k, v in chosen.items() if k != "experiment"}
+            defaults = _compose(without_experiment, folders) if "experiment" in chosen else config
+        patience = config["evaluation"]["patience"]
+        config["choices"]["default_patience"] = patience == defaults["evaluation"]["patience"]
         values = [each for each in overrides if each.key not in _GROUPS]
         _apply(config, [each for each in values if not each.literal])
         resolved: Any = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
@@ -69,6 +73,9 @@ def _compose(chosen: dict[str, str], folders: list[Path]) -> Config:
 def adjust(saved: Config, overrides: Sequence[Override]) -> Config:
     """A run's config with what may change on resume. Other overrides must repeat its values."""
     config = copy.deepcopy(saved)
+    # Release 0.1.0 did not record it, and had one default.
+    was_default = (saved["choices"]["recipe"], saved["evaluation"]["patience"]) == ("table", 5)
+    config["choices"].setdefault("default_patience", was_default)
     values = [each for each in overrides if each.key not in _GROUPS]
     for key, value, _ in overrides:
         if key in _GROUPS:
@@ -116,10 +123,12 @@ def _parent(config: Config, key: str) -> tuple[Config, str]:
 
 
 def _apply(config: Config, overrides: Sequence[Override]) -> None:
-    budgets = {"train.steps", "train.minutes"}
-    if budgets & {each.key for each in overrides if each.value is not None}:
+    given = {each.key for each in overrides if each.value is not None}
+    if given & {"train.steps", "train.minutes"}:
         config["train"] |= {"steps": None, "minutes": None}  # The given one replaces the default.
-    if any(each.key == "train.steps" and each.value is not None for each in overrides):
+    if "evaluation.patience" in given:
+        config["choices"]["default_patience"] = False
+    if "train.steps" in given and config["choices"]["default_patience"]:
         config["evaluation"]["patience"] = None  # Who counts the steps wants them all.
     for key, value, _ in overrides:
         node, leaf = _parent(config, key)

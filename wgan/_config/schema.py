@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from wgan._errors import WganError, first_line, suggest
+from wgan._runtime.errors import WganError, first_line, suggest
 
 T = TypeVar("T")
 _OWN_PACKAGES = ("wgan.data", "wgan.models", "wgan.objectives")
@@ -28,9 +28,8 @@ def checked(target: Callable[..., Any], options: Mapping[str, Any], prefix: str)
     result = dict(options)
     for name, value in options.items():
         if name in parameters:
-            result[name] = _converted(
-                f"{prefix}{name}", value, _annotation(target, parameters[name])
-            )
+            annotation = _annotation(target, parameters[name])
+            result[name] = _converted(f"{prefix}{name}", value, annotation)
         elif not variadic:
             known = [f"{prefix}{other}" for other in parameters]
             hint = suggest(f"{prefix}{name}", known) if known else "This one takes no options."
@@ -70,7 +69,7 @@ def section(target: Callable[..., T], options: Any, name: str) -> T:
     return target(**checked(target, options, f"{name}."))
 
 
-def component(node: Any, name: str, base: type[T], trust: bool) -> Callable[..., T]:
+def component(node: Any, name: str, base: type[T], trust: bool) -> functools.partial[T]:
     """The checked constructor that `node` names, with its options bound."""
     if not isinstance(node, Mapping) or not isinstance(node.get("_target_"), str):
         raise WganError(f"The config of {name} needs a _target_ that names a class.")

@@ -31,9 +31,8 @@ def frechet(x: Tensor, y: Tensor) -> float:
     values, vectors = torch.linalg.eigh(first)
     root = vectors * values.clamp(min=0).sqrt()
     shared = torch.linalg.eigvalsh(root.T @ second @ root).clamp(min=0).sqrt().sum()
-    return float(
-        (x.mean(0) - y.mean(0)).square().sum() + first.trace() + second.trace() - 2 * shared
-    )
+    shift = (x.mean(0) - y.mean(0)).square().sum()
+    return float(shift + first.trace() + second.trace() - 2 * shared)
 
 
 def kernel_distance(x: Tensor, y: Tensor) -> float:

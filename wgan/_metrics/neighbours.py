@@ -1,9 +1,14 @@
 """Metrics from nearest neighbours, computed in blocks."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
+
+from wgan.data._base import Array, Split
+
+Embedding = Callable[[Array], Tensor]
 
 
 def _distances(rows: Tensor, columns: Tensor) -> Iterator[Tensor]:
@@ -13,21 +18,36 @@ def _distances(rows: Tensor, columns: Tensor) -> Iterator[Tensor]:
         yield torch.cdist(block, columns)
 
 
-def nearest(queries: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
-    """Each query's distance to its nearest point, and that point's index."""
-    indices = torch.cat([block.argmin(1) for block in _distances(queries, points)])
-    return (queries - points[indices]).norm(dim=1), indices  # From differences: a copy gives 0.
+def nearest_in(
+    split: Split, embed: Embedding, queries: Tensor, limit: int
+) -> tuple[Tensor, Tensor]:
+    """Each query's distance to its nearest among a split's first `limit` samples, and that row."""
+    height, limit = max(100, min(10_000, 2**24 // queries.shape[1])), min(limit, len(split))
+    gaps = queries.new_full(queries.shape[:1], torch.inf)
+    rows = torch.zeros(len(queries), dtype=torch.long)
+    for start in range(0, limit, height):
+        points = embed(split.values(slice(start, min(start + height, limit))))
+        indices = torch.cat([block.argmin(1) for block in _distances(queries, points)])
+        found = (queries - points[indices]).norm(dim=1)  # From differences: a copy gives 0.
+        gaps, rows = torch.minimum(found, gaps), torch.where(found < gaps, start + indices, rows)
+    return gaps, rows
+
+
+def quick_search(split: Split) -> int:
+    """How many of its samples can be searched in a few seconds."""
+    size = math.prod(split.values(slice(1)).shape)
+    return min(20_000, 2**26 // size, len(split)) if split.in_memory else min(1000, len(split))
+
+
+def _radii(points: Tensor, k: int) -> Tensor:
+    blocks = _distances(points, points)
+    return torch.cat([block.topk(k + 1, largest=False).values[:, -1] for block in blocks])
 
 
 def fidelity_and_variety(real: Tensor, fake: Tensor, k: int = 5) -> dict[str, float]:
     """Precision and recall (Kynkäänniemi et al. 2019), density and coverage (Naeem et al. 2020)."""
     k = min(k, len(real) - 1, len(fake) - 1)
-    real_radii, fake_radii = (
-        torch.cat(
-            [block.topk(k + 1, largest=False).values[:, -1] for block in _distances(each, each)]
-        )
-        for each in (real, fake)
-    )
+    real_radii, fake_radii = _radii(real, k), _radii(fake, k)
     balls_entered, recalled, covered, start = torch.zeros(len(fake)), 0, 0, 0
     for block in _distances(real, fake):
         inside = block <= real_radii[start : start + len(block), None]

@@ -32,23 +32,17 @@ HEADER = ("metric", "generated", "real", "meaning")
 
 def rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     ordered = sorted(report["metrics"].items(), key=lambda item: item[0].startswith("column/"))
-    return [
-        (
-            name,
-            *("" if entry[key] is None else f"{entry[key]:.4g}" for key in ("value", "real")),
-            _MEANINGS.get(name.split("/")[0], ""),
-        )
-        for name, entry in ordered
-    ]
+    lines: list[tuple[str, ...]] = []
+    for name, entry in ordered:
+        real = "" if entry["real"] is None else f"{entry['real']:.4g}"
+        lines.append((name, f"{entry['value']:.4g}", real, _MEANINGS.get(name.split("/")[0], "")))
+    return lines
 
 
 def protocol(report: dict[str, Any]) -> str:
-    facts = ", ".join(
-        f"{key.replace('_', ' ')}: {value}" for key, value in report["protocol"].items()
-    )
-    return (
-        f"Step {report['step']:,}; {facts}. “real” is what real data scores in the samples' place."
-    )
+    facts = ", ".join(f"{k.replace('_', ' ')}: {v}" for k, v in report["protocol"].items())
+    legend = "“real” is what real data scores in the samples' place."
+    return f"Step {report['step']:,}; {facts}. {legend}"
 
 
 def as_text(report: dict[str, Any]) -> str:

@@ -1,1 +1,4 @@
-"""Pictures and pages. Only this package knows matplotlib, and `thumbnails` does without it."""
+"""The style, the page and the figures that all kinds of data share."""
+
+# From Okabe and Ito's palette, which colour-blind readers can tell apart.
+REAL, GENERATED = "#0072B2", "#E69F00"

@@ -1,13 +1,14 @@
 """An offline HTML page of figures and tables. All text is escaped here."""
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
 from wgan._plots.style import Exhibit
-from wgan._run import replacing, write_atomically
+from wgan._runtime.files import replacing, write_atomically
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff;
@@ -21,62 +22,48 @@ th, td { padding: .25rem .7rem .25rem 0; text-align: left; white-space: nowrap;
 """
 
 
+class Listing(NamedTuple):
+    title: str
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Part = Exhibit | Listing
+
+
 class Page:
-    def __init__(self, folder: Path, title: str, summary: str, formats: Sequence[str]) -> None:
-        self.folder, self.title, self.formats = (
-            folder,
-            html.escape(title),
-            ["png", *sorted({*formats} - {"png"})],
-        )
+    def __init__(self, folder: Path, summary: str, formats: Sequence[str]) -> None:
+        self.folder, self.title = folder, html.escape(folder.parent.resolve().name)
+        self.formats = ["png", *sorted({*formats} - {"png"})]
         self.parts = [f"<h1>{self.title}</h1><p>{html.escape(summary)}</p>"]
 
-    def _heading(self, title: str, caption: str) -> str:
-        return f"<h2>{html.escape(title)}</h2><p>{html.escape(caption)}</p>"
+    def add(self, part: Part) -> None:
+        heading = f"<h2>{html.escape(part.title)}</h2><p>{html.escape(part.caption)}</p>"
+        if isinstance(part, Exhibit):
+            self.parts.append(f"<figure>{heading}{self._picture(part)}</figure>")
+        else:
+            body = _line(part.header, "th") + "".join(_line(row, "td") for row in part.rows)
+            self.parts.append(f'{heading}<div class="scroll"><table>{body}</table></div>')
 
-    def add(self, exhibit: Exhibit) -> None:
-        name, title, caption, content = exhibit
-        files = [
-            f"{name}.{suffix}"
-            for suffix in (self.formats if isinstance(content, Figure) else ["gif"])
-        ]
-        for file in files:
-            with replacing(self.folder / file) as scratch:
-                if isinstance(content, Figure):
-                    content.savefig(scratch, format=file.rpartition(".")[2])
-                else:
-                    pauses = [200] * (len(content) - 1) + [2000]
-                    content[0].save(
-                        scratch,
-                        "GIF",
-                        save_all=True,
-                        append_images=content[1:],
-                        duration=pauses,
-                        loop=0,
-                    )
-        width = (
-            int(content.get_figwidth() * 115) if isinstance(content, Figure) else content[0].width
-        )
+    def _picture(self, exhibit: Exhibit) -> str:
+        content = exhibit.content
+        if isinstance(content, Figure):
+            files = [f"{exhibit.name}.{suffix}" for suffix in self.formats]
+            width = int(content.get_figwidth() * 115)
+            for file, suffix in zip(files, self.formats, strict=True):
+                with replacing(self.folder / file) as scratch:
+                    content.savefig(scratch, format=suffix)
+        else:
+            (first, *later), files = content, [f"{exhibit.name}.gif"]
+            width, pauses = first.width, [200] * len(later) + [2000]
+            with replacing(self.folder / files[0]) as scratch:
+                first.save(
+                    scratch, "GIF", save_all=True, append_images=later, duration=pauses, loop=0
+                )
         links = " ".join(f'<a href="{file}">{file}</a>' for file in files[1:])
-        picture = (
-            f'<a href="{files[0]}"><img src="{files[0]}" width="{width}" '
-            f'alt="{html.escape(title)}"></a>'
-        )
-        self.parts.append(
-            f"<figure>{self._heading(title, caption)}{picture}<p>{links}</p></figure>"
-        )
-
-    def add_table(
-        self, title: str, caption: str, header: Sequence[str], rows: Iterable[Sequence[str]]
-    ) -> None:
-        def line(cells: Sequence[str], tag: str) -> str:
-            return (
-                "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-            )
-
-        body = line(header, "th") + "".join(line(row, "td") for row in rows)
-        self.parts.append(
-            f'{self._heading(title, caption)}<div class="scroll"><table>{body}</table></div>'
-        )
+        image = f'<img src="{files[0]}" width="{width}" alt="{html.escape(exhibit.title)}">'
+        return f'<a href="{files[0]}">{image}</a><p>{links}</p>'
 
     def write(self) -> Path:
         head = (
@@ -85,7 +72,10 @@ class Page:
             '<link rel="icon" '
             f'href="data:,"><title>{self.title}</title><style>{_STYLE}</style></head>'
         )
-        write_atomically(
-            self.folder / "index.html", "\n".join([head, "<body>", *self.parts, "</body></html>"])
-        )
-        return self.folder / "index.html"
+        path = self.folder / "index.html"
+        write_atomically(path, "\n".join([head, "<body>", *self.parts, "</body></html>"]))
+        return path
+
+
+def _line(cells: Sequence[str], tag: str) -> str:
+    return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL.Image import Image
 
-from wgan._plots.thumbnails import GENERATED, REAL
+from wgan._plots import GENERATED, REAL
 
 PALETTE = (REAL, GENERATED, "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
 _SETTINGS: Any = {
@@ -58,9 +58,14 @@ def panels(
 def legend(figure: Figure, axes: Axes) -> None:
     """One legend above the whole figure, where it hides no data."""
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(
-        handles, labels, loc="outside upper center", ncols=min(3, len(labels)), markerscale=2
-    )
+    if labels:
+        figure.legend(handles, labels, loc="outside upper center", ncols=3, markerscale=2)
+
+
+def sides(real: Any, fake: Any) -> list[tuple[str, str, Any]]:
+    """The name, colour and values of the real side, if it is at hand, and of the generated one."""
+    generated = ("generated", GENERATED, fake)
+    return [generated] if real is None else [("real", REAL, real), generated]
 
 
 def shorten(text: str, length: int = 24) -> str:

@@ -1,41 +1,60 @@
 """Each update's inputs, as a pure function of the seed, the step and the update's place in it."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wgan import _rng
-from wgan._training import augment
+from wgan._kinds.base import AUGMENTATION_DRAWS
+from wgan._runtime import randomness
 from wgan.data import Data
+from wgan.data._condition import Condition
 
-_CLASS_GROUPS = 8  # A conditional batch holds this many groups, each of one class.
 _PREFETCHED_STEPS = 4
 
 
-class Draw(NamedTuple):
-    """This process's rows of the inputs, and the labels of all rows."""
+@dataclass(frozen=True)
+class Draw:
+    """The inputs for some `rows` of a whole batch."""
 
+    rows: slice
     real: Tensor
     noise: Tensor
-    augmentation: Tensor
-    all_labels: Tensor | None
+    augmentation: Tensor  # (n, 2, draws): for the real and for the generated sample.
+    total: int
+    whole_condition: Condition
     seed: int
+
+    @property
+    def labels(self) -> Tensor | None:
+        return self.whole_condition[self.rows].labels
+
+    def to(self, device: torch.device) -> "Draw":
+        moved = self._mapped(lambda tensor: tensor.to(device, non_blocking=True))
+        return replace(moved, whole_condition=self.whole_condition.to(device))
+
+    def part(self, start: int, count: int) -> "Draw":
+        part = self._mapped(lambda tensor: tensor[start : start + count])
+        first = self.rows.start + start
+        return replace(part, rows=slice(first, first + len(part.real)))
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Draw":
+        real, noise, augmentation = map(change, (self.real, self.noise, self.augmentation))
+        return replace(self, real=real, noise=noise, augmentation=augmentation)
 
 
 class Batches:
+    """Draws this process's `share` of `copies` batches of `size`."""
+
     def __init__(
         self, data: Data, seed: int, size: int, copies: int, noise_size: int, share: slice
     ) -> None:
         self.data, self.seed, self.size, self.copies = data, seed, size, copies
-        self.noise_size, self.share = noise_size, share
-        labels = data.train.labels()
-        self.labels = None if labels is None else labels.numpy()
-        self.members = [np.flatnonzero(self.labels == c) for c in range(len(data.spec.classes))]
-        lazy = not isinstance(data.train.store, np.ndarray)
-        self.reader = ThreadPoolExecutor(2, "wgan-reader") if lazy else None
+        self.noise_size, self.share, self.conditions = noise_size, share, data.train.condition()
+        self.reader = None if data.train.in_memory else ThreadPoolExecutor(2, "wgan-reader")
         self.ahead: dict[tuple[int, int], Future[Draw]] = {}
 
     def get(self, step: int, update: int) -> Draw:
@@ -52,29 +71,16 @@ class Batches:
             self.reader.shutdown(cancel_futures=True)
 
     def _draw(self, step: int, update: int) -> Draw:
-        rng, total = _rng.stream(self.seed, "batch", step, update), self.size * self.copies
-        rows = self._rows(rng)
+        rng, total = randomness.stream(self.seed, "batch", step, update), self.size * self.copies
+        picked = self.conditions.pick_rows(rng, len(self.data.train), self.size, self.copies)
+        noise = randomness.normal(rng, total, self.noise_size)
+        augmentation = torch.from_numpy(rng.random((total, 2, AUGMENTATION_DRAWS), np.float32))
         return Draw(
-            self.data.codec.encode(self.data.train.values(rows[self.share])),
-            _rng.normal(rng, total, self.noise_size)[self.share],
-            torch.from_numpy(rng.random((total, 2, augment.DRAWS), np.float32))[self.share],
-            self.data.train.labels(rows),
-            int(rng.integers(2**62)),
+            rows=self.share,
+            real=self.data.codec.encode(self.data.train.values(picked[self.share])),
+            noise=noise[self.share],
+            augmentation=augmentation[self.share],
+            total=total,
+            whole_condition=self.data.train.condition(picked),
+            seed=int(rng.integers(2**62)),
         )
-
-    def _rows(self, rng: np.random.Generator) -> np.ndarray:
-        def pick(population: int, count: int) -> np.ndarray:
-            total = count * self.copies
-            return rng.choice(population, total, replace=total > population).reshape(
-                self.copies, count
-            )
-
-        if self.labels is None:
-            return pick(len(self.data.train), self.size).ravel()
-        groups = min(_CLASS_GROUPS, self.size // 2)
-        classes = rng.choice(self.labels, groups)[np.arange(self.size) % groups]
-        parts = [
-            self.members[label][pick(len(self.members[label]), count)]
-            for label, count in zip(*np.unique(classes, return_counts=True), strict=True)
-        ]
-        return np.hstack(parts).ravel()

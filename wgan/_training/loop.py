@@ -2,98 +2,54 @@
 
 import contextlib
 import signal
-import threading
 import time
 from collections.abc import Iterator
 
-from wgan._errors import InterruptedRunError, WganError
-from wgan._training import journal
-from wgan._training.memory import MemoryMeter
-from wgan._training.recorder import Recorder
-from wgan._training.step import Statistics, Stepper
-
-_FLUSH_STEPS = 25  # Reading a loss waits for the device, so losses are read in bunches.
-_FLUSH_SECONDS = 1.0
+from wgan._runtime.errors import InterruptedRunError
+from wgan._runtime.files import ENDING_SIGNALS, handling
+from wgan._training.monitoring.recorder import Recorder, diverged
+from wgan._training.step import Step
 
 
 @contextlib.contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, so that a step is never cut in half. A third one ends at once."""
+    """Collect the signals to stop, so that a step is never cut in half. A third ends at once."""
     received: list[int] = []
 
     def remember(number: int, frame: object) -> None:
         received.append(number)
-        if len(received) > 2:
+        if len(received) > 2 and number in (signal.SIGINT, signal.SIGTERM):
             raise KeyboardInterrupt
 
-    numbers = (
-        [signal.SIGINT, signal.SIGTERM]
-        if threading.current_thread() is threading.main_thread()
-        else []
-    )
-    previous = [signal.signal(number, remember) for number in numbers]
-    try:
+    with handling([signal.SIGINT, *ENDING_SIGNALS], remember):
         yield received
-    finally:
-        for number, handler in zip(numbers, previous, strict=True):
-            signal.signal(number, handler)
 
 
-def train(stepper: Stepper, recorder: Recorder | None) -> None:
-    """Train to the end of the budget. Only the leading process has a recorder."""
-    state, team, settings = stepper.state, stepper.team, stepper.state.settings
-    meter = MemoryMeter(stepper.device)
-    progress = settings.train.progress(state.step, state.seconds)
-    pending: list[Statistics] = []
-    times: list[float] = []
-    last_tick, saved_step = None, state.step
-    (done,) = team.largest(progress >= 1 or (recorder is not None and recorder.out_of_patience))
-
-    def flush(failure: str | None = None) -> None:
-        rows = journal.to_floats(pending)
-        bad = journal.first_non_finite(rows)
-        if recorder is not None:
-            recorder.log(rows[: bad[0]] if bad else rows, times)
-        if bad or failure:
-            step, what = (
-                (rows[bad[0]]["step"], f"{bad[1]} is not finite")
-                if bad
-                else (state.step + 1, failure)
-            )
-            raise WganError(
-                f"Training stopped at step {step} on a non-finite loss: {what}. The checkpoint of "
-                f"step {saved_step} is kept. Start a new run with a lower optimizer.lr."
-            )
-        pending.clear()
-        times.clear()
-
+def train(step: Step, recorder: Recorder | None) -> None:
+    """Train to the end of the budget. The leader has the recorder, and its clock counts."""
+    state, team, budget = step.state, step.team, step.options
+    progress, last_tick = budget.progress(state.step, state.seconds), None
     with _deferred_signals() as signals:
-        while not done:
+        while progress < 1:
+            (out_of_patience,) = team.largest(recorder is not None and recorder.out_of_patience)
+            if out_of_patience:
+                break
             start = time.perf_counter()
             try:
-                row = {"step": state.step + 1, **stepper(progress)}
+                statistics = step(progress)
             except FloatingPointError as error:
-                flush(str(error))
+                if recorder is not None:
+                    recorder.flush()
+                raise diverged(state.step + 1, "a transport cost is not finite") from error
             tick = time.perf_counter()
-            # The first step is free: it compiles the solvers.
-            seconds = state.seconds + (tick - last_tick if last_tick and team.leads else 0)
+            if last_tick is not None and team.leads:  # The first step is free: it compiles.
+                state.seconds += tick - last_tick
             last_tick = tick
-            state.seconds, stop = team.largest(seconds, signals[0] if signals else 0)
-            progress = settings.train.progress(state.step, state.seconds)
-            row |= {"time/step_seconds": tick - start, **meter.read()}
-            pending.append(row)
-            times.append(time.time())
+            state.seconds, stop = team.largest(state.seconds, signals[0] if signals else 0)
+            progress = budget.progress(state.step, state.seconds)
             if recorder is not None:
-                row |= recorder.inspect(progress)
-            done = progress >= 1 or bool(stop)
-            if settings.evaluation.patience is not None:
-                (done,) = team.largest(done or (recorder is not None and recorder.out_of_patience))
-            saving = done or state.step % settings.checkpoint.every == 0
-            if saving or len(pending) >= _FLUSH_STEPS or times[-1] - times[0] > _FLUSH_SECONDS:
-                flush(None if not saving or state.is_finite() else "the weights are not finite")
-            if saving and recorder is not None:
-                recorder.checkpoint()
-            saved_step = state.step if saving else saved_step
+                row = {"step": state.step, **statistics, "time/step_seconds": tick - start}
+                recorder.record(row, progress, last=progress >= 1 or bool(stop))
             if stop and progress < 1:
                 raise InterruptedRunError(f"Stopped at step {state.step}, and saved.", int(stop))
     if recorder is not None:

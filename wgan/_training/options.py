@@ -1,13 +1,14 @@
 """The options of training. `configs/` has their defaults, and docs/options.md their meaning."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from annotated_types import Ge
 
-from wgan._errors import WganError
-from wgan._options import Count, Fraction, Natural, NonNegative, Positive
+from wgan._runtime.errors import WganError
+from wgan._runtime.ranges import Count, Fraction, Natural, NonNegative, Positive
 from wgan.models import Critic, Generator
 from wgan.objectives import Objective
 
@@ -77,5 +78,5 @@ class Settings:
     log: Log
     evaluation: Evaluation
     objective: Objective
-    make_generator: Callable[..., Generator]
-    make_critic: Callable[..., Critic]
+    make_generator: functools.partial[Generator]
+    make_critic: functools.partial[Critic]

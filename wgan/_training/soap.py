@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from wgan._distributed import Team
+from wgan._runtime.team import Team
 
 # Past these sizes, rotating costs more time than it saves, so those sides keep their axes.
 _LONGEST_SIDE = 300
@@ -56,16 +56,14 @@ class Soap(torch.optim.Optimizer):
                 self._plain_step(plain, group)
 
     def _plain_step(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
-        means, squares, steps = (
-            [self.state[each][key] for each in parameters] for key in ("mean", "square", "count")
-        )
+        states = [self.state[each] for each in parameters]
         adamw(
             parameters,
             [each.grad for each in parameters if each.grad is not None],
-            means,
-            squares,
-            [],
-            steps,
+            exp_avgs=[state["mean"] for state in states],
+            exp_avg_sqs=[state["square"] for state in states],
+            max_exp_avg_sqs=[],
+            state_steps=[state["count"] for state in states],
             fused=parameters[0].device.type in ("cpu", "cuda"),
             amsgrad=False,
             maximize=False,

@@ -4,35 +4,42 @@ import copy
 import math
 from typing import Any
 
-import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from wgan import _rng
-from wgan._distributed import Team
-from wgan._errors import WganError
+from wgan._kinds import kind_of
+from wgan._runs.checkpoint import Checkpoint, load_weights
+from wgan._runtime import randomness
+from wgan._runtime.device import CPU
+from wgan._runtime.errors import WganError
+from wgan._runtime.team import Team
+from wgan._training.limits import build_network
 from wgan._training.options import Optimizer, Settings
 from wgan._training.soap import Soap
 from wgan.data import Data
-from wgan.data._base import Indices
-
-_INITIAL_VALUES = 20_000_000  # Numbers of training data that a generator may start from.
 
 
 class State:
     def __init__(
-        self, settings: Settings, data: Data, device: torch.device, team: Team, fresh: bool
+        self,
+        settings: Settings,
+        data: Data,
+        device: torch.device,
+        team: Team,
+        saved: Checkpoint | None,
     ) -> None:
-        self.settings, self.step, self.seconds = settings, 0, 0.0
-        with _rng.seeded(_rng.stream(settings.seed, "networks"), torch.device("cpu")):
-            self.generator = settings.make_generator(data.spec)
-            self.critic = settings.make_critic(data.spec) if settings.objective.critic else None
-            if fresh:
-                rows = _initial_rows(data)
+        self.settings, self.data, self.device, self.team = settings, data, device, team
+        self.kind, self.step, self.seconds = kind_of(data.spec, data.codec), 0, 0.0
+        self.networks: dict[str, nn.Module] = {}
+        with randomness.seeded(randomness.stream(settings.seed, "networks"), CPU):
+            self.generator = build_network("generator", settings.make_generator, data.spec)
+            self.networks["generator"] = self.generator
+            if settings.objective.critic:
+                self.networks["critic"] = build_network("critic", settings.make_critic, data.spec)
+            if saved is None:
+                rows = self.kind.initial_rows(data.train)
                 samples = data.codec.encode(data.train.values(rows))
-                self.generator.initialise(samples, data.train.labels(rows))
-        self.networks: dict[str, nn.Module] = {"generator": self.generator}
-        self.networks |= {"critic": self.critic} if self.critic else {}
+                self.generator.initialise(samples, data.train.condition(rows).labels)
         for network in self.networks.values():
             network.to(device)
             for parameter in network.parameters():
@@ -47,6 +54,8 @@ class State:
             name: _optimizer(parameters, name, settings.optimizer, device, team)
             for name, parameters in self.parameters.items()
         }
+        if saved is not None:
+            self._restore(saved)
 
     def set_rates(self, progress: float) -> float:
         options = self.settings.optimizer
@@ -57,18 +66,32 @@ class State:
         }[options.schedule]
         factor = max(decay, 0.01) * min(1.0, (self.step + 1) / max(options.warmup, 1))
         for name, optimizer in self.optimizers.items():
-            optimizer.param_groups[0]["lr"] = factor * (
-                options.critic_lr if name == "critic" else options.lr
-            )
+            rate = options.critic_lr if name == "critic" else options.lr
+            optimizer.param_groups[0]["lr"] = factor * rate
         return factor * options.lr
 
     @torch.no_grad()
-    def update_average(self) -> None:
+    def descend(self, name: str) -> Tensor:
+        """Update a network by its gradient, and return that gradient's norm."""
+        gradients = [each.grad for each in self.parameters[name] if each.grad is not None]
+        if not gradients:
+            raise WganError(
+                f"The {name}'s loss does not depend on the {name}. Check the objective."
+            )
+        norm = torch.stack(torch._foreach_norm(gradients)).norm()
+        self.optimizers[name].step()
+        for parameter in self.parameters[name]:
+            parameter.grad = None
+        if name == "critic":
+            self.settings.objective.constrain(self.networks[name])
+        return norm
+
+    @torch.no_grad()
+    def finish_step(self) -> None:
         """The average spans the last `train.ema` of the steps so far, whatever the run's length."""
+        self.step += 1
         weight = 1 / max(1.0, self.settings.train.ema * self.step)
-        torch._foreach_lerp_(
-            list(self.average.parameters()), list(self.generator.parameters()), weight
-        )
+        torch._foreach_lerp_([*self.average.parameters()], [*self.generator.parameters()], weight)
         for average, current in zip(self.average.buffers(), self.generator.buffers(), strict=True):
             average.copy_(current)
 
@@ -76,45 +99,29 @@ class State:
         weights = [each.detach() for parameters in self.parameters.values() for each in parameters]
         return bool(torch.stack([each.isfinite().all() for each in weights]).all())
 
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            "step": self.step,
-            "seconds": self.seconds,
-            "average": self.average.state_dict(),
-            "networks": {name: each.state_dict() for name, each in self.networks.items()},
-            "optimizers": {
-                name: each.state_dict()["state"] for name, each in self.optimizers.items()
-            },
-        }
+    def weights(self) -> Checkpoint:
+        """Enough to sample from; with `optimizer_states`, enough to resume."""
+        return Checkpoint(
+            step=self.step,
+            average=self.average.state_dict(),
+            networks={name: each.state_dict() for name, each in self.networks.items()},
+            spec=self.data.spec,
+            codec=self.data.codec.settings(),
+            critic_role=self.settings.objective.critic,
+            seconds=self.seconds,
+        )
 
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        self.step, self.seconds = saved["step"], saved["seconds"]
-        load_weights(self.average, saved["average"])
+    def optimizer_states(self) -> dict[str, Any]:
+        return {name: each.state_dict()["state"] for name, each in self.optimizers.items()}
+
+    def _restore(self, saved: Checkpoint) -> None:
+        self.step, self.seconds = saved.step, saved.seconds
+        load_weights(self.average, saved.average)
         for name, optimizer in self.optimizers.items():
-            load_weights(self.networks[name], saved["networks"][name])
+            load_weights(self.networks[name], saved.networks[name])
             # The groups hold what suits this device, so they are not taken from the checkpoint.
             groups = optimizer.state_dict()["param_groups"]
-            optimizer.load_state_dict({"state": saved["optimizers"][name], "param_groups": groups})
-
-
-def _initial_rows(data: Data) -> Indices:
-    """A bounded part of the training data, with some samples of every class."""
-    fitting = 256 if data.spec.kind == "images" else _INITIAL_VALUES // math.prod(data.spec.shape)
-    rows, labels = np.arange(min(50_000, fitting, len(data.train))), data.train.labels()
-    if labels is None or data.spec.kind != "points":
-        return rows
-    members = [np.flatnonzero(labels.numpy() == c)[:100] for c in range(len(data.spec.classes))]
-    return np.unique(np.concatenate([rows, *members]))
-
-
-def load_weights(network: nn.Module, weights: dict[str, Any]) -> None:
-    try:
-        network.load_state_dict(weights)
-    except RuntimeError as error:
-        raise WganError(
-            f"The checkpoint does not fit {type(network).__name__} as config.yaml describes it. "
-            "Undo your changes to that file or class."
-        ) from error
+            optimizer.load_state_dict({"state": saved.optimizers[name], "param_groups": groups})
 
 
 def _optimizer(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from wgan._errors import WganError, reading, suggest
+from wgan._runtime.errors import WganError, reading, suggest
 from wgan.data._base import Array
 
 _LABEL_KEYS = ("labels", "label", "y")

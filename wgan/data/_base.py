@@ -11,8 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wgan._errors import WganError
-from wgan._rng import stream
+from wgan._runtime.errors import WganError
+from wgan._runtime.randomness import stream
+from wgan.data._condition import Condition
 
 Array = NDArray[Any]
 Indices = NDArray[np.int64]
@@ -22,13 +23,20 @@ _MIN_SAMPLES = 8
 
 @dataclass(frozen=True)
 class Spec:
-    """What a network needs to know about the data."""
+    """What a network needs to know about the data.
+
+    Args:
+        kind: The kind of data.
+        shape: That of one sample in the model's units; images are channels first.
+        classes, class_shares: The names of the labels' indices, and their shares of the data.
+        blocks: A table's row is one-hot codes, block by block, and then each block's rank.
+            These are the ranks of each block's codes.
+    """
 
     kind: Literal["points", "images", "table"]
-    shape: tuple[int, ...]  # Of one sample in the model's units; images are channels first.
+    shape: tuple[int, ...]
     classes: tuple[str, ...] = ()
     class_shares: tuple[float, ...] = ()
-    # A table's row is one-hot codes, block by block, then each block's rank. These are the ranks.
     blocks: tuple[tuple[float, ...], ...] = ()
 
 
@@ -64,12 +72,16 @@ class Split:
     def __len__(self) -> int:
         return len(self.indices)
 
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.store, np.ndarray)
+
     def values(self, rows: Indices | slice = slice(None)) -> Array:
         return self.store[self.indices[rows]]
 
-    def labels(self, rows: Indices | slice = slice(None)) -> Tensor | None:
+    def condition(self, rows: Indices | slice = slice(None)) -> Condition:
         known = self.all_labels
-        return None if known is None else torch.from_numpy(known[self.indices[rows]])
+        return Condition(None if known is None else torch.from_numpy(known[self.indices[rows]]))
 
 
 def shuffled(store: Store) -> Split:
@@ -99,7 +111,7 @@ class DataSource:
     def load(self) -> Data:
         raise NotImplementedError
 
-    def _load_like(self, path: Path, data: Data) -> Split:
+    def load_like(self, path: Path, data: Data) -> Split:
         """Another file in the units of `data`, to score against."""
         raise WganError("against= is not supported for this kind of data. Leave it out.")
 
@@ -126,11 +138,14 @@ def split(
     if count < _MIN_SAMPLES:
         raise WganError(f"The data has {count} samples; training needs at least {_MIN_SAMPLES}.")
     usual = min(max(count / 10, min(count / 5, 400)), 20_000)
-    each = min(max(2, round((usual if holdout is None else holdout * count) / 2)), count // 2 - 2)
-    order, needed = stream(0, "split").permutation(count)[::-1], np.zeros(count, int)
-    for priority, groups in [*((1, groups) for groups in groupings), (2, labels)]:
-        if groups is not None:
-            needed[np.unique(groups[order], return_index=True)[1]] = priority
+    held_out = usual if holdout is None else holdout * count
+    each = min(max(2, round(held_out / 2)), count // 2 - 2)
+    order = stream(0, "split").permutation(count)[::-1]
+    needed = np.zeros(count, int)  # 1 for the last row of a group, and 2 for that of a class.
+    for groups in groupings:
+        needed[np.unique(groups[order], return_index=True)[1]] = 1
+    if labels is not None:
+        needed[np.unique(labels[order], return_index=True)[1]] = 2
     if (needed < 2).sum() < 2 * each:
         raise WganError(f"There are too many classes for {count} samples. Leave out data.label.")
     order = order[::-1][np.argsort(needed[::-1], kind="stable")]

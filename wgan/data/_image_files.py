@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image, ImageOps
 
-from wgan._errors import WganError, first_line, notify, reading
+from wgan._runtime.errors import WganError, first_line, notify, reading
 from wgan.data._base import Array, Indices
 
 MAX_PIXELS = 80_000_000

@@ -12,8 +12,8 @@ from annotated_types import Interval
 from PIL import Image
 from torch import Tensor
 
-from wgan._errors import WganError
-from wgan._options import Fraction, NonNegative
+from wgan._runtime.errors import WganError
+from wgan._runtime.ranges import Fraction, NonNegative
 from wgan.data import _base
 from wgan.data._arrays import read_idx, read_numpy
 from wgan.data._base import Array, Codec, Data, DataSource, Indices, Spec, Split, Store
@@ -82,7 +82,10 @@ def _pixel_range(values: Array, name: object) -> tuple[int, int]:
     lowest, highest = float(values.min()), float(values.max())
     if not math.isfinite(lowest + highest):
         raise WganError(f"{name} has non-finite pixels (NaN or infinity). Remove those images.")
-    for low, high in [(0, 1), (-1, 1), (0, 255), *[(0, 65535)] * (values.dtype == np.uint16)]:
+    ranges = [(0, 1), (-1, 1), (0, 255)]
+    if values.dtype == np.uint16:
+        ranges.append((0, 65535))
+    for low, high in ranges:
         if low - 1e-3 <= lowest and highest <= high + 1e-3:
             return low, high
     raise WganError(
@@ -119,7 +122,14 @@ def from_images(
     size: int | Sequence[int] | None = None,
     holdout: float | None = None,
 ) -> Data:
-    """Data from an (n, height, width[, channels]) array. With labels, the run is conditional."""
+    """Data from images.
+
+    Args:
+        values: An (n, height, width[, channels]) array.
+        labels: A name or a whole number for each, which make the run conditional.
+        size: The side, or the height and width, to scale and crop them to.
+        holdout: The share that validates and tests; by default about a tenth.
+    """
     images = ImageArray(np.asarray(values), "The array")
     shape = _choose_shape(images, size, None)
     return _assemble(_store(images, shape, math.inf), shape, labels, holdout, images.fingerprint())
@@ -127,6 +137,16 @@ def from_images(
 
 @dataclass
 class ImageSource(DataSource):
+    """Images in files.
+
+    Args:
+        path, key: A folder, or a zip, IDX, npy or npz file; and the name of the last one's array.
+        label: Whether to condition on the subfolders, or on the file's labels.
+        size, channels: What to convert them to; by default their own, or else 64×64.
+        holdout: The share that validates and tests; by default about a tenth.
+        memory_gb: Above this many pixels, images are read as they are needed.
+    """
+
     path: str | None = None
     label: bool = False
     size: Side | tuple[Side, Side] | None = None
@@ -161,7 +181,7 @@ class ImageSource(DataSource):
         labels = images.folders() if self.label and isinstance(images, ImageFiles) else labels
         return _assemble(store, shape, labels, self.holdout, images.fingerprint())
 
-    def _load_like(self, path: Path, data: Data) -> Split:
+    def load_like(self, path: Path, data: Data) -> Split:
         channels, height, width = data.spec.shape
         images = self._open(path, False)[0]
         return _base.shuffled(_store(images, (height, width, channels), self.memory_gb))

@@ -8,8 +8,8 @@ import urllib.request
 from pathlib import Path
 from typing import ClassVar
 
-from wgan._errors import WganError, first_line, notify
-from wgan._run import write_atomically
+from wgan._runtime.errors import WganError, first_line, notify
+from wgan._runtime.files import write_atomically
 from wgan.data import _base
 from wgan.data._arrays import read_idx
 from wgan.data._base import Data, Split
@@ -27,7 +27,14 @@ _MAX_DOWNLOAD_BYTES = 64 * 2**20
 
 @dataclasses.dataclass
 class Mnist(_base.DataSource):
-    """From `path`, else a system copy, else the user's cache, which is filled from `url`."""
+    """MNIST's handwritten digits.
+
+    Args:
+        path: The folder of the four files; by default a system copy, else the user's cache.
+        label: Whether to condition on the classes.
+        size: The side to scale the images to.
+        url: Where the cache is filled from.
+    """
 
     path: str | None = None
     label: bool = False
@@ -46,11 +53,11 @@ class Mnist(_base.DataSource):
         train, _, test, test_labels = self._locate()
         data = ImageSource(str(train), self.label, self.size, holdout=0.04).load()
         labels = read_idx(test_labels).astype("int64") if self.label else None
-        split = dataclasses.replace(self._load_like(test, data), all_labels=labels)
+        split = dataclasses.replace(self.load_like(test, data), all_labels=labels)
         return dataclasses.replace(data, test=split)
 
-    def _load_like(self, path: Path, data: Data) -> Split:
-        return ImageSource()._load_like(path, data)
+    def load_like(self, path: Path, data: Data) -> Split:
+        return ImageSource().load_like(path, data)
 
     def _locate(self) -> list[Path]:
         if self.path is not None:
@@ -85,6 +92,8 @@ class Mnist(_base.DataSource):
 
 @dataclasses.dataclass
 class FashionMnist(Mnist):
+    """Pictures of clothes; `path`, `label`, `size` and `url` are as for `Mnist`."""
+
     url: str = (
         "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/"
     )

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wgan._errors import WganError
-from wgan._options import Fraction
+from wgan._runtime.errors import WganError
+from wgan._runtime.ranges import Fraction
 from wgan.data import _base
 from wgan.data._arrays import read_numpy
 from wgan.data._base import Array, Codec, Data, DataSource, Spec, Split
@@ -76,7 +76,14 @@ def from_points(
     holdout: float | None = None,
     standardise: bool = True,
 ) -> Data:
-    """Data from an (n, d) array. With labels, the run is conditional."""
+    """Data from vectors.
+
+    Args:
+        values: An (n, d) array of finite numbers.
+        labels: A name or a whole number for each, which make the run conditional.
+        holdout: The share that validates and tests; by default about a tenth.
+        standardise: Whether the model sees columns of mean 0 and variance 1.
+    """
     points = _checked(values, "The array")
     indices, classes = _base.number_classes(labels, len(points))
     train, validation, test = _base.split(points, indices, holdout)
@@ -93,6 +100,14 @@ def from_points(
 
 @dataclass
 class ArraySource(DataSource):
+    """Vectors in a file.
+
+    Args:
+        path, key: An npy or npz file, and the name of the latter's array.
+        label: Whether to condition on the npz file's `labels`.
+        holdout: The share that validates and tests; by default about a tenth.
+    """
+
     path: str | None = None
     key: str | None = None
     label: bool = False
@@ -106,7 +121,7 @@ class ArraySource(DataSource):
     def load(self) -> Data:
         return from_points(*self._read(self.path, self.label), holdout=self.holdout)
 
-    def _load_like(self, path: Path, data: Data) -> Split:
+    def load_like(self, path: Path, data: Data) -> Split:
         points = self._read(path, False)[0]
         if points.shape[1:] != data.spec.shape:
             raise WganError(

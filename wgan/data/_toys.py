@@ -24,6 +24,8 @@ _MIXTURES = {
 
 @dataclasses.dataclass
 class Toy(DataSource):
+    """The law `name`. With `standardise`, the model sees columns of mean 0 and variance 1."""
+
     name: Literal["ring", "gaussians8", "gaussians25", "moons", "swiss_roll"] = "ring"
     standardise: bool = True
 

@@ -1,10 +1,10 @@
 """The contract between networks and the training loop. Constructors take the `Spec` first."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from torch import Tensor, nn
 
-from wgan._errors import WganError
+from wgan._runtime.errors import WganError
 from wgan.data import Spec
 
 
@@ -29,7 +29,7 @@ class Generator(nn.Module):
 
 
 class Verdict(NamedTuple):
-    """A critic's view of n samples: (n,), (n, k), and one (n, k) for each hidden layer shown."""
+    """A critic's view of n samples: `score` (n,), `features` (n, k), and `hidden` (n, k) layers."""
 
     score: Tensor
     features: Tensor
@@ -37,6 +37,8 @@ class Verdict(NamedTuple):
 
 
 class Critic(nn.Module):
+    """Maps (n, *spec.shape) samples and their labels to a verdict."""
+
     def forward(self, samples: Tensor, labels: Tensor | None) -> Verdict:
         raise NotImplementedError
 
@@ -65,8 +67,8 @@ class Head(nn.Module):
     def forward(self, hidden: list[Tensor], labels: Tensor | None) -> Verdict:
         features = nn.functional.leaky_relu(self.shift(self.features(hidden[-1]), labels), 0.2)
         score = self.score(features)
-        if self.class_scores is not None and labels is not None:
-            score = score + self.class_scores(features).gather(1, labels[:, None])
+        if self.class_scores is not None:
+            score = score + self.class_scores(features).gather(1, cast(Tensor, labels)[:, None])
         return Verdict(score[:, 0], features, tuple(hidden[-2:]))
 
 

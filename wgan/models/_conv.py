@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._options import Count, Natural
+from wgan._runtime.ranges import Count, Natural
 from wgan.data import Spec
 from wgan.models._base import Critic, Generator, Head, LabelShift, Verdict, require_kind
 
-_SLOPE = 0.2
+_LEAK = 0.2
 
 
 def _halvings(spec: Spec, coarsest: int) -> int:
@@ -29,7 +29,7 @@ class _Residual(nn.Module):
         self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
 
     def forward(self, maps: Tensor) -> Tensor:
-        branch = self.second(functional.leaky_relu(self.first(maps), _SLOPE, inplace=True))
+        branch = self.second(functional.leaky_relu(self.first(maps), _LEAK, inplace=True))
         return torch.add(maps, branch, alpha=0.3)
 
 
@@ -38,13 +38,18 @@ def _stage_end(
 ) -> nn.Sequential:
     norm = [nn.GroupNorm(math.gcd(4, channels), channels)] if normalise else []
     residuals = [_Residual(channels) for _ in range(blocks)]
-    return nn.Sequential(*norm, nn.LeakyReLU(_SLOPE, in_place), *residuals)
+    return nn.Sequential(*norm, nn.LeakyReLU(_LEAK, in_place), *residuals)
 
 
 class ConvGenerator(Generator):
-    """An MLP to a map of at most 7×7 with `width` channels, which halve as the map doubles.
+    """An MLP to a map of at most 7×7, whose channels halve each time that its size doubles.
 
-    `blocks` residual blocks follow each stage.
+    Args:
+        spec: The data's.
+        noise_size, hidden: The MLP's inputs and hidden units.
+        width: The channels of the first map.
+        blocks: Residual blocks after each stage.
+        normalise: Whether each stage has a GroupNorm.
     """
 
     def __init__(
@@ -58,7 +63,8 @@ class ConvGenerator(Generator):
     ) -> None:
         super().__init__()
         require_kind(spec, "images", "A convolutional generator")
-        self.noise_size, self.size, stages = noise_size, spec.shape[1:], _halvings(spec, 7)
+        self.noise_size, self.size = noise_size, spec.shape[1:]
+        stages = _halvings(spec, 7)
         self.start = (*(math.ceil(side / 2**stages) for side in self.size), width)
         self.first, self.shift = nn.Linear(noise_size, hidden), LabelShift(spec, hidden)
         self.second = nn.Linear(hidden, math.prod(self.start))
@@ -70,13 +76,20 @@ class ConvGenerator(Generator):
             self.stages.append(nn.ConvTranspose2d(inputs, outputs, 4, 2, 1))
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
-        hidden = functional.leaky_relu(self.shift(self.first(noise), labels), _SLOPE)
+        hidden = functional.leaky_relu(self.shift(self.first(noise), labels), _LEAK)
         maps: Tensor = self.stages(self.second(hidden).unflatten(1, self.start).permute(0, 3, 1, 2))
         return maps[:, :, : self.size[0], : self.size[1]].tanh()
 
 
 class ConvCritic(Critic):
-    """Strided convolutions down to at most 4×4, from `width` channels to at most 8 times that."""
+    """Strided convolutions down to at most 4×4, whose channels double up to three times.
+
+    Args:
+        spec: The data's.
+        width: The channels of the first map; by default 16 for grey and 24 for colour.
+        features: The size of the last layer.
+        blocks: Residual blocks after each stage.
+    """
 
     def __init__(
         self, spec: Spec, width: Count | None = None, features: Count = 128, blocks: Natural = 0
@@ -84,7 +97,8 @@ class ConvCritic(Critic):
         super().__init__()
         require_kind(spec, "images", "A convolutional critic")
         width = width or (16 if spec.shape[0] == 1 else 24)
-        self.stages, (channels, *size) = nn.ModuleList(), spec.shape
+        self.stages = nn.ModuleList()
+        channels, *size = spec.shape
         for stage in range(_halvings(spec, 4)):
             kernel = [4 if side % 2 == 0 and side > 8 else 3 for side in size]
             conv = nn.Conv2d(channels, width << min(stage, 3), (kernel[0], kernel[1]), 2, 1)
@@ -97,5 +111,4 @@ class ConvCritic(Critic):
         for stage in self.stages:
             maps = stage(maps)
             hidden.append(_rows(maps))
-        verdict: Verdict = self.head(hidden, labels)
-        return verdict
+        return self.head(hidden, labels)

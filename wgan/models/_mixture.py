@@ -1,11 +1,14 @@
 """A generator with a learned mixture prior, which need not bridge separate modes."""
 
+import warnings
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._options import Count
+from wgan._runtime.ranges import Count
 from wgan.data import Spec
+from wgan.data._condition import Condition
 from wgan.models._base import Generator, require_kind
 
 _POINTS_PER_COMPONENT = 30  # With fewer, a component would memorise its points.
@@ -24,6 +27,11 @@ class MixtureGenerator(Generator):
 
     Components start on k-means clusters of the data and move in units of their own size, so one
     learning rate suits tight and wide modes. Their weights learn from the transport potentials.
+
+    Args:
+        spec: The data's.
+        components: At most so many, shared among the classes.
+        width: That of the network.
     """
 
     centres: Tensor
@@ -33,10 +41,8 @@ class MixtureGenerator(Generator):
         super().__init__()
         require_kind(spec, "points", "generator=mixture")
         (dimensions,), classes = spec.shape, max(1, len(spec.classes))
-        self.noise_size, self.components = (
-            1 + dimensions,
-            max(components // classes, min(components, 16)),
-        )
+        self.noise_size = 1 + dimensions
+        self.components = max(components // classes, min(components, 16))
         count = classes * self.components
         self.register_buffer("centres", torch.zeros(count, dimensions))
         self.register_buffer("scales", torch.ones(count, dimensions))
@@ -50,21 +56,20 @@ class MixtureGenerator(Generator):
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
         self.logits.fill_(_ABSENT)
+        members = Condition(labels).members
         for label, logits in enumerate(self.logits):
-            points = samples if labels is None else samples[labels == label]
+            points = samples[members.get(label, slice(None))]
             count = max(1, min(self.components, len(points) // _POINTS_PER_COMPONENT))
-            members = _cluster(points, count)
-            for index in members.unique().tolist():
-                cluster, slot = points[members == index], label * self.components + index
+            clusters = _k_means(points, count)
+            for index in clusters.unique().tolist():
+                cluster, slot = points[clusters == index], label * self.components + index
                 spread = cluster.std(0) if len(cluster) > 2 else 0.1 * samples.std(0, correction=0)
                 self.centres[slot], self.scales[slot] = cluster.mean(0), spread
                 logits[index] = torch.tensor(len(cluster) / len(points)).log()
 
     def _pick(self, noise: Tensor, labels: Tensor | None) -> Tensor:
-        probabilities = self.logits.detach().softmax(1)
-        if labels is None:
-            return choose(probabilities, noise[:, 0])
-        return labels * self.components + choose(probabilities[labels], noise[:, 0])
+        group = Condition(labels).group
+        return group * self.components + choose(self.logits.detach().softmax(1)[group], noise[:, 0])
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         slots, local = self._pick(noise, labels), noise[:, 1:]
@@ -77,19 +82,12 @@ class MixtureGenerator(Generator):
         return functional.embedding(self._pick(noise, labels), table)[:, 0]
 
 
-def _cluster(points: Tensor, count: int) -> Tensor:
-    """Each point's cluster, by k-means from k-means++ seeds, which also find rare modes."""
-    points = points.double()
-    centres = points[:1]
-    nearest = (points - centres).square().sum(1)
-    while len(centres) < count and nearest.sum() > 0:
-        candidates = points[torch.multinomial(nearest, 4, replacement=True)]
-        outcomes = torch.minimum(nearest, torch.cdist(candidates, points).square())
-        best = outcomes.sum(1).argmin()
-        centres, nearest = torch.cat([centres, candidates[best, None]]), outcomes[best]
-    for _ in range(8):
-        members = torch.cdist(points, centres).argmin(1)
-        sizes = members.bincount(minlength=len(centres))[:, None]
-        means = torch.zeros_like(centres).index_add_(0, members, points) / sizes
-        centres = torch.where(sizes > 0, means, centres)
-    return members
+def _k_means(points: Tensor, count: int) -> Tensor:
+    """Each point's cluster. The k-means++ seeds also find rare modes."""
+    from sklearn.cluster import KMeans
+
+    seed = int(torch.randint(2**31, ()))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Number of distinct clusters")
+        found = KMeans(count, n_init=1, max_iter=8, random_state=seed).fit(points.double().numpy())
+    return torch.from_numpy(found.labels_)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._options import Count
+from wgan._runtime.ranges import Count
 from wgan.data import Spec
 from wgan.models._base import Critic, Generator, Head, LabelShift, Verdict
 
@@ -17,6 +17,8 @@ def _layers(*sizes: int) -> nn.ModuleList:
 
 
 class MlpGenerator(Generator):
+    """From `noise_size` numbers, through layers of these `widths`, to the shape in `spec`."""
+
     def __init__(
         self, spec: Spec, noise_size: Count = 16, widths: Sequence[Count] = (128, 128, 128)
     ) -> None:
@@ -34,19 +36,21 @@ class MlpGenerator(Generator):
 
 
 class MlpCritic(Critic):
+    """From the shape in `spec`, through layers of these `widths`, to so many `features`."""
+
     def __init__(
         self, spec: Spec, widths: Sequence[Count] = (128, 128), features: Count = 32
     ) -> None:
         super().__init__()
         sizes = [math.prod(spec.shape), *widths]
         self.layers, self.head = _layers(*sizes), Head(spec, sizes[-1], features)
-        self.shift = LabelShift(spec, sizes[1], 0.3) if widths else None
+        self.shift = LabelShift(spec, sizes[1], 0.3) if widths else nn.Identity()
 
     def forward(self, samples: Tensor, labels: Tensor | None) -> Verdict:
         hidden = [samples.flatten(1)]
         for layer in self.layers:
             output = layer(hidden[-1])
-            output = self.shift(output, labels) if self.shift and len(hidden) == 1 else output
+            if len(hidden) == 1:
+                output = self.shift(output, labels)
             hidden.append(functional.leaky_relu(output, 0.2))
-        verdict: Verdict = self.head(hidden, labels)
-        return verdict
+        return self.head(hidden, labels)

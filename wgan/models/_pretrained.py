@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wgan._errors import needs_extra, reading
-from wgan._options import Count
+from wgan._runtime.errors import needs_extra, reading
+from wgan._runtime.ranges import Count
 from wgan.data import Spec
 from wgan.models._base import Critic, Head, Verdict, require_kind
 
@@ -35,18 +35,15 @@ class FrozenFeatures:
             # Twice the image's side in whole patches: more only adds time, not detail.
             usual = patch * math.ceil(min(224, max(56, 2 * image_side)) / patch)
             self.resolution = resolution or usual
-            self.options = (
-                {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
-            )
+            is_vit = model.config.model_type == "vit"
+            self.options = {"interpolate_pos_encoding": True} if is_vit else {}
             self.size = self(torch.zeros(1, 3, 8, 8)).shape[1]
 
     def __call__(self, images: Tensor) -> Tensor:
         """Features of (n, channels, height, width) images in [−1, 1]."""
         size = self.resolution, self.resolution
         pixels = functional.interpolate(images, size, mode="bicubic").clamp(-1, 1) / 2 + 0.5
-        mean, std = (
-            pixels.new_tensor(each)[:, None, None] for each in (_IMAGENET_MEAN, _IMAGENET_STD)
-        )
+        mean, std = pixels.new_tensor([_IMAGENET_MEAN, _IMAGENET_STD])[..., None, None]
         output = self.model.to(images.device)((pixels - mean) / std, **self.options)
         # A transformer's class token; a pooler on top of it may be untrained.
         tokens: Tensor = output.last_hidden_state
@@ -54,7 +51,14 @@ class FrozenFeatures:
 
 
 class PretrainedCritic(Critic):
-    """Frozen features as the hidden layer, under a small head that learns."""
+    """Frozen features as the hidden layer, under a small head that learns.
+
+    Args:
+        spec: The data's.
+        network: A `transformers` vision model's name on the hub, or its folder.
+        resolution: The side that images are scaled to; by default twice their own.
+        features: The size of the head.
+    """
 
     def __init__(
         self,
@@ -69,5 +73,4 @@ class PretrainedCritic(Critic):
         self.head = Head(spec, self.frozen.size, features)
 
     def forward(self, samples: Tensor, labels: Tensor | None) -> Verdict:
-        verdict: Verdict = self.head([self.frozen(samples)], labels)
-        return verdict
+        return self.head([self.frozen(samples)], labels)

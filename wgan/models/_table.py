@@ -1,13 +1,12 @@
 """A generator that draws a table's row one column at a time."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._options import Count
+from wgan._runtime.ranges import Count
 from wgan.data import Spec
+from wgan.data._condition import Condition
 from wgan.models._base import Generator, LabelShift, require_kind
 from wgan.models._mixture import choose
 from wgan.models._trend import Trend
@@ -22,6 +21,7 @@ class TableGenerator(Generator):
     """Each column's code is drawn given the earlier ones.
 
     Samples are exact one-hot codes; gradients pass straight through to their probabilities.
+    `spec` gives the columns, and `width` the size of the network and of each code's embedding.
     """
 
     basis: Tensor
@@ -51,14 +51,13 @@ class TableGenerator(Generator):
         self.body = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
         self.trend = Trend(spec)
         self.register_buffer("paces", torch.ones(codes, 1))
-        self.register_load_state_dict_pre_hook(_allow_no_trend)
 
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
         codes = samples[:, : len(self.bias)]
         counts = codes.sum(0)
         self.bias.copy_((counts + 0.2).log())
-        self.trend.fit(codes, labels, self.bias)
+        self.trend.fit(codes, Condition(labels), self.bias)
         ample = (counts / _AMPLE_IN_BIN).square().clamp(len(samples) / _AMPLE_IN_TABLE, 1)
         self.paces[:, 0] = torch.where(self.trend.present > 0, _BIN_PACE * ample, _CATEGORY_PACE)
 
@@ -71,11 +70,11 @@ class TableGenerator(Generator):
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         context = self.shift(noise.new_zeros(noise.shape[0], self.places.shape[1]), labels)
-        codes, ranks, predictions = [], [], self.trend.begin(noise.shape[0], labels)
+        predictions = self.trend.begin(noise, Condition(labels))
+        codes, ranks = [], []
         parts = (whole.split(self.sizes) for whole in (*self._weights(), self.bias, self.ranks))
-        for column, (embed, predict, bias, rank, place, draw) in enumerate(
-            zip(*parts, self.places, noise.T, strict=True)
-        ):
+        columns = zip(*parts, self.places, noise.T, strict=True)
+        for column, (embed, predict, bias, rank, place, draw) in enumerate(columns):
             logits = functional.linear(self.body(context + place), predict, bias)
             chances = self.trend.tilt(logits.float(), predictions, column).softmax(1)
             chosen = choose(chances.detach(), draw)
@@ -91,7 +90,8 @@ class TableGenerator(Generator):
         blocks = samples[:, : len(self.bias)].split(self.sizes, 1)
         embed, predict = (weight.split(self.sizes) for weight in self._weights())
         context = self.shift(samples.new_zeros(len(samples), self.places.shape[1]), labels)
-        total, predictions = samples.new_zeros(len(samples)), self.trend.begin(len(samples), labels)
+        predictions = self.trend.begin(samples, Condition(labels))
+        total = samples.new_zeros(len(samples))
         parts = zip(blocks, embed, predict, self.bias.split(self.sizes), self.places, strict=True)
         for column, (code, embedding, readout, bias, place) in enumerate(parts):
             logits = functional.linear(self.body(context + place), readout, bias)
@@ -100,13 +100,3 @@ class TableGenerator(Generator):
             predictions = self.trend.after(predictions, column, code.argmax(1))
             context = context + code @ embedding
         return total
-
-
-def _allow_no_trend(
-    generator: TableGenerator, weights: dict[str, Tensor], prefix: str, *_: Any
-) -> None:
-    """A checkpoint without a trend and paces was trained with neutral ones."""
-    if f"{prefix}paces" not in weights:
-        weights[f"{prefix}paces"] = torch.ones_like(generator.paces)
-        for name, buffer in generator.trend.state_dict(prefix=f"{prefix}trend.").items():
-            weights[name] = torch.zeros_like(buffer)

@@ -8,9 +8,9 @@ import itertools
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from wgan.data import Spec
+from wgan.data._condition import Condition
 
 _ROWS = 5000
 _CATEGORIES = 256  # Only the commonest categories and classes serve as predictors.
@@ -48,10 +48,10 @@ class Trend(nn.Module):
         self.register_buffer("offsets", torch.zeros(count))
         self.register_buffer("precisions", torch.zeros(count))
 
-    def begin(self, count: int, labels: Tensor | None) -> Tensor:
+    def begin(self, rows: Tensor, condition: Condition) -> Tensor:
         """The predictions for all numbers, before any column is known."""
-        predictions = self.offsets.expand(count, -1)
-        return predictions if labels is None else predictions + self.shifts[labels]
+        starts = self.offsets + self.shifts[: self.classes] if self.classes else self.offsets[None]
+        return starts[condition.group].expand(rows.shape[0], -1)
 
     def after(self, predictions: Tensor, column: int, chosen: Tensor) -> Tensor:
         """The predictions once a column has the codes `chosen`."""
@@ -69,22 +69,22 @@ class Trend(nn.Module):
         weights = self.present[codes] * self.precisions[number] / (_FREEDOM - 2)
         return logits - (_FREEDOM + 1) / 2 * (1 + misses * weights).log()
 
-    def fit(self, codes: Tensor, labels: Tensor | None, bias: Tensor) -> None:
+    def fit(self, codes: Tensor, condition: Condition, bias: Tensor) -> None:
         """Fit to one-hot `codes`, and move `bias` so that each code stays as frequent as it was."""
         if self.first == len(self.sizes):
             return
-        codes, labels = codes[:_ROWS], None if labels is None else labels[:_ROWS]
+        codes, condition = codes[:_ROWS], condition[:_ROWS]
         chosen = [block.argmax(1) for block in codes.split(self.sizes, 1)]
         numbers = (torch.stack(chosen, 1) + torch.tensor(self.starts[:-1]))[:, self.first :]
-        flags = codes[:, : self.starts[self.first]]
-        if labels is not None:
-            flags = torch.cat([functional.one_hot(labels, self.classes), flags], 1)
+        flags = torch.cat(
+            [condition.one_hot(self.classes, codes), codes[:, : self.starts[self.first]]], 1
+        )
         common = flags.sum(0).argsort(descending=True, stable=True)[:_CATEGORIES]
         features = torch.cat([flags[:, common], self.scores[numbers]], 1).double()
         weights, offsets, spreads = _regress(features, self.present[numbers].double())
         self.shifts[common], self.slopes[:] = weights.float().split([len(common), len(offsets)])
         self.offsets[:], self.precisions[:] = offsets, spreads.clamp(min=_SMALLEST_SPREAD) ** -2
-        predictions = self.begin(len(codes), labels)
+        predictions = self.begin(codes, condition)
         for column, logits in enumerate(bias.split(self.sizes)):
             if column >= self.first:
                 _keep_shares(logits, self.tilt(torch.zeros_like(logits), predictions, column))

@@ -1,27 +1,37 @@
-"""Training objectives. Subclass `Objective` to add your own; see docs/extending.md."""
+"""Training objectives, and what they are made of. See docs/extending.md for your own."""
 
-from wgan.objectives._base import Batch, GradientPenalty, Loss, Objective
+from wgan.objectives._base import LearnedCost, Objective, TransportObjective
+from wgan.objectives._batch import Batch, Cloud
 from wgan.objectives._critic_drift import CriticDrift
-from wgan.objectives._drift import Drift
-from wgan.objectives._emd import CriticEmd, Emd
-from wgan.objectives._ot_gan import OtGan
-from wgan.objectives._sinkhorn import CriticSinkhorn, Sinkhorn
-from wgan.objectives._wgan import WganClip, WganGp
-from wgan.objectives._wgan_qc import WganQc
+from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
+from wgan.objectives._loss import GradientPenalty, Loss, scaled
+from wgan.objectives._on_features import CriticEmd, CriticSinkhorn, OtGan
+from wgan.objectives._on_samples import Drift, Emd, Sinkhorn
+from wgan.objectives._transport import Transport
+from wgan.objectives._wgan import WganClip, WganGp, WganQc
 
 __all__ = [
     "Batch",
+    "Cloud",
     "CriticDrift",
     "CriticEmd",
     "CriticSinkhorn",
     "Drift",
     "Emd",
     "GradientPenalty",
+    "LearnedCost",
     "Loss",
     "Objective",
     "OtGan",
     "Sinkhorn",
+    "Transport",
+    "TransportObjective",
     "WganClip",
     "WganGp",
     "WganQc",
+    "divergence",
+    "drift",
+    "drift_within_batch",
+    "energy",
+    "scaled",
 ]

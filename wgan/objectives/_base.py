@@ -1,53 +1,14 @@
-"""The contract between an objective and the training loop."""
+"""The contract between an objective and the trainer."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Literal
 
-from torch import Tensor, nn
+from torch import nn
+
+from wgan.objectives._batch import Batch
+from wgan.objectives._loss import Loss, scaled
 
 Phase = Literal["critic", "generator", "both"]
-
-
-@dataclass(frozen=True)
-class Batch:
-    """One side of a step, whole: over all chunks and processes, in float32 and the model's units.
-
-    Row i of the real and of the generated batch have the same label.
-    """
-
-    samples: Tensor
-    labels: Tensor | None = None
-    # All equal to 1. Where present, weigh the samples by them, so that the prior learns too.
-    weights: Tensor | None = None
-    # The critic's view: (n,), (n, k), and one (n, k) for each hidden layer that it shows.
-    score: Tensor | None = None
-    features: Tensor | None = None
-    hidden: tuple[Tensor, ...] = ()
-
-    def mean_score(self) -> Tensor:
-        assert self.score is not None
-        if self.weights is None:
-            return self.score.mean()
-        return (self.score * self.weights).sum() / self.weights.sum()
-
-
-@dataclass(frozen=True)
-class GradientPenalty:
-    """Asks the loop to add weight · mean((‖∇ score(points)‖ − norms)²) to the critic's loss."""
-
-    points: Tensor
-    norms: Tensor
-    weight: float
-
-
-@dataclass(frozen=True)
-class Loss:
-    """A scalar to minimise, and statistics to log under their keys."""
-
-    value: Tensor
-    statistics: Mapping[str, Tensor | float] = field(default_factory=dict)
-    penalty: GradientPenalty | None = None
 
 
 class Objective:
@@ -68,7 +29,7 @@ class Objective:
 
     def critic_loss(self, real: Batch, fake: Batch) -> Loss:
         """By default the critic ascends what the generator descends."""
-        return Loss(-self.generator_loss(real, fake).value)
+        return Loss(scaled(-1, self.generator_loss(real, fake).terms))
 
     def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
         """The generator's and the critic's loss in the phase "both". Override it to share work."""
@@ -76,3 +37,20 @@ class Objective:
 
     def constrain(self, critic: nn.Module) -> None:
         """Called without gradients after each update of the critic."""
+
+
+class TransportObjective(Objective):
+    """One that solves problems between its batches. A batch too large for that is refused early."""
+
+
+class LearnedCost(TransportObjective):
+    """A zero-sum game on the critic's features, in which one pass serves both players."""
+
+    critic: Literal["score", "features"] | None = "features"
+
+    def phases(self, step: int) -> Sequence[Phase]:
+        return ["both"]
+
+    def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
+        loss = self.generator_loss(real, fake)
+        return loss, Loss(scaled(-1, loss.terms))

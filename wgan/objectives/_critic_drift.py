@@ -1,24 +1,29 @@
 """The default objective: debiased transport on several layers of a critic."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from wgan._options import NonNegative, Positive
-from wgan.objectives import _terms
-from wgan.objectives._base import Batch, Loss
-from wgan.objectives._problems import Terms, totals
-from wgan.transport._minibatch import Cloud
+from wgan._runtime.ranges import NonNegative, Positive
+from wgan.objectives._base import LearnedCost
+from wgan.objectives._batch import Batch, Cloud, CostName
+from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
+from wgan.objectives._loss import Loss, Terms, scaled
 
 
 @dataclass
-class CriticDrift(_terms.LearnedCost):
-    """The critic ascends a debiased Sinkhorn cost between its last features.
+class CriticDrift(LearnedCost):
+    """The critic ascends a debiased cost between its last features, and the generator descends it.
 
-    The generator descends it, plus the drift form on the critic's hidden layers and on the
-    samples. Those keep the detail and the variety that the last features discard.
+    The generator also drifts in spaces that keep the detail and the variety which those discard.
 
-    On images a score helps too. Every real score is pulled 1 above every generated one, which
-    bounds it without the second backward pass of a gradient penalty. `independent` debiases by a
-    second batch, which separate modes need, and not by leaving each sample out of its own.
+    Args:
+        epsilon: That of the critic's features and hidden layers.
+        feature_weight: The generator's weight on the critic's cost.
+        score_weight: Both networks' weight on the gap in the critic's score.
+        hidden_weight: The weight of the drift in the critic's hidden layers.
+        sample_weight, sample_cost, sample_epsilon: The drift of the samples themselves.
+        independent: Debias by a second batch, which separate modes need, and not by leaving each
+            sample out of its own.
     """
 
     epsilon: Positive = 0.05
@@ -26,7 +31,7 @@ class CriticDrift(_terms.LearnedCost):
     score_weight: NonNegative = 1.0
     hidden_weight: NonNegative = 10.0
     sample_weight: NonNegative = 0.0
-    sample_cost: _terms.CostName = "sqeuclidean"
+    sample_cost: CostName = "sqeuclidean"
     sample_epsilon: NonNegative = 0.05
     independent: bool = False
 
@@ -40,32 +45,43 @@ class CriticDrift(_terms.LearnedCost):
         return self.both_losses(real, fake)[1]
 
     def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
-        x, y, labels = _terms.directions(real), _terms.directions(fake), fake.labels
-        if self.independent:
-            game, drift = _terms.energy(x, y, self.epsilon, labels), _terms.drift
-        else:
-            game = _terms.divergence(x, y, "sqeuclidean", self.epsilon, labels, leave_one_out=True)
-            drift = _terms.drift_within_batch
-        terms: Terms = []
-        for seen, made in zip(real.hidden, fake.hidden, strict=True) if self.hidden_weight else ():
-            x, y = Cloud(seen), Cloud(made, fake.weights)
-            layer = drift(x, y, "sqeuclidean", self.epsilon, labels)
-            terms += _weighted(self.hidden_weight / len(real.hidden), layer)
-        if self.sample_weight:
-            x, y = _terms.samples(real), _terms.samples(fake)
-            direct = drift(x, y, self.sample_cost, self.sample_epsilon, labels)
-            terms += _weighted(self.sample_weight, direct)
-        (apart, *others), statistics = totals(*filter(None, [game, terms]))
-        loss, critic_loss = sum(others, self.feature_weight * apart), -apart
+        algorithm = self._with_second_batch if self.independent else self._leaving_one_out
+        game, drifts = algorithm(real, fake)
+        generator = [*scaled(self.feature_weight, game), *drifts]
+        critic = list(scaled(-1, game))
         if self.score_weight:
             assert real.score is not None and fake.score is not None
-            # The mean of d + d²/2 over the differences d of all pairs, without their matrix.
+            # Each real score is pulled 1 above each generated one, which bounds the score without
+            # a penalty: the mean of d + d²/2 over all their differences d, without the matrix.
             lead = fake.score.mean() - real.score.mean()
             square = lead.square() + fake.score.var(correction=0) + real.score.var(correction=0)
-            critic_loss = critic_loss + self.score_weight * (lead + square / 2)
-            loss = loss + self.score_weight * (real.mean_score() - fake.mean_score())
-        return Loss(loss, statistics), Loss(critic_loss)
+            critic.append((self.score_weight, lead + square / 2))
+            generator.append((self.score_weight, real.mean_score() - fake.mean_score()))
+        return Loss(generator), Loss(critic)
 
+    def _with_second_batch(self, real: Batch, fake: Batch) -> tuple[Terms, Terms]:
+        game = energy(real.directions(), fake.directions(), "sqeuclidean", self.epsilon)
+        drifts: Terms = []
+        for weight, x, y, cost, epsilon in self._spaces(real, fake):
+            drifts = [*drifts, *scaled(weight, drift(x, y, cost, epsilon))]
+        return game, drifts
 
-def _weighted(factor: float, terms: Terms) -> Terms:
-    return [(factor * weight, problem) for weight, problem in terms]
+    def _leaving_one_out(self, real: Batch, fake: Batch) -> tuple[Terms, Terms]:
+        x, y = real.directions(), fake.directions()
+        game = divergence(x, y, "sqeuclidean", self.epsilon, leave_one_out=True)
+        drifts: Terms = []
+        for weight, x, y, cost, epsilon in self._spaces(real, fake):
+            drifts = [*drifts, *scaled(weight, drift_within_batch(x, y, cost, epsilon))]
+        return game, drifts
+
+    def _spaces(
+        self, real: Batch, fake: Batch
+    ) -> Iterator[tuple[float, Cloud, Cloud, CostName, float]]:
+        """Where the generator drifts: a weight, the real and generated clouds, a cost and an ε."""
+        if self.hidden_weight:
+            for seen, made in zip(real.hidden, fake.hidden, strict=True):
+                weight = self.hidden_weight / len(real.hidden)
+                yield weight, real.cloud(seen), fake.cloud(made), "sqeuclidean", self.epsilon
+        if self.sample_weight:
+            x, y = real.cloud(), fake.cloud()
+            yield self.sample_weight, x, y, self.sample_cost, self.sample_epsilon

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from wgan._options import Count, NonNegative, Positive
-from wgan.objectives._base import Batch, GradientPenalty, Loss, Objective
+from wgan._runtime.ranges import Count, NonNegative, Positive
+from wgan.objectives._base import Objective, TransportObjective
+from wgan.objectives._batch import Batch
+from wgan.objectives._loss import GradientPenalty, Loss
+from wgan.objectives._transport import Transport
 
 
-class ScoreGame(Objective):
+class _ScoreGame(Objective):
     critic = "score"
     generator_needs_real = False
 
@@ -21,10 +24,13 @@ class ScoreGame(Objective):
 
 
 @dataclass
-class WganGp(ScoreGame):
+class WganGp(_ScoreGame):
     """A penalty on the gradient's norm at interpolates (Gulrajani et al. 2017).
 
-    `centring` keeps the scores near zero (Karras et al. 2018); 0 gives the original loss.
+    Args:
+        critic_steps: The critic's updates in each step.
+        penalty: The penalty's weight.
+        centring: Keeps the scores near zero (Karras et al. 2018); 0 gives the original loss.
     """
 
     critic_steps: Count = 1
@@ -41,8 +47,8 @@ class WganGp(ScoreGame):
 
 
 @dataclass
-class WganClip(ScoreGame):
-    """Clipped weights (Arjovsky, Chintala and Bottou 2017)."""
+class WganClip(_ScoreGame):
+    """Weights within ±`clip`, after each of `critic_steps` updates (Arjovsky et al. 2017)."""
 
     critic_steps: Count = 5
     clip: Positive = 0.01
@@ -50,3 +56,30 @@ class WganClip(ScoreGame):
     def constrain(self, critic: nn.Module) -> None:
         for parameter in critic.parameters():
             parameter.clamp_(-self.clip, self.clip)
+
+
+@dataclass
+class WganQc(_ScoreGame, TransportObjective):
+    """The critic regresses on exact potentials (Liu, Gu and Samaras 2019), `critic_steps` times.
+
+    The cost is K‖x − y‖²/2, with K = 1/dimensions. `gamma` weighs the gradient penalty.
+    """
+
+    critic_steps: Count = 1
+    gamma: NonNegative = 0.1
+
+    def critic_loss(self, real: Batch, fake: Batch) -> Loss:
+        assert fake.score is not None
+        x, y = real.cloud().detach(), fake.cloud().detach()
+        solution, k = Transport(y, x).solve(), 1 / x.points.shape[1]
+        # Targets with H(x) − H(y) ≤ cost(x, y); their free constant centres them, class by class.
+        real_targets, fake_targets = solution.g * k / 2, -solution.f * k / 2
+        middle = (real_targets + fake_targets) / 2
+        offset = middle - y.centred(middle)
+        real_error = real.mean_score() - (real_targets - offset).mean()
+        fake_errors = fake.score - (fake_targets - offset)
+        value = (real_error.square() + fake_errors.square().mean()) / 2
+        distances = (y.points - x.points[solution.plan.argmax(1)]).norm(dim=1)
+        penalty = GradientPenalty(fake.samples.detach(), k * distances, self.gamma / (2 * k**0.5))
+        statistics = {"solver/iterations": float(solution.iterations), "solver/residual": 0.0}
+        return Loss(value, statistics, penalty)

@@ -6,7 +6,7 @@ The names below are public; the modules of this package, `jax` apart, are privat
 from wgan.transport._check import GradientReport, check_gradients
 from wgan.transport._injection import ValFunction, set_gradients
 from wgan.transport._losses import emd, sinkhorn, sinkhorn_divergence, solve_emd, solve_sinkhorn
-from wgan.transport._solution import ConvergenceError, ConvergenceWarning, Solution
+from wgan.transport._problem import ConvergenceError, ConvergenceWarning, Solution
 
 __all__ = [
     "ConvergenceError",

@@ -14,7 +14,13 @@ from torch.utils._pytree import tree_leaves
 
 @dataclass(frozen=True)
 class GradientReport:
-    """The relative error for each input, the bytes leaked by one call, and what was wrong."""
+    """What `check_gradients` found. It is true if all is well.
+
+    Args:
+        errors: The relative error of the gradient in each floating-point input.
+        leaked_bytes: The tensor memory that outlives one backward pass.
+        problems: A sentence for each thing that is wrong.
+    """
 
     errors: tuple[float, ...]
     leaked_bytes: int
@@ -29,8 +35,10 @@ def check_gradients(
 ) -> GradientReport:
     """Compare the gradients of `loss(*inputs)` with finite differences, and look for leaks.
 
-    The report is true if all is well. The loss is called on float64 copies of the inputs, and no
-    `.grad` is read or written.
+    Args:
+        loss: A function to a scalar. It is called on float64 copies of the inputs.
+        inputs: A tensor or several. No `.grad` is read or written.
+        tolerance: The largest relative error that passes.
     """
     given = [inputs] if isinstance(inputs, Tensor) else inputs
     points = [
@@ -52,7 +60,7 @@ def check_gradients(
 
     grads = differentiate()[1]
     errors = tuple(
-        _slope_error(loss, points, index, grad / upstream)
+        _gradient_error(loss, points, index, grad / upstream)
         for index, grad in zip(varied, grads, strict=True)
     )
     problems = [
@@ -66,20 +74,20 @@ def check_gradients(
     return GradientReport(errors, leaked, tuple(problems))
 
 
-def _slope_error(
+def _gradient_error(
     loss: Callable[..., Tensor], points: list[Tensor], index: int, grad: Tensor
 ) -> float:
     rng, point = torch.Generator().manual_seed(index), points[index].detach()
     step = 1e-6 * (float(point.std(correction=0)) or float(point.abs().max()) or 1.0)
-    slopes = []
+    derivatives = []
     for _ in range(8):
         direction = torch.randn(point.shape, generator=rng, dtype=point.dtype).to(point.device)
         above, below = (
             float(loss(*points[:index], point + offset * direction, *points[index + 1 :]).detach())
             for offset in (step, -step)
         )
-        slopes.append([(above - below) / (2 * step), float((grad * direction).sum())])
-    measured, claimed = torch.tensor(slopes, dtype=torch.float64).T
+        derivatives.append([(above - below) / (2 * step), float((grad * direction).sum())])
+    measured, claimed = torch.tensor(derivatives, dtype=torch.float64).T
     return float((measured - claimed).norm() / max(measured.norm(), claimed.norm(), 1e-12))
 
 

@@ -16,7 +16,8 @@ T = TypeVar("T")
 class ValFunction(torch.autograd.Function):
     """`apply(value, linear, *inputs, *grads)`: a copy of `value` with the given gradients.
 
-    Call it through `set_gradients`, which checks the arguments.
+    Call it through `set_gradients`, which checks and describes the arguments. Where `value` is a
+    vector, it holds one loss for each index of the inputs' first axis.
     """
 
     @staticmethod
@@ -36,10 +37,11 @@ class ValFunction(torch.autograd.Function):
         inputs, grads = saved[:count], saved[count:]
         if torch.is_grad_enabled() and not ctx.linear:
             upstream = upstream + _NoSecondDerivative.apply(*inputs).to(upstream)
-        chained = [
-            (grad * upstream.to(grad.device)).to(tensor) if needed else None
-            for tensor, grad, needed in zip(inputs, grads, ctx.needs_input_grad[2:], strict=False)
-        ]
+        chained: list[Tensor | None] = [None] * count
+        for index, (tensor, grad) in enumerate(zip(inputs, grads, strict=True)):
+            if ctx.needs_input_grad[2 + index]:
+                factor = upstream.reshape(upstream.shape + (1,) * (grad.ndim - upstream.ndim))
+                chained[index] = (grad * factor.to(grad.device)).to(tensor)
         return None, None, *chained, *[None] * count
 
 
@@ -89,8 +91,11 @@ def set_gradients(
 ) -> Tensor:
     """Return a scalar equal to `value` whose gradient in `inputs[i]` is `grads[i]`.
 
-    An input that needs no gradient is skipped, and its gradient may be None. A second
-    derivative raises, unless `linear=True` states that the gradients are locally constant.
+    Args:
+        value: A number, or a tensor of one.
+        inputs: A tensor or several. One that needs no gradient is skipped.
+        grads: A gradient of each input's shape; None for one that is skipped.
+        linear: States that the gradients are locally constant. Else a second derivative raises.
     """
     inputs, grads = pair_up(inputs, grads)
     for index, tensor in enumerate(inputs):
@@ -101,6 +106,12 @@ def set_gradients(
         value = torch.as_tensor(value, dtype=like.dtype, device=like.device)
     if value.numel() != 1:
         raise ValueError(f"value must be a scalar, but has shape {tuple(value.shape)}.")
+    if not value.is_floating_point():
+        value = value.to(torch.get_default_dtype())
+    return inject(value.detach().reshape(()), inputs, grads, linear)
+
+
+def inject(value: Tensor, inputs: Sequence[Tensor], grads: Sequence[Any], linear: bool) -> Tensor:
     used_inputs, used_grads = [], []
     for index, (tensor, grad) in enumerate(zip(inputs, grads, strict=True)):
         if not tensor.requires_grad:
@@ -109,8 +120,6 @@ def set_gradients(
             raise ValueError(f"grads[{index}] is None, but inputs[{index}] requires a gradient.")
         used_inputs.append(tensor)
         used_grads.append(grad.detach() if isinstance(grad, Tensor) else torch.as_tensor(grad))
-    value = value.detach().reshape(())
-    value = value if value.is_floating_point() else value.to(torch.get_default_dtype())
     return ValFunction.apply(value, linear, *used_inputs, *used_grads)
 
 
@@ -131,8 +140,8 @@ def pair_up(inputs: Any, grads: Any) -> tuple[list[Any], list[Any]]:
 
 class _OffTape(torch.autograd.Function):
     @staticmethod
-    def forward(function: Callable[..., Any], *tensors: Tensor | None) -> Any:
-        result = function(*_detached(tensors))
+    def forward(function: Callable[..., Any], *arguments: Any) -> Any:
+        result = function(*_detached(arguments))
         return lambda: result  # Opaque to autograd.
 
     @staticmethod
@@ -140,13 +149,12 @@ class _OffTape(torch.autograd.Function):
         pass
 
 
-def off_tape(function: Callable[..., T], *tensors: Tensor | None) -> T:
+def off_tape(function: Callable[..., T], *arguments: Any) -> T:
     """Call `function` on detached tensors that have real storage, also under `torch.func.grad`."""
     if not torch._C._are_functorch_transforms_active():
-        return function(*_detached(tensors))
-    result: T = _OffTape.apply(function, *tensors)()
-    return result
+        return function(*_detached(arguments))
+    return _OffTape.apply(function, *arguments)()
 
 
-def _detached(tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
-    return [None if tensor is None else tensor.detach() for tensor in tensors]
+def _detached(arguments: Sequence[Any]) -> list[Any]:
+    return [each.detach() if isinstance(each, Tensor) else each for each in arguments]

@@ -3,9 +3,12 @@
 import math
 import numbers
 
-import psutil
 import torch
 from torch import Tensor
+
+
+class NonFiniteError(ValueError, FloatingPointError):
+    """Bad input to a loss; in training, a sign that the networks have diverged."""
 
 
 def check_clouds(x: Tensor, y: Tensor, a: Tensor | None, b: Tensor | None) -> None:
@@ -49,7 +52,7 @@ def check_values(x: Tensor, y: Tensor, a: Tensor | None, b: Tensor | None) -> No
 def check_finite(name: str, tensor: Tensor) -> None:
     # The sum is the fast test; it can overflow, so a failure is confirmed.
     if not math.isfinite(tensor.sum()) and not tensor.isfinite().all():
-        raise ValueError(f"{name} contains NaN or infinity; transport needs finite numbers.")
+        raise NonFiniteError(f"{name} contains NaN or infinity; transport needs finite numbers.")
 
 
 def check_positive(name: str, number: float | Tensor) -> None:
@@ -58,26 +61,9 @@ def check_positive(name: str, number: float | Tensor) -> None:
         raise ValueError(f"{name} must be a positive, finite number, not {number!r}.")
 
 
-def check_fits(n: int, m: int, bytes_per_entry: int, device: torch.device, remedy: str) -> None:
-    """Refuse a dense n×m problem that would exhaust the device's memory."""
-    needed = n * m * bytes_per_entry
-    if needed < 2**28:
-        return
-    if device.type == "cuda":
-        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        available = torch.cuda.mem_get_info(device)[0] + cached
-    else:
-        available = psutil.virtual_memory().available
-    if needed > 0.8 * available:
-        raise ValueError(
-            f"A dense {n:,}×{m:,} transport problem needs {needed / 1e9:,.1f} GB of memory, and "
-            f"{available / 1e9:.1f} GB is free. {remedy}"
-        )
-
-
-def working_dtype(*tensors: Tensor | None) -> torch.dtype:
+def working_dtype(*tensors: Tensor) -> torch.dtype:
     """float64 if any tensor has it, else float32: half precision cannot carry a solve."""
-    double = any(tensor is not None and tensor.dtype == torch.float64 for tensor in tensors)
+    double = any(tensor.dtype == torch.float64 for tensor in tensors)
     return torch.float64 if double else torch.float32
 
 

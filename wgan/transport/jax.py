@@ -105,7 +105,7 @@ def _call(loss: Callable[..., torch.Tensor], x: Any, y: Any, a: Any, b: Any, cos
 
 
 def emd(x: Any, y: Any, a: Any = None, b: Any = None, cost: Cost = "sqeuclidean") -> Array:
-    """See `wgan.transport.emd`."""
+    """`wgan.transport.emd` of the arrays `x`, `y`, `a` and `b`, with this `cost`."""
     return _call(transport.emd, x, y, a, b, cost)
 
 
@@ -118,7 +118,7 @@ def sinkhorn(
     epsilon: float = 0.05,
     **options: Any,
 ) -> Array:
-    """See `wgan.transport.sinkhorn`. `epsilon` and the options are static numbers."""
+    """`wgan.transport.sinkhorn` of `x`, `y`, `a`, `b`; static `cost`, `epsilon` and `options`."""
     check_positive("epsilon", epsilon)
     loss = functools.partial(transport.sinkhorn, epsilon=epsilon, **options)
     return _call(loss, x, y, a, b, cost)
@@ -133,7 +133,7 @@ def sinkhorn_divergence(
     epsilon: float = 0.05,
     **options: Any,
 ) -> Array:
-    """See `wgan.transport.sinkhorn_divergence`."""
+    """The divergence for `x`, `y`, `a`, `b`, `cost`, `epsilon` and `options`, as in `sinkhorn`."""
     check_positive("epsilon", epsilon)
     if callable(cost):
         term: Callable[..., Array] = functools.partial(

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wgan._errors import WganError
+from wgan._runtime.errors import WganError
 from wgan.data._base import Array, Codec, Indices
 from wgan.data._table.column import DAY, Column
 
@@ -69,8 +69,8 @@ def _fit_coding(column: Column, values: Array, exact: bool) -> Coding:
     ranks = ((centres - 0.5) * 12**0.5 * column.numeric).tolist()
     if len(ordered) < len(values):
         quantiles, smooth, ranks = [*quantiles, levels * np.nan], [*smooth, False], [*ranks, 0.0]
-    tensors = distinct[last], np.array(quantiles), np.array(smooth), np.array(ranks, np.float32)
-    edges, table, flags, scores = map(torch.from_numpy, tensors)
+    arrays = distinct[last], np.array(quantiles), np.array(smooth), np.array(ranks, np.float32)
+    edges, table, flags, scores = map(torch.from_numpy, arrays)
     return Coding(edges, table, flags, scores)
 
 
@@ -93,15 +93,16 @@ def fit_codec(
     sizes = [len(coding.ranks) for coding in codings]
     parents: dict[int, int] = {}
     modelled: list[int] = []
-    for child in sorted(range(len(columns)), key=lambda index: -sizes[index]):
-        candidates = [(_LABEL, labels, int(labels.max()) + 1)] if labels is not None else []
-        candidates += [(i, codes[i], sizes[i]) for i in modelled if sizes[i] <= len(values) / 5]
-        for parent, parent_codes, size in candidates if sizes[child] > 1 else []:
+    label = [] if labels is None else [(_LABEL, labels, int(labels.max()) + 1)]
+    varying = [index for index, size in enumerate(sizes) if size > 1]
+    for child in sorted(varying, key=lambda index: -sizes[index]):
+        candidates = [(i, codes[i], sizes[i]) for i in modelled if sizes[i] <= len(values) / 5]
+        for parent, parent_codes, size in label + candidates:
             if (table := _lookup(parent_codes, codes[child], size)) is not None:
                 parents[child], codings[child].lookup = parent, table
                 break
         else:
-            modelled += [child] * (sizes[child] > 1)
+            modelled.append(child)
     if not modelled:
         raise WganError("No column varies, apart from identifiers and text. Set data.types.")
     if sum(sizes) > MAX_CODES:
@@ -127,6 +128,9 @@ class TableCodec(Codec):
         own = [i for i, each in enumerate(self.codings) if each.source >= 0 and each.lookup is None]
         self.modelled = sorted(own, key=lambda index: self.codings[index].source)
         self.blocks = tuple(tuple(self.codings[index].ranks.tolist()) for index in self.modelled)
+        self.varying = [
+            i for i, c in enumerate(self.columns) if c.generated and c.kind != "constant"
+        ]
         self.noise_size = len(columns)
 
     def settings(self) -> dict[str, Any]:
@@ -143,19 +147,15 @@ class TableCodec(Codec):
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
         blocks = samples.split([*map(len, self.blocks), len(self.blocks)], 1)[:-1]
-        sources = dict(enumerate(block.argmax(1) for block in blocks))
-        sources[_NOTHING] = torch.zeros_like(sources[0])
-        if labels is not None:
-            sources[_LABEL] = labels
+        sources: dict[int, Any] = dict(enumerate(block.argmax(1) for block in blocks))
+        sources |= {_NOTHING: torch.zeros_like(sources[0]), _LABEL: labels}
         places = ((1 + torch.erf(noise / 2**0.5)) / 2).clamp(0.0, 1 - 1e-6).double()
         values = []
         for column, coding, place in zip(self.columns, self.codings, places.T, strict=True):
             code = sources[coding.source]
-            values.append(
-                _value(
-                    column, coding, code if coding.lookup is None else coding.lookup[code], place
-                )
-            )
+            if coding.lookup is not None:
+                code = coding.lookup[code]
+            values.append(_value(column, coding, code, place))
         return torch.stack(values, 1)
 
 

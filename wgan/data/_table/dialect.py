@@ -8,7 +8,7 @@ import itertools
 import re
 from pathlib import Path
 
-from wgan._errors import WganError, reading
+from wgan._runtime.errors import WganError, reading
 
 _SEPARATORS = ",;\t|"
 _BOMS = {

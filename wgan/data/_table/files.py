@@ -5,6 +5,7 @@ import csv
 import io
 import itertools
 import re
+import statistics
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wgan._errors import WganError, reading, suggest
+from wgan._runtime.errors import WganError, reading, suggest
 from wgan.data._arrays import check_unpacked_size
 from wgan.data._base import Indices
 from wgan.data._table import dialect
@@ -59,6 +60,8 @@ def read_sheet(
         with reading(path, "an xlsx workbook"):
             return _tabulate(path, _excel_rows(path, sheet, notes), header, None, notes, pad=True)
     check_unpacked_size(path, path.stat().st_size)
+    rows = _count_lines(path) - 1
+    check_size(path, rows, 1)
     text = dialect.decode(path, encoding, notes)
     declared = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's own hint.
     text = "\n" + text[declared.end() :] if declared else text
@@ -66,14 +69,30 @@ def read_sheet(
     separator = separator or (declared[1] if declared else dialect.sniff_separator(text))
     if len(separator) != 1:
         raise WganError(f"data.separator must be one character or tab, not {separator!r}.")
+    head = itertools.islice(csv.reader(text[:20_000].splitlines(), delimiter=separator), 200)
+    check_size(path, rows, statistics.median_low([1, *map(len, head)]))
     return _tabulate(path, _text_rows(path, text, separator), header, separator, notes)
+
+
+def _count_lines(path: Path) -> int:
+    """Those that are not empty and end outside quotes. It is far quicker than parsing them."""
+    lines, quotes, last = 0, 0, b"\n"
+    with path.open("rb") as file:
+        for block in itertools.chain(iter(lambda: file.read(2**22), b""), [b"\n"]):
+            codes = np.frombuffer(last + block.replace(b"\0", b""), np.uint8)
+            breaks = (codes == ord("\n")) | (codes == ord("\r"))
+            ends = np.flatnonzero(breaks[1:] & ~breaks[:-1])
+            marks = np.flatnonzero(codes[1:] == ord('"'))
+            lines += int(((quotes + np.searchsorted(marks, ends)) % 2 == 0).sum())
+            quotes, last = quotes + len(marks), codes[-1:].tobytes()
+    return lines
 
 
 def check_size(path: Path, rows: int, columns: int) -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
         raise WganError(
             f"{path} is over the limits of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and "
-            f"{MAX_CELLS:,} cells, with {columns:,} columns and at least {rows:,} rows. Use a part."
+            f"{MAX_CELLS:,} cells, with at least {rows:,} rows of {columns:,}. Use a part."
         )
 
 
@@ -213,9 +232,7 @@ def _read_parquet(path: Path) -> Sheet:
         frame = source.read().to_pandas(integer_object_nulls=True)
         for column in (source.schema_arrow.pandas_metadata or {}).get("columns", []):
             if column["pandas_type"] == "categorical" and column["name"] in frame:
-                frame[column["name"]] = frame[column["name"]].astype(
-                    "category"
-                )  # Lost for numbers.
+                frame = frame.astype({column["name"]: "category"})  # Arrow loses it for numbers.
         frame = frame.reset_index(drop=not all(frame.index.names))
         columns = [_typed_cells(str(name), series) for name, series in frame.items()]
     return Sheet(columns, np.arange(len(frame)) + 1, None, [])
@@ -229,5 +246,7 @@ def _typed_cells(name: str, series: "pd.Series[Any]") -> Cells:
     elif series.dtype == object or pd.api.types.is_string_dtype(series):
         dtype = "text" if all(isinstance(value, str) for value in distinct) else ""
     values = distinct.to_numpy() if dtype == "float32" else distinct  # Their shortest spelling.
-    texts = [str(value) for value in values] + [""] * bool((rows < 0).any())
+    texts = [str(value) for value in values]
+    if (rows < 0).any():
+        texts.append("")
     return Cells(name, pd.Series(texts, dtype="string"), rows % max(1, len(texts)), dtype)

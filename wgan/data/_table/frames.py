@@ -40,9 +40,7 @@ def _defused(text: str) -> str:
 def _series(column: Column, values: Array, first_row: int) -> "pd.Series[Any]":
     if column.kind == "identifier":
         numbers = pd.Series(np.arange(len(values)) + first_row + (column.first_id or 1))
-        return (
-            numbers if column.first_id is not None else column.id_prefix + numbers.astype("string")
-        )
+        return column.id_prefix + numbers.astype("string") if column.first_id is None else numbers
     if column.categories or column.kind == "text":
         names = np.array([*column.categories, None], object)
         return pd.Series(names[np.nan_to_num(values, nan=-1).astype(int)], dtype="string")
@@ -56,10 +54,11 @@ def _series(column: Column, values: Array, first_row: int) -> "pd.Series[Any]":
 
 def _texts(column: Column, series: "pd.Series[Any]") -> "pd.Series[Any]":
     if column.kind == "date":
-        layout = "%Y-%m-%d" if column.whole_days else "%Y-%m-%d %H:%M:%S"
-        series = series.dt.strftime(
-            layout + ".%f" * bool(column.decimals) + "Z" * (column.zoned and not column.whole_days)
-        )
+        layout = "%Y-%m-%d"
+        if not column.whole_days:
+            layout += " %H:%M:%S.%f" if column.decimals else " %H:%M:%S"
+            layout += "Z" if column.zoned else ""
+        series = series.dt.strftime(layout)
     elif series.dtype == np.float64 and column.decimals:
         series = series.map(f"{{:.{column.decimals}f}}".format, na_action="ignore")
     return series.astype("string")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wgan._errors import WganError, suggest
+from wgan._runtime.errors import WganError, suggest
 from wgan.data._base import Array
 from wgan.data._table import spellings
 from wgan.data._table.column import DAY, Column, Kind
@@ -31,18 +31,18 @@ class _Reader:
         self.absent = (usual if missing is None else texts.isin(["", *missing])).to_numpy(bool)
         vague = lowered.isin(spellings.MISSING_AMONG_VALUES).to_numpy(bool)
         self.no_value = self.absent | (vague & (missing is None))
+        self.filled = int(self.counts[~self.no_value].sum())
         self.numbers = {mark: spellings.parse_numbers(texts, mark) for mark in ".,"}
         self.dates = {first: spellings.parse_dates(texts, first) for first in (True, False)}
 
     def share(self, parsed: Array) -> float:
         """The part of the filled cells that a reading understands."""
-        filled = self.counts[~self.no_value].sum()
-        return float(self.counts[~np.isnan(parsed) & ~self.no_value].sum() / max(1, filled))
+        return float(self.counts[~np.isnan(parsed) & ~self.no_value].sum() / max(1, self.filled))
 
     def mostly(self, readings: Mapping[Any, Array]) -> bool:
         """Whether what a reading misses is stray: under a fifth of the cells, or just one."""
-        share, filled = max(map(self.share, readings.values())), self.counts[~self.no_value].sum()
-        return share > 0.8 or (share > 0.5 and round((1 - share) * filled) == 1)
+        share = max(map(self.share, readings.values()))
+        return share > 0.8 or (share > 0.5 and round((1 - share) * self.filled) == 1)
 
     def evidence(self, readings: Mapping[Any, Array]) -> set[object]:
         """The convention in which alone this whole column can be read, if there is one."""
@@ -91,10 +91,12 @@ def read_columns(sheet: Sheet, said: Conventions) -> tuple[list[Column], Array]:
     readers = [_Reader(cells, sheet.lines, said.missing) for cells in sheet.columns]
     marks = set().union(*(reader.evidence(reader.numbers) for reader in readers))
     orders = set().union(*(reader.evidence(reader.dates) for reader in readers))
-    mark = said.decimal or (marks.pop() if len(marks) == 1 else None)
-    order = (
-        said.day_first if said.day_first is not None else orders.pop() if len(orders) == 1 else None
-    )
+    mark: object = said.decimal
+    order: object = said.day_first
+    if mark is None and len(marks) == 1:
+        (mark,) = marks
+    if order is None and len(orders) == 1:
+        (order,) = orders
     read = [_read_column(reader, said, mark, order, sheet) for reader in readers]
     values = np.empty((len(sheet.lines), len(read)))
     for index, (cells, (_, distinct)) in enumerate(zip(sheet.columns, read, strict=True)):
@@ -147,9 +149,7 @@ def _read_column(
         raise WganError(f"{reader.example(values % 1 > 0)}, which is no integer. Use continuous.")
     elif wanted != "continuous" and column.decimals == 0 and np.abs(known).max(initial=0) < 2**53:
         column.kind = "integer"
-        if wanted is None and _numbers_identify(
-            cells.name, known, int(reader.counts[~reader.no_value].sum())
-        ):
+        if wanted is None and _numbers_identify(cells.name, known, reader.filled):
             return _identifier(reader, int(known.max()) + 1)
     if wanted is None and len(set(known)) == 1 and column.missing is None and column.kind != "date":
         column.kind = "constant"
@@ -176,11 +176,8 @@ def _note_units(column: Column, units: set[str], notes: list[str]) -> None:
 def _numbers_identify(name: str, distinct: Array, count: int) -> bool:
     if _ID_NAME.search(name):
         return len(distinct) > min(count / 2, 200) and len(distinct) >= 8
-    return (
-        len(distinct) == count >= 20
-        and np.ptp(distinct) == count - 1
-        and "year" not in name.lower()
-    )
+    consecutive = len(distinct) == count >= 20 and np.ptp(distinct) == count - 1
+    return consecutive and "year" not in name.lower()
 
 
 def _identifier(reader: _Reader, first: int | None) -> tuple[Column, Array]:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from wgan._errors import WganError, suggest
-from wgan._options import Fraction
+from wgan._runtime.errors import WganError, suggest
+from wgan._runtime.ranges import Fraction
 from wgan.data import _base
 from wgan.data._base import Array, Data, DataSource, Spec, Split
 from wgan.data._table.codec import TableCodec, fit_codec
@@ -22,6 +22,19 @@ _TREATMENT = {"identifier": "replaced by new, numbered values", "text": "free te
 
 @dataclasses.dataclass
 class TableSource(DataSource):
+    """A table in a file. What is left at None is detected; docs/tables.md says how.
+
+    Args:
+        path, sheet: A CSV, TSV, Parquet or xlsx file, and the name of the last one's sheet.
+        label: The column to condition on.
+        types: Columns' types, by their names.
+        missing: The spellings of a missing value.
+        separator, decimal, encoding: Those of a text file.
+        day_first: Whether 01/02/2024 is 1 February.
+        header: Whether the first row holds the names.
+        holdout: The share that validates and tests; by default about a tenth.
+    """
+
     path: str | None = None
     label: str | None = None
     types: dict[str, Kind] = dataclasses.field(default_factory=dict)
@@ -67,19 +80,10 @@ class TableSource(DataSource):
         notes = (*sheet.notes, *_describe(codec, values))
         return Data(spec, codec, train, validation, test, digest, notes)
 
-    def _load_like(self, path: Path, data: Data) -> Split:
+    def load_like(self, path: Path, data: Data) -> Split:
         assert isinstance(data.codec, TableCodec)
         known = data.codec.columns
-        kinds: dict[str, Kind] = {
-            column.name: "category"
-            if column.categories
-            else "date"
-            if column.kind == "date"
-            else "continuous"
-            if column.generated
-            else "text"
-            for column in known
-        }
+        kinds = {column.name: _kind_to_read_as(column) for column in known}
         _, columns, values = dataclasses.replace(self, types=kinds)._read(path)
         position = {column.name: index for index, column in enumerate(columns)}
         values = values[:, [position[column.name] for column in known]]
@@ -92,6 +96,14 @@ class TableSource(DataSource):
         return _base.shuffled(values)
 
 
+def _kind_to_read_as(column: Column) -> Kind:
+    if column.categories:
+        return "category"
+    if column.kind == "date":
+        return "date"
+    return "continuous" if column.generated else "text"
+
+
 def _class_names(column: Column, values: Array) -> Array:
     if column.kind not in ("category", "boolean", "integer"):
         raise WganError(
@@ -99,34 +111,24 @@ def _class_names(column: Column, values: Array) -> Array:
             "integer column."
         )
     distinct, rows = np.unique(values, return_inverse=True)
-    names = [
-        "(missing)"
-        if np.isnan(value)
-        else column.categories[int(value)]
-        if column.categories
-        else str(int(value))
-        for value in distinct
-    ]
+    names = ["(missing)"] * len(distinct)
+    for index, value in enumerate(distinct[~np.isnan(distinct)]):  # NaN sorts last.
+        names[index] = column.categories[int(value)] if column.categories else str(int(value))
     return np.array(names)[rows]
 
 
 def _describe(codec: TableCodec, values: Array) -> list[str]:
-    lines, pad = (
-        ["Columns (change one with data.types.<name>=<type>):"],
-        max(len(c.name) for c in codec.columns),
-    )
+    lines = ["Columns (change one with data.types.<name>=<type>):"]
+    pad = max(len(column.name) for column in codec.columns)
     for column, coding, part in zip(codec.columns, codec.codings, values.T, strict=True):
         facts = [_TREATMENT[column.kind]] if not column.generated else []
         if column.kind == "category":
             facts.append(f"{len(column.categories)} values")
         if column.generated and column.missing is not None:
             facts.append(f"{np.isnan(part).sum():,} missing, as {column.missing!r}")
-        if coding.lookup is not None:
-            parent = (
-                codec.columns[codec.modelled[coding.source]].name
-                if coding.source >= 0
-                else "the label"
-            )
-            facts.append(f"follows from {parent}")
+        if coding.lookup is not None and coding.source < 0:
+            facts.append("follows from the label")
+        elif coding.lookup is not None:
+            facts.append(f"follows from {codec.columns[codec.modelled[coding.source]].name}")
         lines.append(f"  {column.name:{pad}}  {column.kind:10}  {'; '.join(facts)}".rstrip())
     return lines

@@ -41,13 +41,11 @@ def units(texts: Texts) -> set[str]:
 
 
 def parse_numbers(texts: Texts, decimal: str) -> Array:
-    plain = texts.str.normalize("NFKC").str.replace(
-        f"[ \u00a0\u202f]?(?:{_UNIT})[ \u00a0\u202f]?", "", regex=True
-    )
+    unit = f"[ \u00a0\u202f]?(?:{_UNIT})[ \u00a0\u202f]?"
+    plain = texts.str.normalize("NFKC").str.replace(unit, "", regex=True)
     plain = plain.str.replace("−", "-").str.strip().str.removeprefix("'")
-    plain = plain.str.replace(
-        r"^\((.*)\)$|^([^-]*\d)-$", r"-\1\2", regex=True
-    )  # Accountants' minus.
+    # Accountants write a minus as brackets, or after the number.
+    plain = plain.str.replace(r"^\((.*)\)$|^([^-]*\d)-$", r"-\1\2", regex=True)
     mark, group = (r"\.", f"(?:,|{_GROUPING})") if decimal == "." else (",", rf"(?:\.|{_GROUPING})")
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}})"
     valid = _matches(plain, rf"[-+]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][-+]?\d+)?")

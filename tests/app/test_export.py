@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from support import some_data
+
+from wgan._runtime import randomness
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "pt2"])
+@pytest.mark.parametrize(
+    ("kind", "labelled"), [("points", False), ("points", True), ("images", True), ("table", True)]
+)
+def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
+    data, options = some_data(kind, labelled)
+    run = fit(data, *options)
+    sampler = run._trained.sampler
+    noise, condition = sampler.draw(sampler.block_size, randomness.stream(5, "sample", 0))
+    if suffix == "onnx":
+        runtime = pytest.importorskip("onnxruntime", reason="needs the export extra")
+    model, beside = run.export(f"generator.{suffix}")
+    described = json.loads(beside.read_text())
+    assert described["noise_size"] == noise.shape[1]
+    for count in (1, 50):
+        inputs = {"noise": noise[:count]} | condition[:count].tensors()
+        if suffix == "onnx":
+            (got,) = runtime.InferenceSession(model).run(
+                None, {k: v.numpy() for k, v in inputs.items()}
+            )
+        else:
+            got = torch.export.load(model).module()(*inputs.values()).numpy()
+        expected = run.sample(count, seed=5)
+        if kind == "table":
+            names = np.array(described["columns"][3]["categories"])
+            assert list(names[got[:, 3].astype(int)]) == list(expected["school"])
+            got, expected = got[:, [1, 2, 4]], expected[["height", "gain", "years"]].to_numpy(float)
+        assert got.dtype == expected.dtype
+        np.testing.assert_allclose(
+            got.astype(float), expected, atol=1 if kind == "images" else 1e-4
+        )

@@ -1,0 +1,177 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import ks_2samp
+from support import ENVIRONMENT, QUIET, people
+
+import wgan
+from wgan.data._table import codec
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    people(600).to_csv(folder / "people.csv", index=False, na_rep="NA")
+    options = (
+        "train.steps=400",
+        "evaluation.count=20",
+        "train.batch_size=64",
+        f"run={folder / 'run'}",
+    )
+    return wgan.fit(folder / "people.csv", [*QUIET, *options])
+
+
+def test_structure_survives(run):
+    real, fake = people(600), run.sample(5000)
+    assert (
+        list(fake) == list(real) and fake["id"].is_unique and not fake["id"].isin(real["id"]).any()
+    )
+    assert set(zip(fake["school"], fake["years"], strict=True)) == set(
+        zip(real["school"], real["years"], strict=True)
+    )
+    assert (fake["gain"] == 0).mean() == pytest.approx((real["gain"] == 0).mean(), abs=0.05)
+    assert fake["height"].isna().mean() == pytest.approx(0.1, abs=0.04)
+    assert fake["height"].corr(fake["years"]) > 0.8 and (fake["country"] == "Åland").all()
+    assert (fake["height"].dropna().round(1) == fake["height"].dropna()).all()
+    for name in ("height", "gain", "joined"):
+        assert real[name].min() <= fake[name].min() and fake[name].max() <= real[name].max()
+
+
+def test_a_small_table_is_not_memorised(run):
+    real, fake = people(600), run.sample(2000)
+    assert len(fake.merge(real, on=["height", "joined", "zip", "years"])) < 20
+    metrics = run.evaluate(target="school")["metrics"]
+    assert (
+        metrics["train_distance_ratio"]["value"] > 0.8 and metrics["detection_auc"]["value"] < 0.7
+    )
+
+
+def test_files_keep_text_as_text(run):
+    run.write_samples("a.csv", 9000)
+    run.write_samples("a.parquet", 9000)
+    texts = pd.read_csv("a.csv", dtype=str, keep_default_na=False)
+    assert set(texts["school"]) == {"basic", "'=1+1", "<b>high</b>"} and "00501" in set(
+        texts["zip"]
+    )
+    assert texts["height"].str.fullmatch(r"\d+\.\d|NA").all() and texts["id"].is_unique
+    assert texts["joined"].str.fullmatch(r"\d{4}-\d\d-\d\d").all()
+    pd.testing.assert_frame_equal(pd.read_parquet("a.parquet"), run.sample(9000))
+
+
+def test_markup_stays_text_in_the_gallery(fit):
+    page = fit(people().assign(**{"<i>$x^$": ["<b>a", "<b>b"] * 200})).gallery().read_text()
+    assert "&lt;b&gt;" in page and "&lt;i&gt;" in page and "<b>" not in page and "<i>" not in page
+
+
+WRITE = """
+import sys, wgan
+run = wgan.load(sys.argv[1])
+for count in (100_000, 1_000_000):
+    run.write_samples(sys.argv[2], count)
+    print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process's peak from /proc")
+@pytest.mark.parametrize("out", ["a.parquet", "a.csv"])
+def test_writing_takes_no_more_memory_for_more_rows(fit, out):
+    run = fit(people(), "generator.width=8")
+    words = [sys.executable, "-c", WRITE, run.path, out]
+    few, many = map(int, subprocess.check_output(words, env=ENVIRONMENT).split())
+    # Holding the additional rows would take 65 MB as floats, and more as text.
+    assert many - few < 25_000
+
+
+def test_scoring_against_another_file(run):
+    other = people(300).iloc[:, ::-1].assign(zip="elsewhere")
+    other.to_csv("other.csv", index=False)
+    metrics = run.evaluate(against="other.csv")["metrics"]
+    assert (
+        metrics["column/zip"]["value"] == pytest.approx(1)
+        and metrics["column/school"]["value"] < 0.15
+    )
+    assert Path(run.path, "evaluation.json").exists()
+
+
+def test_a_frame_keeps_its_types(fit):
+    rng = np.random.default_rng(0)
+    frame = people(100).assign(
+        small=rng.random(100).astype("float32"),
+        gaps=pd.array(rng.choice([1, 2, None], 100), "Int16"),
+        grade=pd.Categorical(rng.choice([1, 2, 3], 100)),
+        seen=pd.Timestamp("2024-03-01", tz="Europe/Paris")
+        + pd.to_timedelta(rng.integers(0, 9999, 100), "s"),
+        unknown=np.nan,
+    )
+    fake = fit(frame).sample(500)
+    for name in frame:
+        textual = pd.api.types.is_string_dtype(frame[name])
+        assert (
+            pd.api.types.is_string_dtype(fake[name])
+            if textual
+            else fake[name].dtype == frame[name].dtype
+        )
+    assert frame["seen"].min() <= fake["seen"].min() and fake["seen"].max() <= frame["seen"].max()
+
+
+def test_a_label_fixes_its_column_and_those_that_follow(fit):
+    run = fit(people(), "data.label=school")
+    assert set(run.sample(50, label="basic")["years"]) == {8}
+    assert run.sample(500)["school"].nunique() == 3
+    with pytest.raises(wgan.WganError, match="Did you mean basic"):
+        run.sample(1, label="basik")
+
+
+def test_a_category_seen_once_survives(fit):
+    frame = pd.DataFrame({"x": np.arange(300) % 7, "kind": ["common"] * 290 + list("abcdefghij")})
+    assert fit(frame).sample(20_000)["kind"].nunique() == 11
+
+
+def test_close_relations_survive_in_a_few_hundred_rows(fit):
+    rng = np.random.default_rng(0)
+    radius, kind = rng.lognormal(size=300), rng.integers(0, 2, 300)
+    frame = pd.DataFrame(
+        {
+            "kind": np.array(["a", "b"])[kind],
+            "radius": radius,
+            "area": radius**2 * rng.lognormal(0, 0.1, 300),
+            "half_known": np.where(rng.random(300) < 0.5, np.nan, -radius),
+            "one_or_nothing": np.where(rng.random(300) < 0.7, np.nan, 1.5),
+            "shifted": rng.normal(2 * kind),
+            **{f"noise{index}": rng.normal(size=300) for index in range(8)},
+        }
+    )
+    fake = fit(frame).sample(4000)
+    ranks = fake.corr("spearman", numeric_only=True)["radius"]
+    assert ranks["area"] > 0.97 and ranks["half_known"] < -0.8
+    assert ranks.filter(like="noise").abs().mean() < 0.05
+    assert fake.groupby("kind")["shifted"].mean().diff()["b"] == pytest.approx(2, abs=0.35)
+    assert fake["half_known"].isna().mean() == pytest.approx(0.5, abs=0.07)
+    for name in ("area", "half_known"):
+        assert ks_2samp(fake[name].dropna(), frame[name].dropna()).statistic < 0.07
+
+
+def test_a_label_moves_the_numbers_from_the_start(fit):
+    run = fit(people(), "data.label=school")
+    means = [run.sample(500, label=name)["height"].mean() for name in ("basic", "<b>high</b>")]
+    assert means == pytest.approx([160, 180], abs=2)
+
+
+def test_no_sample_falls_between_two_seasons(fit):
+    rng = np.random.default_rng(0)
+    season = rng.integers(0, 3, 300)
+    fake = fit(pd.DataFrame({"season": season, "day": 365 * season + 30 * rng.random(300)})).sample(
+        5000
+    )
+    assert (fake["day"] - 365 * fake["season"]).between(0, 30).all()
+
+
+def test_a_run_keeps_its_codes_when_they_would_now_be_chosen_otherwise(fit, monkeypatch):
+    whole, part = (fit(people(), "optimizer.schedule=constant", f"train.steps={n}") for n in (6, 3))
+    monkeypatch.setattr(codec, "_gaps", lambda distinct, reach: True)
+    resumed = wgan.fit(None, [f"run={part.path}", "resume=true", "train.steps=6"])
+    pd.testing.assert_frame_equal(resumed.sample(100), whole.sample(100))

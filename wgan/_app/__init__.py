@@ -1,0 +1,1 @@
+"""What the commands and `wgan.fit` do: training, opening, scoring, drawing and exporting runs."""

@@ -1,0 +1,49 @@
+"""What the commands share. It imports nothing heavy, so that `--help` answers at once."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from wgan._runtime.errors import InterruptedRunError, explain, say, silence
+
+
+def main(usage: str | None, command: Callable[[list[str]], None]) -> None:
+    """Run a command. A failure that the user can mend becomes one line and an exit status."""
+    arguments = sys.argv[1:]
+    if {"-h", "--help"} & set(arguments):
+        print((usage or "").strip())
+        return
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal can show every name.
+    try:
+        command(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        silence(sys.stdout)
+        sys.exit(141)
+    except InterruptedRunError as stop:
+        if os.environ.get("RANK", "0") == "0":
+            say(str(stop), sys.stderr)
+        sys.exit(128 + stop.signal_number)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+    except Exception as error:
+        if (message := explain(error)) is None:
+            raise
+        sys.exit(f"error: {' '.join(message.splitlines())}")
+
+
+def with_options(command: Callable[..., None]) -> Callable[[list[str]], None]:
+    """Call `command` with the overrides as its arguments, checked against its signature."""
+
+    def call(arguments: list[str]) -> None:
+        from wgan._config import overrides, schema
+
+        given: dict[str, Any] = {key: value for key, value, _ in overrides.parse(arguments)}
+        if "data.path" in given:
+            given["data_path"] = given.pop("data.path")
+        command(**schema.checked(command, given, ""))
+
+    return call

@@ -1,0 +1,96 @@
+"""What `wgan.fit` is given, turned into a file and the overrides that read it."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset, IterableDataset
+
+from wgan._config.overrides import Override
+from wgan._runtime.errors import WganError, reading
+from wgan.data._arrays import read_numpy
+from wgan.data._base import Array, existing_path
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
+
+
+def describe(data: Any, scratch: Path, given: Sequence[Override]) -> tuple[list[Override], bool]:
+    """The overrides that select `data`, and whether it had to be written into `scratch`."""
+    said = {key: value for key, value, _ in given}
+    if data is None:
+        return [], False
+    if isinstance(data, str | os.PathLike):
+        path = existing_path(Path(data), "an array, a table or images")
+    elif "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+        path = _write_frame(data, scratch / "input.parquet")
+    else:
+        path = _write_arrays(data, scratch, said.get("data.label") is True)
+    source = said.get("data") or _source(path, said.get("data.key"))
+    implied = [Override("data", source), Override("data.path", str(path), literal=True)]
+    return implied, path.parent == scratch
+
+
+def _source(path: Path, key: str | None) -> str:
+    if path.suffix.lower() in (".npy", ".npz"):
+        return "array" if read_numpy(path, key, False)[0].ndim <= 2 else "images"
+    return "table" if path.suffix.lower() in _TABLE_SUFFIXES and path.is_file() else "images"
+
+
+def _write_frame(frame: Any, path: Path) -> Path:
+    from pandas.api.types import infer_dtype
+
+    frame = frame.rename(columns=str).reset_index(drop=True)
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise WganError(f"Two columns are named {name!r}. Rename one.")
+    for name in frame.columns:
+        if frame[name].dtype == object and infer_dtype(frame[name]).startswith("mixed"):
+            frame[name] = frame[name].astype("string")
+        elif frame[name].dtype == "category" and frame[name].cat.categories.dtype == "interval":
+            frame[name] = frame[name].cat.rename_categories(str)
+    with reading("the DataFrame", "columns of numbers, text, booleans or dates"):
+        frame.to_parquet(path, index=False)
+    return path
+
+
+def _as_array(item: Any) -> Array:
+    if isinstance(item, torch.Tensor):
+        item = item.detach().cpu()
+        return (item.float() if item.dtype == torch.bfloat16 else item).numpy()
+    return np.asarray(item)
+
+
+def _items(dataset: Any) -> Iterable[Any]:
+    iterable = isinstance(dataset, IterableDataset)
+    return dataset if iterable else (dataset[index] for index in range(len(dataset)))
+
+
+def _write_arrays(data: Any, scratch: Path, labelled: bool) -> Path:
+    labels = None
+    with reading(f"the {type(data).__name__}", "samples of one shape, or (sample, label) pairs"):
+        if isinstance(data, Dataset):
+            rows = [item if isinstance(item, tuple | list) else (item,) for item in _items(data)]
+            values = np.stack([_as_array(row[0]) for row in rows])
+            labels = np.stack([_as_array(row[1]) for row in rows]) if labelled else None
+        elif labelled and isinstance(data, tuple) and len(data) == 2:
+            values, labels = map(_as_array, data)
+        else:
+            values = _as_array(data)
+    if values.dtype.kind not in "fiub":
+        raise WganError(
+            "fit takes numbers, a DataFrame, a Dataset or a path; mixed columns need a DataFrame."
+        )
+    if not labelled:
+        np.save(scratch / "input.npy", values)
+        return scratch / "input.npy"
+    if labels is None:
+        raise WganError(
+            "data.label=true needs labels. Pass (samples, labels), or a Dataset of pairs."
+        )
+    labels = labels.astype(str) if labels.dtype == object else labels
+    np.savez(scratch / "input.npz", samples=values, labels=labels)
+    return scratch / "input.npz"

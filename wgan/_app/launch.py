@@ -1,0 +1,205 @@
+"""Starting or resuming one run: everything is checked before anything is written."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import platform
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from wgan import __version__
+from wgan._app.trained import Trained, read_run
+from wgan._config import build, compose
+from wgan._config.overrides import Override
+from wgan._config.schema import checked
+from wgan._kinds import kind_of
+from wgan._runs.checkpoint import Checkpoint
+from wgan._runs.folder import RunFolder
+from wgan._runtime import randomness
+from wgan._runtime.device import choose_device
+from wgan._runtime.errors import InterruptedRunError, WganError, reason, say
+from wgan._runtime.team import Team, next_launch_token
+from wgan._training import limits, loop
+from wgan._training.monitoring.recorder import Recorder
+from wgan._training.state import State
+from wgan._training.step import Step
+from wgan.data import Data
+
+_LIBRARIES = ("torch", "numpy", "POT", "numba", "hydra-core", "tensorboard", "pandas")
+
+
+class Request(NamedTuple):
+    """The options that say what to do with a run. They are not saved in it."""
+
+    run: str | None = None
+    resume: bool = False
+    trust: bool = False
+
+    @classmethod
+    def of(cls, overrides: Sequence[Override]) -> "Request":
+        given = {key: value for key, value, _ in overrides if key in cls._fields}
+        return cls(**checked(cls, given, ""))
+
+
+class _Plan(NamedTuple):
+    folder: RunFolder
+    config: compose.Config
+    resumed: bool
+    trust: bool
+    token: str | None
+
+
+def launch(
+    overrides: Sequence[Override], config_dir: str | Path | None = None, keep_data: bool = False
+) -> Trained:
+    """Train one run, and draw its gallery. `keep_data` copies the file at data.path into it."""
+    team, token = Team.join(), next_launch_token()
+    plan = team.from_leader(lambda: _plan(overrides, config_dir, token))
+    with team.together():
+        data = _train(plan, team, keep_data)
+    config, saved = team.from_leader(lambda: read_run(plan.folder, checkpoint=None))
+    with team.together():
+        run = Trained(plan.folder, config, saved, "cpu", plan.trust)
+        run.data = data
+        if team.leads and config["log"]["gallery"]:
+            from wgan._app import gallery
+
+            say(f"Gallery: {gallery.render(run)}")
+    return run
+
+
+def _plan(overrides: Sequence[Override], config_dir: str | Path | None, token: str | None) -> _Plan:
+    request = Request.of(overrides)
+    options = [each for each in overrides if each.key not in Request._fields]
+    own = RunFolder.begun_by(token, request.run)
+    if own is not None and own.is_run():
+        return _Plan(own, compose.adjust(own.config(), options), True, True, token)
+    if request.resume:
+        if not request.run:
+            raise WganError("resume=true needs the run's folder. Add run=<folder>.")
+        folder = RunFolder.existing(request.run)
+        return _Plan(folder, compose.adjust(folder.config(), options), True, request.trust, token)
+    config = compose.compose(options, config_dir)
+    for key in Request._fields:
+        del config[key]
+    folder = RunFolder(request.run) if request.run else RunFolder.fresh(config["choices"]["data"])
+    folder.require_vacant()
+    return _Plan(folder, config, False, True, token)
+
+
+def _train(plan: _Plan, team: Team, keep_data: bool) -> Data:
+    folder, config = plan.folder, plan.config
+    settings = build.settings(config, plan.trust)
+    device = choose_device(settings.device, shared=team.size > 1)
+    with contextlib.ExitStack() as stack:
+        if plan.resumed and team.leads:
+            stack.enter_context(folder.locked())
+        data = _load(plan, keep_data)
+        limits.check_batch(settings, data.spec, device)
+        saved = team.from_leader(lambda: _restore(folder, data) if plan.resumed else None)
+        if saved is not None:  # The weights belong to the codes that they were trained on.
+            codec = kind_of(saved.spec, saved.codec).codec
+            data = dataclasses.replace(data, codec=codec, spec=saved.spec)
+        stack.enter_context(_torch_settings(device, settings.train.compile))
+        state = State(settings, data, device, team, saved)
+        step = Step(state)
+        stack.callback(step.batches.close)
+        team.largest()  # Nothing is written unless every process has come this far.
+        if not team.leads:
+            loop.train(step, None)
+            return data
+        if not plan.resumed:
+            stack.enter_context(folder.locked())
+            folder.require_vacant()  # Again, now that nobody else can take it.
+        if keep_data:
+            config["data"]["path"] = Path(shutil.copy(config["data"]["path"], folder.path)).name
+        folder.begin(config, _meta(state, plan.token))
+        _introduce(folder, config["choices"], state)
+        with (
+            _noting_the_end(folder),
+            contextlib.closing(Recorder(folder, state, config, saved)) as recorder,
+        ):
+            loop.train(step, recorder)
+    early = " (early: the validation score stopped improving)" if recorder.out_of_patience else ""
+    say(f"Trained {state.step:,} steps in {state.seconds:.1f} s{early}.")
+    if settings.evaluation.use == "best" and recorder.tally.best_step:
+        say(f"Samples come from step {recorder.tally.best_step:,}, which validated best.")
+    return data
+
+
+def _load(plan: _Plan, from_memory: bool) -> Data:
+    try:
+        return build.source(plan.config, plan.folder.path, plan.trust).load()
+    except WganError as error:
+        if not from_memory:
+            raise
+        message = str(error).replace(plan.config["data"]["path"], "The argument `data`")
+        raise WganError(message) from None
+
+
+def _restore(folder: RunFolder, data: Data) -> Checkpoint | None:
+    folder.require_same_data(data.fingerprint)
+    return folder.newest()
+
+
+@contextlib.contextmanager
+def _torch_settings(device: torch.device, compiled: bool) -> Iterator[None]:
+    """What training needs of torch's global state. The caller gets its own back."""
+    with contextlib.ExitStack() as stack:
+        if device.type == "cuda":
+            stack.enter_context(torch.cuda.device(device))
+        if compiled:  # A shared pass goes back through the critic twice.
+            from torch._functorch import config
+
+            stack.enter_context(config.patch(donated_buffer=False))
+        with randomness.reproducible(device), torch.enable_grad():
+            yield
+
+
+@contextlib.contextmanager
+def _noting_the_end(folder: RunFolder) -> Iterator[None]:
+    try:
+        yield
+    except InterruptedRunError as stop:
+        folder.update_meta(status="interrupted")
+        command = f"python -m wgan.train {shlex.quote(f'run={folder.path}')} resume=true"
+        raise InterruptedRunError(f"{stop} Continue with: {command}", stop.signal_number) from None
+    except Exception as error:
+        if folder.is_still_ours():
+            folder.record_failure(reason(error))
+        raise
+
+
+def _meta(state: State, token: str | None) -> dict[str, Any]:
+    versions = {"wgan": __version__, "python": platform.python_version()}
+    return {
+        "status": "training",
+        "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "device": str(state.device),
+        "threads": torch.get_num_threads(),
+        "processes": state.team.size,
+        "data_fingerprint": state.data.fingerprint,
+        "launch": token,
+    }
+
+
+def _introduce(folder: RunFolder, choices: dict[str, str], state: State) -> None:
+    data, size = state.data, state.team.size
+    samples = state.kind.describe(len(data.train))
+    classes = f" in {len(data.spec.classes)} classes" if data.spec.classes else ""
+    held_out = len(data.validation) + len(data.test)
+    say(f"Data: {choices['data']}, {samples}{classes}, {held_out:,} more held out")
+    for note in data.notes:
+        say(note)
+    networks = " and ".join(
+        f"{choices[name]} {name} ({sum(each.numel() for each in parameters):,} weights)"
+        for name, parameters in state.parameters.items()
+    )
+    processes = f" in {size} processes" if size > 1 else ""
+    say(f"Training: {choices['objective']}, {networks}, on {state.device}{processes}")
+    say(f"Run: {folder.path}" + (f", from step {state.step:,}" if state.step else ""))

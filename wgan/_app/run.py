@@ -1,0 +1,125 @@
+"""`fit`, `load` and the `Run` that they return."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from wgan._app import evaluation, inputs, outputs
+from wgan._app.launch import launch
+from wgan._app.trained import Trained, open_run
+from wgan._config.overrides import parse
+from wgan._config.schema import checked
+from wgan._runs.sampler import Samples
+from wgan._runtime.errors import WganError, explained
+from wgan._runtime.ranges import Count, Natural
+from wgan.models._pretrained import DEFAULT_NETWORK
+
+
+def _amount(n: Count, seed: Natural) -> None: ...
+
+
+class Run:
+    """A `trained` run, as `fit` and `load` return it. `step` is that of the weights in use."""
+
+    def __init__(self, trained: Trained) -> None:
+        self._trained = trained
+        self.path: Path = trained.folder.path
+        self.step: int = trained.step
+        self.classes: tuple[str, ...] = trained.kind.spec.classes
+
+    def __repr__(self) -> str:
+        return f"<wgan.Run {self.path}: {self._trained.kind.spec.kind}, step {self.step}>"
+
+    def _samples(self, n: int, seed: int, label: object = None) -> Samples:
+        amount = checked(_amount, {"n": n, "seed": seed}, "")
+        return Samples(self._trained.sampler, amount["n"], amount["seed"], label)
+
+    def sample(self, n: int, seed: int = 0, label: str | int | None = None) -> Any:
+        """Floats (n, d), uint8 images (n, height, width, channels), or a DataFrame.
+
+        Args:
+            n, seed: With one seed, a smaller `n` gives the start of a larger sample.
+            label: The class to draw; by default, classes are as frequent as in the data.
+        """
+        return self._trained.kind.present(self._samples(n, seed, label).whole())
+
+    def write_samples(
+        self, out: str | Path, n: int, seed: int = 0, label: str | int | None = None
+    ) -> None:
+        """Write `sample(n, seed, label)` block by block, in the format that `out` names."""
+        with explained():
+            outputs.write(Path(out).expanduser(), self._trained, self._samples(n, seed, label))
+
+    def evaluate(
+        self,
+        n: int = 10_000,
+        seed: int = 0,
+        *,
+        against: str | Path | None = None,
+        network: str | None = DEFAULT_NETWORK,
+        target: str | None = None,
+    ) -> dict[str, Any]:
+        """Score samples, and write the report to evaluation.json too.
+
+        Args:
+            n, seed: The samples; at most as many as there are real ones.
+            against: A file to compare them with, in place of the held-out test split.
+            network: For images, a pretrained network's name on the hub, or its folder.
+            target: For tables, the column to predict.
+        """
+        with explained():
+            return evaluation.full(self._trained, self._samples(n, seed), against, network, target)
+
+    def gallery(self, formats: Sequence[str] = ("png",)) -> Path:
+        """Draw the gallery, also in these `formats` (svg, pdf), and return its page."""
+        from wgan._app import gallery
+
+        with explained():
+            return gallery.render(self._trained, formats)
+
+    def export(self, out: str | Path) -> list[Path]:
+        """Write the .onnx or .pt2 file `out` and its description, and return both paths."""
+        from wgan._app.export import export
+
+        with explained():
+            return export(self._trained, Path(out).expanduser())
+
+
+def load(
+    path: str | Path,
+    *,
+    device: str = "cpu",
+    checkpoint: str | None = None,
+    trust: bool = False,
+    data_path: str | Path | None = None,
+) -> Run:
+    """Open a run. Sampling needs no training data.
+
+    Args:
+        path: Its folder.
+        device: Where the generator runs.
+        checkpoint: "last" or "best"; by default, the run's `evaluation.use`.
+        trust: Allows the run to import classes from outside `wgan`.
+        data_path: Where the training data has moved to, for evaluation and the gallery.
+    """
+    return Run(open_run(path, device, checkpoint, trust, data_path))
+
+
+def fit(
+    data: Any = None, overrides: Sequence[str] = (), *, config_dir: str | Path | None = None
+) -> Run:
+    """Train a run. Under torchrun, every process gets it.
+
+    Args:
+        data: An array, a tensor, a DataFrame, a torch Dataset or a path. What is given in memory
+            is saved in the run folder, so that the run can be resumed and evaluated.
+        overrides: Options, as on the command line.
+        config_dir: Another folder to look for YAML files in.
+    """
+    if isinstance(overrides, str):
+        raise WganError(f"overrides must be a list of strings, such as {overrides.split()}.")
+    parsed = parse(overrides)
+    with explained(), tempfile.TemporaryDirectory() as scratch:
+        implied, in_memory = inputs.describe(data, Path(scratch), parsed)
+        return Run(launch([*implied, *parsed], config_dir, keep_data=in_memory))

@@ -1,0 +1,77 @@
+"""A run as it was saved, opened for sampling, scoring and drawing."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from wgan._config import build
+from wgan._kinds import kind_of
+from wgan._runs.checkpoint import Checkpoint, load_weights
+from wgan._runs.folder import RunFolder
+from wgan._runtime.device import choose_device
+from wgan._runtime.errors import WganError, explained, notify
+from wgan.data import Data
+from wgan.models import Critic
+
+
+class Trained:
+    def __init__(
+        self, folder: RunFolder, config: dict[str, Any], saved: Checkpoint, device: str, trust: bool
+    ) -> None:
+        self.folder, self.config, self.trust, self.step = folder, config, trust, saved.step
+        self.kind = kind_of(saved.spec, saved.codec)
+        with torch.random.fork_rng([]):
+            generator = build.generator(config, trust)(saved.spec)
+        load_weights(generator, saved.average)
+        generator.to(choose_device(device)).eval().requires_grad_(False)
+        self.sampler = self.kind.sampler(generator)
+        self._critic_weights, self._critic_role = saved.networks.get("critic"), saved.critic_role
+
+    @functools.cached_property
+    def data(self) -> Data:
+        data = build.source(self.config, self.folder.path, self.trust).load()
+        self.folder.require_same_data(data.fingerprint)
+        return data
+
+    def critic(self) -> tuple[Critic, str] | None:
+        """With its role: "score" or "features"."""
+        if self._critic_weights is None or self._critic_role is None:
+            return None
+        with torch.random.fork_rng([]):
+            critic = build.critic(self.config, self.trust)(self.kind.spec)
+        load_weights(critic, self._critic_weights)
+        return critic.eval(), self._critic_role
+
+
+def read_run(folder: RunFolder, checkpoint: str | None) -> tuple[dict[str, Any], Checkpoint]:
+    config = folder.config()
+    checkpoint = checkpoint or config["evaluation"]["use"]
+    if checkpoint not in ("last", "best"):
+        raise WganError(f"checkpoint={checkpoint} is not valid. Use last or best.")
+    if checkpoint == "best" and (best := folder.best()) is not None:
+        return config, best
+    saved = folder.newest()
+    if saved is None:
+        raise WganError(f"{folder.path} has no checkpoint yet. Train it with resume=true.")
+    if checkpoint == "last":
+        return config, saved
+    if saved.best is None:
+        notify(f"{folder.path} has no best checkpoint, which validation saves. The last is used.")
+    return config, saved.best or saved
+
+
+def open_run(
+    path: str | Path,
+    device: str = "cpu",
+    checkpoint: str | None = None,
+    trust: bool = False,
+    data_path: str | Path | None = None,
+) -> Trained:
+    with explained():
+        folder = RunFolder.existing(path)
+        config, saved = read_run(folder, checkpoint)
+        if data_path is not None:
+            config["data"]["path"] = str(Path(data_path).expanduser().absolute())
+        return Trained(folder, config, saved, device, trust)

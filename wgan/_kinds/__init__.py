@@ -1,0 +1,19 @@
+"""One folder for each kind of data. Nothing outside this package asks which kind it has."""
+
+from typing import Any
+
+from wgan._kinds.base import Kind
+from wgan._kinds.images import Images
+from wgan._kinds.points import Points
+from wgan._kinds.table import Table
+from wgan.data import Spec
+from wgan.data._base import Codec
+
+__all__ = ["Kind", "kind_of"]
+_KINDS: dict[str, type[Kind]] = {"points": Points, "images": Images, "table": Table}
+
+
+def kind_of(spec: Spec, codec: Codec | dict[str, Any]) -> Kind:
+    """`codec` may be the arguments that a checkpoint keeps of one."""
+    kind = _KINDS[spec.kind]
+    return kind(spec, codec if isinstance(codec, Codec) else kind.codec_type(**codec))

@@ -1,0 +1,122 @@
+"""All that differs between kinds of data. Figures are imported late, since matplotlib is slow."""
+
+import abc
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wgan._metrics.neighbours import Embedding, fidelity_and_variety
+from wgan._runs.sampler import Sampler, Samples
+from wgan._runtime.errors import WganError
+from wgan.data import Data, Spec
+from wgan.data._base import Array, Codec, Indices, Split
+from wgan.models import Critic, Generator
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from wgan._plots.page import Part
+
+AUGMENTATION_DRAWS = 8  # Uniform numbers for each sample.
+Scorer = Callable[[Array], dict[str, float]]
+Writer = Callable[[Path, Samples], None]
+
+
+class Scoring(NamedTuple):
+    """What an evaluation is asked for. A kind adds what it chose to `protocol`."""
+
+    network: str | None
+    target: str | None
+    label: Any  # The run's data.label.
+    device: torch.device
+    protocol: dict[str, Any]
+
+
+class Subject(NamedTuple):
+    """What a gallery can draw from."""
+
+    sampler: Sampler
+    data: Data | None  # None where the training data is not at hand.
+    snapshots: dict[int, Array]
+    critic: Callable[[], tuple[Critic, str] | None]  # With its role: "score" or "features".
+
+    def real_and_fake(self, count: int) -> tuple[Array | None, Array]:
+        real = None if self.data is None else self.data.train.values(slice(count))
+        return real, self.sampler.sample(count)
+
+
+class Kind(abc.ABC):
+    codec_type: ClassVar[type[Codec]]
+    default_format: ClassVar[str]
+    block_values = 2**22  # Fixed for good: the size of a block decides which samples a seed gives.
+    preview_count = 1000
+    quick_count = 2000  # Samples in a gallery's own evaluation.
+
+    def __init__(self, spec: Spec, codec: Any) -> None:
+        self.spec, self.codec = spec, codec
+
+    def sampler(self, generator: Generator) -> Sampler:
+        block_size = max(16, min(8192, self.block_values // math.prod(self.spec.shape)))
+        return Sampler(generator, self.codec, self.spec, block_size)
+
+    def describe(self, count: int) -> str:
+        return f"{count:,} samples of shape {self.spec.shape}"
+
+    def initial_rows(self, train: Split) -> Indices:
+        """A bounded part of the training data, for a generator to start from."""
+        return np.arange(min(50_000, 20_000_000 // math.prod(self.spec.shape), len(train)))
+
+    def augmentation(self, changes: Sequence[str]) -> Callable[[Tensor, Tensor], Tensor]:
+        """A function of samples and of their uniform draws."""
+        if changes:
+            raise WganError("train.augment is for images only. Leave it out.")
+        return lambda samples, draws: samples
+
+    def present(self, values: Array) -> Any:
+        """Decoded values as `Run.sample` returns them."""
+        return values
+
+    def export_facts(self) -> dict[str, Any]:
+        return {}
+
+    def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
+        """The metrics of samples against `real`, apart from those that all kinds have."""
+        if scoring.target is not None:
+            raise WganError("target= is for tables only. Leave it out.")
+        embed = self.embedding(data)
+        return lambda values: fidelity_and_variety(embed(real), embed(values))
+
+    @abc.abstractmethod
+    def embedding(self, data: Data) -> Embedding:
+        """The space in which samples are compared."""
+
+    @abc.abstractmethod
+    def writers(self) -> dict[str, Writer]:
+        """By the suffix of a file; without one, a folder."""
+
+    @abc.abstractmethod
+    def preview(self, real: Array, fake: Array) -> Array:
+        """An RGB picture that is cheap enough to draw while training."""
+
+    @abc.abstractmethod
+    def gallery(self, subject: Subject) -> Iterator["Part"]:
+        """The most telling part comes first."""
+
+    @abc.abstractmethod
+    def panel(self, axes: "Axes", subject: Subject) -> None:
+        """One job's samples, on a sweep's page."""
+
+
+def write_npy(path: Path, samples: Samples) -> None:
+    with path.open("wb") as file:
+        for start, block in samples.blocks():
+            if start == 0:
+                shape = (samples.count, *block.shape[1:])
+                header = {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
+                np.lib.format.write_array_header_1_0(file, header)
+            file.write(block.tobytes())

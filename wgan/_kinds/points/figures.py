@@ -1,0 +1,180 @@
+"""Figures for points. Above two dimensions they are shown on the data's principal axes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import LineCollection, PathCollection
+from PIL import Image
+from torch import Tensor
+
+from wgan._kinds.base import Subject
+from wgan._kinds.points.preview import plane
+from wgan._plots import GENERATED, REAL, style
+from wgan._plots.style import Exhibit
+from wgan.data import Data
+from wgan.data._base import Array
+from wgan.data._condition import Condition
+from wgan.models import Critic
+from wgan.transport import sinkhorn_divergence, solve_emd
+
+
+def gallery(subject: Subject) -> Iterator[Exhibit]:
+    real, fake = subject.real_and_fake(4000)
+    view = View(fake if real is None else real)
+    yield comparison(view, real, fake)
+    if subject.snapshots:
+        for figure in (progress, animation, trajectories):
+            yield figure(view, None if real is None else real[:1000], subject.snapshots)
+    if subject.data is not None and real is not None:
+        yield transport(view, subject.data, real, fake)
+        if (critic := subject.critic()) is not None:
+            yield landscape(view, subject.data, *critic, real, fake)
+
+
+class View:
+    """One projection and one window, shared by all figures of a page."""
+
+    def __init__(self, basis: Array) -> None:
+        self.project, self.names = plane(basis)
+        flat = self.project(basis)
+        span = np.where(np.ptp(flat, axis=0) > 0, np.ptp(flat, axis=0), 1.0)
+        self.low, self.high = flat.min(0) - 0.1 * span, flat.max(0) + 0.1 * span
+        self.isotropic = span.max() < 3 * span.min()
+
+    def frame(self, axes: Axes, title: str = "") -> None:
+        (left, bottom), (right, top), (xlabel, ylabel) = self.low, self.high, self.names
+        axes.set(xlim=(left, right), ylim=(bottom, top), xlabel=xlabel, ylabel=ylabel, title=title)
+        axes.locator_params(nbins=4)
+        axes.set_aspect("equal" if self.isotropic else "auto")
+
+    def scatter(
+        self, axes: Axes, points: Array | None, real: bool, size: float = 3
+    ) -> PathCollection:
+        x, y = (np.empty((0, 2)) if points is None else self.project(points)).T
+        colour, label = (REAL, "real") if real else (GENERATED, "generated")
+        return axes.scatter(x, y, s=size, c=colour, alpha=0.6, linewidths=0, label=label)
+
+
+def overlay(axes: Axes, real: Array | None, fake: Array) -> None:
+    view = View(fake if real is None else real)
+    view.scatter(axes, real, real=True)
+    view.scatter(axes, fake, real=False)
+    view.frame(axes)
+
+
+def comparison(view: View, real: Array | None, fake: Array) -> Exhibit:
+    sides = style.sides(real, fake)
+    figure, all_axes = style.panels(len(sides), 2, 3.75, 3.75)
+    for axes, (name, _, points) in zip(all_axes, sides, strict=True):
+        view.scatter(axes, points, real=name == "real")
+        view.frame(axes, name)
+    caption = "The two should look alike: look for missing modes, bridges, and a wrong width."
+    return Exhibit("samples", "Real against generated", caption, figure)
+
+
+def progress(view: View, real: Array | None, snapshots: dict[int, Array]) -> Exhibit:
+    steps = style.spaced(list(snapshots), 6)
+    figure, all_axes = style.panels(len(steps), 3, 2.5, 2.6)
+    for axes, step in zip(all_axes, steps, strict=True):
+        view.scatter(axes, real, real=True)
+        view.scatter(axes, snapshots[step], real=False)
+        view.frame(axes, f"step {step:,}")
+    style.legend(figure, all_axes[0])
+    return Exhibit("progress", "Samples over training", "The same noise at each step.", figure)
+
+
+def animation(view: View, real: Array | None, snapshots: dict[int, Array]) -> Exhibit:
+    figure, (axes,) = style.panels(1, 1, 4.4, 4.4)
+    view.scatter(axes, real, real=True, size=6)
+    moving = view.scatter(axes, None, real=False, size=6)
+    canvas, frames = FigureCanvasAgg(figure), []
+    view.frame(axes, "step")
+    for step, points in snapshots.items():
+        moving.set_offsets(view.project(points))
+        axes.set_title(f"step {step:,}")
+        canvas.draw()
+        figure.set_layout_engine("none")  # The first layout serves all frames.
+        frame = Image.fromarray(np.array(canvas.buffer_rgba())).convert("RGB")
+        frames.append(frame.quantize(64, Image.Quantize.FASTOCTREE))
+    caption = "Generated samples in orange, over real ones in blue."
+    return Exhibit("training", "Training, animated", caption, frames)
+
+
+def trajectories(view: View, real: Array | None, snapshots: dict[int, Array]) -> Exhibit:
+    figure, (axes,) = style.panels(1, 1, 4.4, 4.4)
+    paths = np.stack([view.project(points[:60]) for points in snapshots.values()], 1)
+    view.scatter(axes, real, real=True)
+    axes.add_collection(LineCollection(list(paths), colors="0.3", linewidths=0.5))
+    x, y = paths[:, -1].T
+    axes.scatter(x, y, s=14, c=GENERATED, zorder=3, label="generated, at the end")
+    view.frame(axes)
+    style.legend(figure, axes)
+    caption = "Each line follows one noise vector. A long jump is a change of mixture component."
+    return Exhibit("trajectories", "Trajectories", caption, figure)
+
+
+def transport(view: View, data: Data, real: Array, fake: Array) -> Exhibit:
+    count = min(len(real), len(fake), 200)
+    real, fake = real[:count], fake[:count]
+    x, y = data.codec.encode(real), data.codec.encode(fake).requires_grad_()
+    figure, (plan, field) = style.panels(2, 2, 3.75, 3.9)
+    starts, partners = view.project(fake), solve_emd(y, x).plan.argmax(1).numpy()
+    lines = np.stack([starts, view.project(real)[partners]], 1)
+    plan.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.6))
+    with torch.enable_grad():
+        epsilon = 0.05 * float(torch.cdist(x, y.detach()).square().mean()) + 1e-6
+        loss = sinkhorn_divergence(y, x, epsilon=epsilon, tolerance=1e-3)
+    moved = y.detach() - torch.autograd.grad(loss, y)[0] * count / 2
+    arrows = view.project(data.codec(moved, moved, None).numpy()) - starts
+    field.quiver(
+        *starts.T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=0.004, zorder=3
+    )
+    for axes, title in ((plan, "exact plan"), (field, "gradient of the Sinkhorn divergence")):
+        view.scatter(axes, real, real=True, size=10)
+        view.scatter(axes, fake, real=False, size=10)
+        view.frame(axes, title)
+    style.legend(figure, plan)
+    caption = (
+        f"One batch of {count}. Left: where the optimal plan sends each sample. Right: the descent "
+        "direction that is injected into autograd. Even a perfect generator shows the "
+        "noise of a batch."
+    )
+    return Exhibit("transport", "Transport plan and gradient field", caption, figure)
+
+
+def landscape(
+    view: View, data: Data, critic: Critic, role: str, real: Array, fake: Array
+) -> Exhibit:
+    first_class = next(iter(data.spec.classes), None)
+
+    @torch.no_grad()
+    def judge(points: Array) -> Tensor:
+        condition = Condition.draw(data.spec, len(points), np.random.default_rng(0), first_class)
+        score, features, _ = critic(data.codec.encode(points), condition.labels)
+        return score[:, None] if role == "score" else torch.nn.functional.normalize(features)
+
+    towards_real = torch.ones(1) if role == "score" else judge(real).mean(0) - judge(fake).mean(0)
+
+    def height(points: Array) -> Array:
+        return (judge(points) @ towards_real).numpy()
+
+    figure, (axes,) = style.panels(1, 1, 5.2, 4.3)
+    if data.spec.shape == (2,):
+        xs, ys = np.meshgrid(*np.linspace(view.low, view.high, 90).T)
+        heights = height(np.c_[xs.ravel(), ys.ravel()]).reshape(xs.shape)
+        figure.colorbar(axes.contourf(xs, ys, heights, 20, cmap="cividis"), label="more real →")
+        axes.scatter(real[:600, 0], real[:600, 1], s=2, c="white", linewidths=0)
+    else:
+        both = np.concatenate([real[:1000], fake[:1000]])
+        x, y = view.project(both).T
+        dots = axes.scatter(x, y, s=6, c=height(both), cmap="cividis")
+        figure.colorbar(dots, label="more real →")
+    view.frame(axes)
+    what = "score" if role == "score" else "features, from the mean generated to the mean real one"
+    if first_class is not None:
+        what += ", for the first class"
+    caption = f"The critic's {what}. Where it is high among the data, it finds samples lacking."
+    return Exhibit("critic", "The critic's landscape", caption, figure)

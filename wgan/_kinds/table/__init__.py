@@ -1,0 +1,92 @@
+"""Tables. What needs pandas is imported late, since it loads slowly."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer
+from wgan._kinds.table import metrics
+from wgan._kinds.table.preview import column_bars
+from wgan._metrics.neighbours import Embedding
+from wgan._runs.sampler import Samples
+from wgan._runtime.errors import WganError, suggest
+from wgan.data import Data
+from wgan.data._base import Array
+from wgan.data._table.codec import TableCodec
+
+
+class Table(Kind):
+    codec: TableCodec
+    codec_type = TableCodec
+    default_format = ".csv"
+
+    def describe(self, count: int) -> str:
+        return f"{count:,} samples"
+
+    def present(self, values: Array, first_row: int = 0) -> Any:
+        from wgan.data._table.frames import to_frame
+
+        return to_frame(self.codec.columns, values, first_row)
+
+    def export_facts(self) -> dict[str, Any]:
+        fields = "name", "kind", "categories", "decimals"
+        return {"columns": [{f: getattr(each, f) for f in fields} for each in self.codec.columns]}
+
+    def embedding(self, data: Data) -> Embedding:
+        used = self.codec.varying
+        columns = [self.codec.columns[index] for index in used]
+        basis = data.train.values(slice(20_000))[:, used]
+        return lambda values: torch.from_numpy(metrics.embed(columns, values[:, used], basis))
+
+    def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
+        usual, used = super().scorer(data, real, scoring._replace(target=None)), self.codec.varying
+        columns = [self.codec.columns[index] for index in used]
+        names = [column.name for column in columns]
+        target = scoring.protocol["target"] = scoring.target or scoring.label or names[-1]
+        if target not in names:
+            raise WganError(f"target={target} is not a generated column. {suggest(target, names)}")
+
+        def score(values: Array) -> dict[str, float]:
+            own = metrics.compare(columns, names.index(target), real[:, used], values[:, used])
+            return own | usual(values)
+
+        return score
+
+    def writers(self) -> dict[str, Writer]:
+        return {".csv": self._write_csv, ".parquet": self._write_parquet}
+
+    def _write_csv(self, path: Path, samples: Samples) -> None:
+        from wgan.data._table.frames import to_csv
+
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(to_csv(self.codec.columns, rows, at) for at, rows in samples.blocks())
+
+    def _write_parquet(self, path: Path, samples: Samples) -> None:
+        import pyarrow
+        from pyarrow import parquet
+
+        frames = (self.present(block, start) for start, block in samples.blocks())
+        tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+        first = next(tables)
+        with path.open("wb") as file, parquet.ParquetWriter(file, first.schema) as writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)
+
+    def preview(self, real: Array, fake: Array) -> Array:
+        return column_bars(self.codec, real, fake)
+
+    def gallery(self, subject: Subject) -> Iterator[Any]:
+        from wgan._kinds.table import figures
+
+        return figures.gallery(self.codec, subject)
+
+    def panel(self, axes: Any, subject: Subject) -> None:
+        from wgan._kinds.table import figures
+
+        figures.distribution(
+            axes, self.codec, self.codec.modelled[-1], *subject.real_and_fake(2000)
+        )
+        axes.set_xlabel(axes.get_title())

@@ -1,0 +1,107 @@
+"""What a checkpoint holds, under which keys, and how those of earlier releases are read."""
+
+import dataclasses
+import io
+import math
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from wgan._runtime.errors import WganError
+from wgan._runtime.files import write_atomically
+from wgan.data import Spec
+
+FORMAT_VERSION = 1
+Weights = dict[str, Any]
+# Weights that a table generator's first checkpoints lack. A new network has neutral ones.
+_ADDED_LATER = ("paces", "trend.")
+
+
+@dataclass
+class Tally:
+    """Where the monitoring of a run stands."""
+
+    progress: float = 0.0
+    best_score: float = math.inf
+    best_step: int = 0
+    last_score: float = math.inf
+    evaluations_since_best: int = 0
+    log_ends: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The fields are the file's keys. Only resuming needs those with defaults."""
+
+    step: int
+    average: Weights
+    networks: dict[str, Weights]
+    spec: Spec
+    codec: dict[str, Any]  # The arguments of the kind's codec.
+    critic_role: str | None
+    seconds: float = 0.0
+    optimizers: dict[str, Any] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)
+    best: "Checkpoint | None" = None  # The best so far, since a later step may replace that file.
+
+    def plain(self) -> dict[str, Any]:
+        return vars(self) | {
+            "spec": dataclasses.asdict(self.spec),
+            "codec": {"kind": self.spec.kind, "settings": self.codec},
+            "tally": dataclasses.asdict(self.tally),
+            "best": self.best and self.best.plain(),
+        }
+
+    @staticmethod
+    def from_plain(saved: dict[str, Any]) -> "Checkpoint":
+        typed = {
+            "spec": Spec(**saved["spec"]),
+            "codec": saved["codec"]["settings"],
+            "tally": Tally(**saved.get("tally", {})),
+            "best": saved.get("best") and Checkpoint.from_plain(saved["best"]),
+        }
+        return Checkpoint(**saved | typed)
+
+
+def load_weights(network: nn.Module, weights: Weights) -> None:
+    try:
+        missing, unexpected = network.load_state_dict(weights, strict=False)
+        if unexpected or not all(key.startswith(_ADDED_LATER) for key in missing):
+            raise RuntimeError(f"missing {missing}, unexpected {unexpected}")
+    except RuntimeError as error:
+        raise WganError(
+            f"The checkpoint does not fit {type(network).__name__} as config.yaml describes it. "
+            "Undo your changes to that file or class."
+        ) from error
+
+
+def save(path: Path, content: dict[str, Any]) -> None:
+    buffer = io.BytesIO()  # Through memory: torch hides the cause of a failed write.
+    torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
+    write_atomically(path, buffer.getvalue())
+
+
+def load(path: Path) -> dict[str, Any]:
+    file = io.BytesIO(path.read_bytes())
+    with zipfile.ZipFile(file) as archive:
+        # torch.load checks no checksum, and would unpack anything.
+        if sum(entry.file_size for entry in archive.infolist()) > file.getbuffer().nbytes:
+            raise ValueError("it is compressed")
+        if archive.testzip() is not None:
+            raise ValueError("its checksum is wrong")
+    file.seek(0)
+    content = torch.load(file, map_location="cpu", weights_only=True)
+    check_version(content.pop("format_version"), path)
+    return content
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise WganError(
+            f"{path} has format version {version}, and this wgan reads up to {FORMAT_VERSION}. "
+            "Upgrade wgan."
+        )

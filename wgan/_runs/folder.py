@@ -1,0 +1,229 @@
+"""The run folder: the only module that knows its file names. See docs/run-format.md."""
+
+import contextlib
+import json
+import secrets
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+import yaml
+
+from wgan._runs import checkpoint
+from wgan._runs.checkpoint import FORMAT_VERSION, Checkpoint, check_version
+from wgan._runtime.errors import WganError, first_line, notify, reading
+from wgan._runtime.files import PARTIAL, write_atomically
+
+_MAX_SNAPSHOTS = 64
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.tensorboard = self.path / "tensorboard"
+        self.gallery = self.path / "gallery"
+        self.evaluation_file = self.path / "evaluation.json"
+        self._quick_evaluation_file = self.gallery / "quick-evaluation.json"
+        self._config_file = self.path / "config.yaml"
+        self._meta_file = self.path / "meta.json"
+        self._failure_file = self.path / "failure.txt"
+        self._lock_file = self.path / ".lock"
+        self._checkpoints = self.path / "checkpoints"
+        self._best_file = self._checkpoints / "best.pt"
+        self._snapshots = self.path / "snapshots"
+        self._held_lock: int | None = None  # Its inode.
+
+    @classmethod
+    def fresh(cls, prefix: str) -> "RunFolder":
+        return cls(f"runs/{time.strftime('%Y%m%d-%H%M%S')}-{prefix}-{secrets.token_hex(2)}")
+
+    @classmethod
+    def begun_by(cls, launch: str | None, path: str | None) -> "RunFolder | None":
+        """After a restart by torchrun, the run or sweep that this same launch began."""
+        if launch is None:
+            return None
+        for folder in [cls(path)] if path else map(cls, Path("runs").glob("*")):
+            with contextlib.suppress(WganError):
+                if folder.meta().get("launch") == launch:
+                    return folder
+        return None
+
+    @classmethod
+    def existing(cls, path: str | Path) -> "RunFolder":
+        folder = cls(path)
+        if folder.is_run():
+            check_version(folder.meta()["format_version"], folder.path)
+            return folder
+        jobs = folder.jobs()
+        hint = f"It is a sweep: name one job, such as {jobs[0].path}." if jobs else ""
+        raise WganError(f"There is no run at {folder.path}. {hint or 'Check run=, or train one.'}")
+
+    def is_run(self) -> bool:
+        return self._config_file.is_file() and self._meta_file.is_file()
+
+    def jobs(self) -> list["RunFolder"]:
+        """The runs in this folder's subfolders, with those that failed before they began."""
+        children = map(RunFolder, sorted(self.path.iterdir()) if self.path.is_dir() else [])
+        return [child for child in children if child.is_run() or child.failure()]
+
+    def require_vacant(self) -> None:
+        if self.is_run():
+            raise WganError(
+                f"{self.path} already holds a run. Continue it with resume=true, "
+                "or choose another run= folder."
+            )
+        leftovers = self._lock_file, self._meta_file, self._failure_file  # Of a failed start.
+        ours = self._lock_file.exists() or self._failure_file.exists()
+        entries = self.path.iterdir() if self.path.is_dir() else []
+        taken = any(not (ours and (e in leftovers or e.suffix == PARTIAL)) for e in entries)
+        if taken or self.path.is_file():
+            raise WganError(f"{self.path} exists and is not empty. Choose another run= folder.")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Become the only writer. The system drops the lock when the process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self._lock_file)
+        try:
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise WganError(
+                f"Another process is training in {self.path}. Stop it, or choose another run=."
+            ) from None
+        try:
+            self._held_lock = self._lock_file.stat().st_ino
+            yield
+        finally:
+            lock.release()
+
+    def is_still_ours(self) -> bool:
+        """False once the locked folder has been deleted or moved, whatever has taken its place."""
+        present = self.is_run() and self._lock_file.exists()
+        return present and self._lock_file.stat().st_ino == self._held_lock
+
+    def begin(self, config: dict[str, Any], meta: dict[str, Any]) -> None:
+        self.update_meta(**meta)
+        text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        write_atomically(self._config_file, text)
+        self._failure_file.unlink(missing_ok=True)
+        for folder in (self.path, self._checkpoints, self._snapshots):
+            for scratch in folder.glob(f".*{PARTIAL}"):
+                scratch.unlink(missing_ok=True)
+
+    def config(self) -> dict[str, Any]:
+        with reading(self._config_file, "the YAML file that training wrote"):
+            return dict(yaml.safe_load(self._config_file.read_text("utf-8")))
+
+    def meta(self) -> dict[str, Any]:
+        with reading(self._meta_file, "the JSON file that training wrote"):
+            meta = dict(json.loads(self._meta_file.read_text("utf-8")))
+            return meta | {"format_version": int(meta["format_version"])}
+
+    def update_meta(self, **changes: Any) -> None:
+        meta = self.meta() if self.is_run() else {"format_version": FORMAT_VERSION}
+        write_atomically(self._meta_file, json.dumps(meta | changes, indent=2) + "\n")
+
+    def record_failure(self, message: str) -> None:
+        with contextlib.suppress(OSError):  # The failure may be that nothing can be written.
+            write_atomically(self._failure_file, message + "\n")
+
+    def failure(self) -> str | None:
+        known = self._failure_file.is_file()
+        return self._failure_file.read_text("utf-8").strip() if known else None
+
+    def status(self) -> str:
+        return f"failed: {self.failure()}" if self.failure() else self.meta()["status"]
+
+    def require_same_data(self, fingerprint: str) -> None:
+        if self.meta()["data_fingerprint"] != fingerprint:
+            raise WganError(
+                f"The data has changed since {self.path} was trained. Give the original with "
+                "data.path=, or start a new run."
+            )
+
+    def save_checkpoint(self, saved: Checkpoint, keep: int) -> None:
+        checkpoint.save(self._checkpoints / f"step-{saved.step:09d}.pt", saved.plain())
+        for old in sorted(self._checkpoints.glob("step-*.pt"))[:-keep]:
+            old.unlink()
+
+    def save_best(self, saved: Checkpoint) -> None:
+        checkpoint.save(self._best_file, saved.plain())
+
+    def best(self) -> Checkpoint | None:
+        return _read_if_sound(self._best_file) if self._best_file.exists() else None
+
+    def newest(self) -> Checkpoint | None:
+        """The newest sound checkpoint; None if none was ever written."""
+        paths = sorted(self._checkpoints.glob("step-*.pt"), reverse=True)
+        found = next(filter(None, map(_read_if_sound, paths)), None)
+        if paths and found is None:
+            raise WganError(f"Every checkpoint in {self._checkpoints} is damaged. Restore a copy.")
+        return found
+
+    def rewind(self, step: int, best: Checkpoint | None) -> None:
+        """Set aside what was written after `step`, which training is about to make again."""
+        if best is None:
+            self._best_file.unlink(missing_ok=True)
+        else:
+            self.save_best(best)
+        for path in self._checkpoints.glob("step-*.pt"):
+            if _step_of(path) > step:
+                path.replace(self._checkpoints / "damaged.pt")
+        for path in self._snapshots.glob("step-*.pt"):
+            if _step_of(path) > step:
+                path.unlink()
+
+    def save_snapshot(self, step: int, samples: torch.Tensor) -> None:
+        checkpoint.save(self._snapshots / f"step-{step:09d}.pt", {"samples": samples})
+        paths = sorted(self._snapshots.glob("step-*.pt"))
+        if len(paths) > _MAX_SNAPSHOTS:
+            for path in paths[1:-1:2]:
+                path.unlink()
+
+    def snapshots(self) -> dict[int, torch.Tensor]:
+        found = {}
+        for path in sorted(self._snapshots.glob("step-*.pt")):
+            try:
+                found[_step_of(path)] = checkpoint.load(path)["samples"]
+            except Exception as error:
+                notify(f"{path} is left out: {first_line(error)[:80]}.")
+        return found
+
+    def metrics(self) -> Iterator[dict[str, float]]:
+        """The logged steps, without a line that is still being written."""
+        if self.metrics_file.exists():
+            path = self.metrics_file
+            with reading(path, "a JSON object on each line"), path.open(encoding="utf-8") as file:
+                yield from (json.loads(line) for line in file if line.endswith("\n"))
+
+    def save_evaluation(self, report: dict[str, Any], quick: bool = False) -> None:
+        path = self._quick_evaluation_file if quick else self.evaluation_file
+        write_atomically(path, json.dumps(report, indent=2) + "\n")
+
+    def evaluation(self, step: int, quick: bool = False) -> dict[str, Any] | None:
+        """The saved one, if it is of this step."""
+        path = self._quick_evaluation_file if quick else self.evaluation_file
+        if not path.exists():
+            return None
+        with reading(path, "what wgan wrote; delete the file to go on"):
+            report = json.loads(path.read_text("utf-8"))
+            return report if report["step"] == step else None
+
+
+def _read_if_sound(path: Path) -> Checkpoint | None:
+    try:
+        return Checkpoint.from_plain(checkpoint.load(path))
+    except (WganError, MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        notify(f"{path} is damaged ({first_line(error)[:80]}); falling back to another checkpoint.")
+        return None
+
+
+def _step_of(path: Path) -> int:
+    digits = path.stem.removeprefix("step-")
+    return int(digits) if digits.isdigit() else -1

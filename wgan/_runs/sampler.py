@@ -1,0 +1,75 @@
+"""From noise to samples in the user's units: what sampling, evaluation and export all run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wgan._runtime import randomness
+from wgan._runtime.device import CPU, require_memory
+from wgan.data import Spec
+from wgan.data._base import Array, Codec
+from wgan.data._condition import Condition
+from wgan.models import Generator
+
+
+class Sampler(nn.Module):
+    """The codec stays on the CPU, since not every device has float64."""
+
+    def __init__(self, generator: Generator, codec: Codec, spec: Spec, block_size: int) -> None:
+        super().__init__()
+        self.generator, self.codec, self.spec, self.block_size = generator, codec, spec, block_size
+        self.noise_size = generator.noise_size + codec.noise_size
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.generator.parameters()).device
+
+    def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
+        own, condition = self.generator.noise_size, Condition(labels).to(self.device)
+        samples = self.generator(noise[:, :own].to(self.device), condition.labels)
+        return self.codec(samples.cpu(), noise[:, own:], labels)
+
+    def draw(
+        self, count: int, rng: np.random.Generator, label: object = None
+    ) -> tuple[Tensor, Condition]:
+        noise = randomness.normal(rng, count, self.noise_size)
+        return noise, Condition.draw(self.spec, count, rng, label)
+
+    @torch.no_grad()
+    def generate(self, noise: Tensor, condition: Condition) -> Array:
+        size = self.block_size
+        blocks = [slice(start, start + size) for start in range(0, len(noise), size)]
+        return torch.cat([self(noise[rows], condition[rows].labels) for rows in blocks]).numpy()
+
+    def sample(self, count: int, seed: int = 0, label: object = None) -> Array:
+        return Samples(self, count, seed, label).whole()
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Samples that are drawn as they are read. A smaller count gives the start of a larger one."""
+
+    sampler: Sampler
+    count: int
+    seed: int
+    label: object
+
+    def blocks(self) -> Iterator[tuple[int, Array]]:
+        """Each block, after the number of its first row."""
+        size = self.sampler.block_size
+        for index, start in enumerate(range(0, self.count, size)):
+            rng = randomness.stream(self.seed, "sample", index)
+            block = self.sampler.generate(*self.sampler.draw(size, rng, self.label))
+            yield start, block[: self.count - start]
+
+    def whole(self) -> Array:
+        for start, block in self.blocks():
+            if start == 0:
+                remedy = "Lower n, or write them to a file in blocks."
+                require_memory(self.count * block[0].nbytes, CPU, f"n={self.count:,}", remedy)
+                values = np.empty((self.count, *block.shape[1:]), block.dtype)
+            values[start : start + len(block)] = block
+        return values

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, files, devices, randomness and processes."""

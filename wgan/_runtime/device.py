@@ -1,0 +1,54 @@
+"""Choosing a device, and asking whether something fits on it."""
+
+import os
+import re
+
+import psutil
+import torch
+
+from wgan._runtime.errors import WganError
+
+CPU = torch.device("cpu")
+
+
+def choose_device(name: str, shared: bool = False) -> torch.device:
+    """`shared` says that this process is one of several that train together."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
+        raise WganError(f"device={name} is not a device. Use auto, cpu, cuda, cuda:N or mps.")
+    neighbours = int(os.environ.get("LOCAL_WORLD_SIZE", "1")) > 1
+    if shared and (name == "mps" or (":" in name and neighbours)):
+        raise WganError(
+            f"device={name} cannot serve several processes. Use device=cuda, which gives each its "
+            "own GPU (CUDA_VISIBLE_DEVICES says which), or device=cpu."
+        )
+    gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    has_mps = torch.backends.mps.is_available()
+    if name == "auto":
+        name = "cuda" if gpus else "mps" if has_mps and not shared else "cpu"
+    if name == "mps" and not has_mps:
+        raise WganError("device=mps is not available on this machine. Use device=cpu or auto.")
+    if not name.startswith("cuda"):
+        return torch.device(name)
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
+    if index >= gpus:
+        raise WganError(
+            f"device={name} is not available: it needs GPU {index}, and torch sees {gpus} CUDA "
+            "devices. Use device=cpu, or a build of torch with CUDA and one process for each GPU."
+        )
+    return torch.device("cuda", index)
+
+
+def require_memory(size: float, device: torch.device, what: str, remedy: str) -> None:
+    """Refuse `size` bytes that would exhaust the device, before any of them is taken."""
+    if size < 2**28:
+        return
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = torch.cuda.mem_get_info(device)[0] + cached
+    else:
+        free = psutil.virtual_memory().available
+    if size > 0.8 * free:
+        raise WganError(
+            f"{what} needs at least {size / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is "
+            f"free. {remedy}"
+        )

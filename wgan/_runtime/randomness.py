@@ -1,0 +1,52 @@
+"""All randomness is a pure function of the seed, a purpose and a position.
+
+So a checkpoint stores no generator state, and pictures or evaluation never disturb training.
+"""
+
+import contextlib
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def stream(seed: int, purpose: str, *position: int) -> np.random.Generator:
+    return np.random.default_rng([zlib.crc32(purpose.encode()), *position, seed])
+
+
+def normal(rng: np.random.Generator, *shape: int) -> Tensor:
+    """Drawn on the CPU, so that every device sees the same numbers."""
+    return torch.from_numpy(rng.standard_normal(shape, dtype=np.float32))
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    """Seed the global generators, which layers such as dropout draw from."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
+
+
+@contextlib.contextmanager
+def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+    """Seed torch inside the block, and give the caller's state back after it."""
+    accelerators = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(accelerators, device_type="mps" if device.type == "mps" else "cuda"):
+        seed_torch(int(rng.integers(2**62)), device)
+        yield
+
+
+@contextlib.contextmanager
+def reproducible(device: torch.device) -> Iterator[None]:
+    """Keep the caller's random state, and make cuDNN choose only deterministic algorithms."""
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        with seeded(stream(0, "training"), device):
+            yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before

@@ -1,0 +1,1 @@
+"""What the leading process watches, writes and shows while training."""

@@ -1,0 +1,171 @@
+"""All that the leading process checks, writes and shows while training."""
+
+import contextlib
+import math
+import time
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wgan._runs.checkpoint import Checkpoint, Tally
+from wgan._runs.folder import RunFolder
+from wgan._runtime import randomness
+from wgan._runtime.errors import WganError, notify
+from wgan._training.monitoring import board
+from wgan._training.monitoring.display import Display
+from wgan._training.monitoring.journal import Journal
+from wgan._training.monitoring.memory import MemoryMeter, Watchdog
+from wgan._training.monitoring.validation import Validator
+from wgan._training.state import State
+from wgan._training.step import Statistics
+
+_FLUSH_STEPS = 25  # Reading a loss waits for the device, so losses are read in bunches.
+_FLUSH_SECONDS = 1.0
+_UNCONVERGED = 0.1  # A marginal error that changes the gradient noticeably.
+
+
+def diverged(step: float, what: object) -> WganError:
+    return WganError(
+        f"Training stopped at step {step} on a non-finite loss: {what}. The last good checkpoint "
+        "is kept. Start a new run with a lower optimizer.lr."
+    )
+
+
+class Recorder:
+    def __init__(
+        self, folder: RunFolder, state: State, config: dict[str, Any], saved: Checkpoint | None
+    ) -> None:
+        self.folder, self.state, self.settings = folder, state, state.settings
+        self.tally = saved.tally if saved else Tally()
+        self.tally.progress = self.settings.train.progress(state.step, state.seconds)
+        best = saved and (saved.best or folder.best())  # Release 0.1.0 kept it in its file alone.
+        if best is None or best.step > state.step:
+            best, self.tally.best_score, self.tally.best_step = None, math.inf, 0
+        folder.rewind(state.step, best)
+        self.journal = Journal(folder, state.step, self.tally.log_ends, config)
+        self.display, self.meter = Display(self.tally.progress), MemoryMeter(state.device)
+        self.watchdog, self.doubted = Watchdog(), False
+        self.pending: list[Statistics] = []
+        self.times: list[float] = []
+        self.sampler = state.kind.sampler(state.average)
+        self.validator = Validator(self.sampler, state.data)
+        count = state.kind.preview_count
+        self.fixed = self.sampler.draw(count, randomness.stream(self.settings.seed, "pictures"))
+        self.real = state.data.train.values(slice(count))
+        if state.step == 0:
+            self._picture()
+            self._checkpoint()
+
+    @property
+    def out_of_patience(self) -> bool:
+        patience = self.settings.evaluation.patience
+        return patience is not None and self.tally.evaluations_since_best >= patience
+
+    def record(self, row: Statistics, progress: float, last: bool) -> None:
+        """Log a step, and take the picture, the score and the checkpoint that are due after it."""
+        row |= self.meter.read()
+        self.pending.append(row)
+        self.times.append(time.time())
+        pictured = self._due(self.settings.log.pictures, progress)
+        scored = self._due(self.settings.evaluation.count, progress)
+        saving = last or self.state.step % self.settings.checkpoint.every == 0
+        self.tally.progress = progress
+        if pictured or scored or saving:
+            self._require_folder()
+            if not self.state.is_finite():
+                self.flush()
+                raise diverged(self.state.step, "the weights are not finite")
+        start = time.perf_counter()
+        if pictured:
+            self._picture()
+        if scored:
+            row["validation/score"] = self._validate()
+            row["time/validation_seconds"] = time.perf_counter() - start
+        if saving or self.out_of_patience:
+            self.flush()
+            self._checkpoint()
+        elif len(self.pending) >= _FLUSH_STEPS or self.times[-1] - self.times[0] > _FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write the pending steps, up to one that is not finite."""
+        self._require_folder()
+        rows, times = _to_floats(self.pending), self.times
+        self.pending, self.times = [], []
+        for row, wall_time in zip(rows, times, strict=True):
+            for key in (key for key, value in row.items() if not math.isfinite(value)):
+                raise diverged(row["step"], f"{key} is not finite")
+            self.journal.write(row, wall_time)
+            if warning := self.watchdog.observe(row):
+                notify(warning)
+            if row.get("solver/residual", 0) > _UNCONVERGED and not self.doubted:
+                self.doubted = True
+                notify(
+                    f"Sinkhorn did not converge at step {row['step']}. If solver/residual stays "
+                    "high in TensorBoard, raise objective.epsilon."
+                )
+        self.journal.flush()
+        if rows:
+            self.display.show(rows, self.tally.progress)
+
+    def _require_folder(self) -> None:
+        if not self.folder.is_still_ours():
+            raise WganError(
+                f"{self.folder.path} was deleted or moved during training, which stopped at step "
+                f"{self.state.step}. If it was moved, continue it there with resume=true."
+            )
+
+    def _due(self, count: int, progress: float) -> bool:
+        """`count` moments, closer together early on, when things change fastest."""
+        return int(count * progress**0.5) > int(count * self.tally.progress**0.5)
+
+    def _picture(self) -> None:
+        if self.settings.log.pictures:
+            values = self.sampler.generate(*self.fixed)
+            self.folder.save_snapshot(self.state.step, torch.from_numpy(values).contiguous())
+            pixels = self.state.kind.preview(self.real, values)
+            self.journal.summary(self.state.step, board.picture("samples", pixels))
+
+    def _validate(self) -> float:
+        tally = self.tally
+        tally.last_score = self.validator.score()
+        tally.evaluations_since_best += 1
+        if tally.last_score < tally.best_score:
+            tally.best_score, tally.best_step = tally.last_score, self.state.step
+            tally.evaluations_since_best = 0
+            self.folder.save_best(self.state.weights())
+        return tally.last_score
+
+    def _checkpoint(self) -> None:
+        self.tally.log_ends = self.journal.sync()
+        optimizers, best = self.state.optimizer_states(), self.folder.best()
+        saved = replace(self.state.weights(), optimizers=optimizers, tally=self.tally, best=best)
+        self.folder.save_checkpoint(saved, self.settings.checkpoint.keep)
+
+    def conclude(self) -> None:
+        """After the last checkpoint, so that training further replaces these figures."""
+        self._require_folder()
+        step, seconds, tally = self.state.step, self.state.seconds, self.tally
+        score = tally.best_score if self.settings.evaluation.use == "best" else tally.last_score
+        finals = zip(board.FINAL_METRICS, (score, step, seconds / 60), strict=True)
+        self.journal.summary(step, board.scalars({k: v for k, v in finals if math.isfinite(v)}))
+        self.folder.update_meta(status="finished", steps=step, seconds=round(seconds, 3))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # A full disk has been reported already.
+            self.journal.close()
+        with contextlib.suppress(OSError):
+            self.display.close()
+
+
+def _to_floats(rows: list[Statistics]) -> list[dict[str, float]]:
+    """Read all tensors from the device at once."""
+    tensors = [
+        each.reshape(()) for row in rows for each in row.values() if isinstance(each, Tensor)
+    ]
+    numbers = iter(torch.stack(tensors).tolist() if tensors else [])
+    return [
+        {k: next(numbers) if isinstance(v, Tensor) else v for k, v in row.items()} for row in rows
+    ]

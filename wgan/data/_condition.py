@@ -1,0 +1,94 @@
+"""What samples are conditioned on. Nothing else compares labels."""
+
+import functools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wgan._runtime.errors import WganError, suggest
+
+if TYPE_CHECKING:
+    from wgan.data._base import Indices, Spec
+
+_CLASS_GROUPS = 8  # A conditional batch holds this many groups, each of one class.
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """That of each of some samples: a class's index, or by default nothing."""
+
+    labels: Tensor | None = None
+
+    @staticmethod
+    def draw(
+        spec: "Spec", count: int, rng: np.random.Generator, label: object = None
+    ) -> "Condition":
+        """Without a label, classes are as frequent as in the data."""
+        classes = spec.classes
+        if label is None:
+            drawn = rng.choice(len(classes), count, p=spec.class_shares) if classes else None
+            return Condition(None if drawn is None else torch.from_numpy(drawn))
+        if not classes:
+            raise WganError("label= needs a conditional run. Train one with data.label.")
+        if (name := str(label)) not in classes:
+            raise WganError(f"label={name} is not a class of this run. {suggest(name, classes)}")
+        return Condition(torch.full((count,), classes.index(name)))
+
+    def __getitem__(self, rows: Any) -> "Condition":
+        return self if self.labels is None else Condition(self.labels[rows])
+
+    def to(self, device: torch.device) -> "Condition":
+        return self if self.labels is None else Condition(self.labels.to(device, non_blocking=True))
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {} if self.labels is None else {"labels": self.labels}
+
+    @property
+    def group(self) -> Tensor | int:
+        """An index into a table with a row for each class, or with one row for all."""
+        return 0 if self.labels is None else self.labels
+
+    def one_hot(self, classes: int, like: Tensor) -> Tensor:
+        """(len(like), classes), in the type and on the device of `like`."""
+        if self.labels is None:
+            return like.new_zeros(like.shape[0], classes)
+        return (self.labels[:, None] == torch.arange(classes, device=like.device)).to(like)
+
+    def apart(self, other: "Condition") -> Tensor | None:
+        """(n, m): the pairs that transport must not join, if there can be any."""
+        if self.labels is None or other.labels is None:
+            return None
+        return self.labels[:, None] != other.labels
+
+    def group_means(self, values: Tensor) -> Tensor:
+        """For each sample, the mean over those that it can be joined to."""
+        if (apart := self.apart(self)) is None:
+            return values.mean()
+        together = (~apart).to(values)
+        return together @ values / together.sum(1)
+
+    @functools.cached_property
+    def members(self) -> "dict[int, Indices]":
+        """The rows of each class."""
+        labels = np.zeros(0, int) if self.labels is None else self.labels.numpy()
+        return {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist()}
+
+    def pick_rows(self, rng: np.random.Generator, among: int, size: int, copies: int) -> "Indices":
+        """The rows of `copies` batches, one after another, which have the same conditions."""
+
+        def pick(population: int, count: int) -> "Indices":
+            total = count * copies
+            return rng.choice(population, total, replace=total > population).reshape(copies, count)
+
+        if self.labels is None:
+            return pick(among, size).ravel()
+        groups = min(_CLASS_GROUPS, size // 2)
+        classes = rng.choice(self.labels.numpy(), groups)[np.arange(size) % groups]
+        parts = [
+            self.members[label][pick(len(self.members[label]), count)]
+            for label, count in zip(*np.unique(classes, return_counts=True), strict=True)
+        ]
+        return np.hstack(parts).ravel()

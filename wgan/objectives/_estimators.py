@@ -1,0 +1,61 @@
+"""Ways to take the bias out of a transport cost W between real and generated minibatches X and Y.
+
+Those with a Y′ need two batches a side. The others use Y twice, at half the price; Y then has
+exactly its own count in every mode, so separate modes are still drawn together.
+"""
+
+from wgan.objectives._batch import Cloud, CostName
+from wgan.objectives._loss import Terms
+from wgan.objectives._transport import Transport
+
+
+def divergence(
+    real: Cloud,
+    fake: Cloud,
+    cost: CostName,
+    epsilon: float,
+    *,
+    relative: bool = False,
+    leave_one_out: bool = False,
+) -> Terms:
+    """W(Y, X) − ½ W(X, X) − ½ W(Y, Y).
+
+    Args:
+        real, fake, cost, epsilon: As for `Transport`.
+        relative: Whether `epsilon` is in units of the typical cost.
+        leave_one_out: Whether no sample may go to itself.
+    """
+    scale = real.typical_cost(fake, cost) if relative else 1.0
+    terms = [(1.0, Transport(fake, real, cost, epsilon, scale=scale))]
+    for cloud in (real, fake):
+        own = Transport(cloud, cloud, cost, epsilon, scale=scale, leave_one_out=leave_one_out)
+        terms.append((-0.5, own))
+    return terms
+
+
+def energy(real: Cloud, fake: Cloud, cost: CostName, epsilon: float) -> Terms:
+    """½ (W(Y, X) + W(Y′, X′) − W(X, X′) − W(Y, Y′)) for `real`, `fake`, `cost` and `epsilon`."""
+    (x, other_x), (y, other_y) = real.halves(), fake.halves()
+    pairs = (0.5, y, x), (0.5, other_y, other_x), (-0.5, x, other_x), (-0.5, y, other_y)
+    return [(weight, Transport(first, second, cost, epsilon)) for weight, first, second in pairs]
+
+
+def drift(real: Cloud, fake: Cloud, cost: CostName, epsilon: float) -> Terms:
+    """W(Y, X) − W(Y, Y′), where each half of `fake` is the other's Y′, and only Y moves.
+
+    It and `epsilon` are in units of the typical `cost` in `real`.
+    """
+    scale, (y, other_y), (x, other_x) = real.typical_cost(fake, cost), fake.halves(), real.halves()
+    pairs = (0.5, y, x), (-0.5, y, other_y), (0.5, other_y, other_x), (-0.5, other_y, y)
+    return [
+        (weight / scale, Transport(moving, fixed.detach(), cost, epsilon, scale=scale))
+        for weight, moving, fixed in pairs
+    ]
+
+
+def drift_within_batch(real: Cloud, fake: Cloud, cost: CostName, epsilon: float) -> Terms:
+    """`drift` for `real`, `fake`, `cost` and `epsilon`, where Y′ is Y without the sample itself."""
+    scale = real.typical_cost(fake, cost)
+    attraction = Transport(fake, real.detach(), cost, epsilon, scale=scale)
+    repulsion = Transport(fake, fake.detach(), cost, epsilon, scale=scale, leave_one_out=True)
+    return [(1 / scale, attraction), (-1 / scale, repulsion)]

@@ -1,0 +1,73 @@
+"""What goes into a solver, and what comes out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+
+class ConvergenceError(RuntimeError):
+    """A solver stopped short of its tolerance, so no loss is returned."""
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """A solver stopped short of its tolerance; the solution has `converged=False`."""
+
+
+class Problem(NamedTuple):
+    """B transport problems of one shape, in one floating-point type."""
+
+    x: Tensor  # (B, n, d)
+    y: Tensor  # (B, m, d)
+    a: Tensor  # (B, n), and each row sums to 1
+    b: Tensor  # (B, m)
+    cost: str | Tensor  # A name other than cosine, or the (B, n, m) costs themselves.
+    epsilon: float | Tensor | None = None  # A number or (B,); None asks for the exact plan.
+    tolerance: float | None = None
+    max_iterations: int = 5000
+    barriers: Tensor | None = None  # (B, n, m): how many prohibitive costs to add to each pair.
+    symmetric: bool = False  # x and y are one cloud, and no barrier is on the diagonal.
+    primal: bool = False  # The value is ⟨P, C⟩, without the entropy.
+    dense: bool = False  # Hold the whole matrix even where streaming would save memory.
+
+
+class Coupling(Protocol):
+    """B plans, in the form that their solver left them."""
+
+    def dense(self) -> Tensor: ...
+
+    def gradients(self, problem: Problem) -> tuple[Sequence[Tensor], Sequence[Tensor | None]]:
+        """Tensors through which the value depends on the points, and its gradient in each."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A solved transport problem, detached from autograd.
+
+    Args:
+        value: The optimum, ⟨a, f⟩ + ⟨b, g⟩.
+        f, g: The dual potentials of x and of y.
+        iterations: Sinkhorn's iterations, or an exact solver's bids and row scans.
+        residual: The L1 error of the plan's marginals.
+        converged: Whether that is within the tolerance.
+        coupling: The solver's private form of `plan`.
+    """
+
+    value: Tensor
+    f: Tensor
+    g: Tensor
+    iterations: int
+    residual: float
+    converged: bool
+    coupling: Coupling = field(repr=False)
+
+    @property
+    def plan(self) -> Tensor:
+        """The n×m plan, built on each access."""
+        return self.coupling.dense().to(self.f).reshape(*self.f.shape, -1)
+
+
+def unbatched(solution: Solution) -> Solution:
+    """The solution of a batch of one problem, without the batch's axis."""
+    return replace(solution, value=solution.value[0], f=solution.f[0], g=solution.g[0])

@@ -1,0 +1,28 @@
+"""The one way from a problem to its solution and on to autograd, for losses and for training."""
+
+import torch
+from torch import Tensor
+
+from wgan.transport._injection import inject, off_tape
+from wgan.transport._problem import Problem, Solution
+from wgan.transport._solvers.entropic import solve_entropic
+from wgan.transport._solvers.exact import solve_exact
+
+
+def solve(problem: Problem) -> Solution:
+    """Its `iterations` and `residual` are the worst of the batch; the caller judges them."""
+    solver = solve_exact if problem.epsilon is None else solve_entropic
+    return off_tape(lambda *fields: solver(Problem(*fields)), *problem)
+
+
+def differentiable(problem: Problem, solution: Solution) -> Tensor:
+    """The (B,) values, with their gradients in the points or costs, and in the weights."""
+    if not torch.is_grad_enabled():
+        return solution.value
+    inputs, gradients = solution.coupling.gradients(problem)
+    return inject(
+        solution.value,
+        [*inputs, problem.a, problem.b],
+        [*gradients, solution.f, solution.g],
+        linear=problem.epsilon is None,
+    )

@@ -1,0 +1,1 @@
+"""The solvers. They see detached tensors with a leading axis of problems."""

@@ -1,0 +1,144 @@
+"""Sinkhorn on dense costs, in units of ε: annealing, absorption and a Newton finish."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from wgan.transport._solvers.scaling import EXPONENT_LIMIT, Iterate, dense_sweep, iterate
+
+_DIRECT_SPREAD = 2000  # Up to this spread of the costs, a cold start is the fastest.
+_NEWTON_AFTER = 300
+_NEWTON_MAX_COLUMNS = 2048
+
+
+class Factored(NamedTuple):
+    """The plans diag(left) · kernel · diag(right), whose rows are exact."""
+
+    left: Tensor
+    kernel: Tensor
+    right: Tensor
+
+    def dense(self) -> Tensor:
+        return (self.kernel * self.right.unsqueeze(1)).mul_(self.left.unsqueeze(2))
+
+    def towards_barycentres(self, x: Tensor, y: Tensor) -> Tensor:
+        """The gradient in x of −½ Σ P[i, j] |x[i] − y[j]|²."""
+        if x.shape[2] > x.shape[1]:  # Here the plan is the smaller thing to scale.
+            plan = self.dense()
+            return (x * plan.sum(2, keepdim=True)).baddbmm_(plan, y, beta=-1)
+        right = self.right.unsqueeze(2)
+        pulls, masses = self.kernel.bmm(torch.cat([y * right, right], 2)).split(x.shape[2], 2)
+        return torch.addcmul(pulls, masses, x, value=-1).mul_(self.left.unsqueeze(2))
+
+    def transposed(self) -> "Factored":
+        return Factored(self.right, self.kernel.mT, self.left)
+
+
+def annealing(spread: float, tolerance: float) -> list[tuple[float, float]]:
+    """Multiples of ε to solve for, largest first, with their tolerances."""
+    stages = math.ceil(math.log(spread / 100, 4)) if spread > _DIRECT_SPREAD else 0
+    return [(4.0**stage, max(tolerance, 1e-2)) for stage in range(stages, 0, -1)] + [(1, tolerance)]
+
+
+def solve_dense(
+    costs: Tensor, a: Tensor, b: Tensor, tolerance: float, budget: int, spread: float
+) -> tuple[Iterate, Factored]:
+    """Iterate at most `budget` times. `spread` bounds the range of the costs."""
+    kernel, used, unit = torch.empty_like(costs), 0, 1.0
+    f, g = costs.amin(-1), None  # The potentials, over `unit`.
+    for scale, goal in annealing(spread, tolerance):
+        if scale != unit:
+            f, g = f * (unit / scale), None if g is None else g * (unit / scale)
+        stage_start, unit = used, scale
+        while True:
+            g = _fill_kernel(kernel, costs, f, g, scale)
+            allowed = max(1, min(budget - used, _NEWTON_AFTER))
+            found = _run(kernel, a, b, symmetric=False, tolerance=goal, budget=allowed)
+            used += found.iterations
+            f, absorbed, g = f + found.log_u, g, g + found.log_v
+            if (found.settled and found.residual <= goal) or used >= budget:
+                break
+            stalled = used - stage_start >= _NEWTON_AFTER
+            if stalled and costs.shape[-1] <= _NEWTON_MAX_COLUMNS:
+                f, g, steps = _newton(costs, a, b, g, scale, goal / 2)
+                used += steps
+        if used >= budget:
+            break
+    plan = Factored(a * found.log_u.exp(), kernel, b * found.log_v.exp())
+    # The residual hardly sees a column of little weight, so its potential is set exactly.
+    g = absorbed - plan.left.unsqueeze(1).bmm(kernel).squeeze(1).log()
+    if unit != 1:
+        return Iterate(f * unit, g * unit, used, found.residual, settled=False), plan
+    return Iterate(f, g, used, found.residual, found.settled), plan
+
+
+def solve_symmetric(
+    costs: Tensor, a: Tensor, tolerance: float, budget: int
+) -> tuple[Iterate, Factored]:
+    """Clouds against themselves, for symmetric costs. Overwrites `costs`.
+
+    The zero diagonal keeps the scalings within the range of the weights, so nothing is absorbed.
+    """
+    costs.diagonal(dim1=1, dim2=2).zero_()
+    kernel = costs.neg_().clamp_(min=-EXPONENT_LIMIT).exp_()
+    found = _run(kernel, a, a, symmetric=True, tolerance=tolerance, budget=budget)
+    f = (found.log_u + found.log_v).div_(2)
+    plan = Factored(a * found.log_u.exp(), kernel, a * found.log_v.exp())
+    return found._replace(log_u=f, log_v=f), plan
+
+
+def _fill_kernel(
+    kernel: Tensor, costs: Tensor, f: Tensor, g: Tensor | None, scale: float
+) -> Tensor:
+    """Write exp(f ⊕ g − C / scale). A missing g is chosen so that each column peaks at 1."""
+    torch.add(f.unsqueeze(2), costs, alpha=-1 / scale, out=kernel)
+    g = kernel.amax(1).neg_() if g is None else g
+    kernel.add_(g.unsqueeze(1)).clamp_(-EXPONENT_LIMIT, EXPONENT_LIMIT).exp_()
+    return g
+
+
+def _run(
+    kernel: Tensor, a: Tensor, b: Tensor, symmetric: bool, tolerance: float, budget: int
+) -> Iterate:
+    if kernel.device.type == "cpu":
+        from wgan.transport._solvers.scaling_cpu import iterate_compiled
+
+        return iterate_compiled(kernel, a, b, symmetric, tolerance, budget)
+    return iterate(dense_sweep(kernel, a, b, symmetric), a, b, symmetric, tolerance, budget)
+
+
+def _newton(
+    costs: Tensor, a: Tensor, b: Tensor, g: Tensor, scale: float, tolerance: float
+) -> tuple[Tensor, Tensor, int]:
+    """Damped Newton ascent of the semi-dual, for nearly sparse plans on which sweeps crawl."""
+    like = costs
+    device = "cpu" if costs.device.type == "mps" else costs.device
+    costs, a, b, g = (tensor.to(device).double() for tensor in (costs, a, b, g))
+    a, b = a / a.sum(-1, keepdim=True), b / b.sum(-1, keepdim=True)
+
+    def evaluate(log_v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        logits = (log_v + b.log())[:, None] - costs / scale
+        log_u = -logits.logsumexp(-1)
+        rows = (logits + log_u[..., None]).clamp(min=-200).exp()
+        return (a * log_u).sum() + (b * log_v).sum(), log_u, rows
+
+    log_v, damping, steps = g, 1e-2, 0
+    dual, log_u, rows = evaluate(log_v)
+    while steps < 50:
+        steps += 1
+        plan = a[..., None] * rows
+        gradient = b - plan.sum(-2)
+        error = float(gradient.abs().sum(-1).max())
+        if error <= tolerance:
+            break
+        diagonal = plan.sum(-2) + (damping * error + 1e-12) * (b + 1e-12)
+        hessian = torch.diag_embed(diagonal) - rows.mT @ plan
+        trial = log_v + torch.linalg.solve_ex(hessian, gradient)[0]
+        outcome = evaluate(trial)
+        if outcome[0] >= dual - 1e-14 * (1 + dual.abs()):
+            log_v, (dual, log_u, rows), damping = trial, outcome, damping / 3
+        else:
+            damping *= 10
+    return log_u.to(like), log_v.to(like), steps
