@@ -157,4 +157,4 @@ def off_tape(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _detached(arguments: Sequence[Any]) -> list[Any]:
-    return [each.detach() if isinstance(each, Tensor) else each for each in arguments]
+    return [each.detach() if getattr(each, "requires_grad", False) else each for each in arguments]

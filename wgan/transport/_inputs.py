@@ -51,7 +51,7 @@ def check_values(x: Tensor, y: Tensor, a: Tensor | None, b: Tensor | None) -> No
 
 def check_finite(name: str, tensor: Tensor) -> None:
     # The sum is the fast test; it can overflow, so a failure is confirmed.
-    if not math.isfinite(tensor.sum()) and not tensor.isfinite().all():
+    if not math.isfinite(tensor.sum().item()) and not tensor.isfinite().all():
         raise NonFiniteError(f"{name} contains NaN or infinity; transport needs finite numbers.")
 
 
@@ -71,5 +71,5 @@ def normalised(weights: Tensor | None, points: Tensor) -> Tensor:
     """Weights that sum to 1 in the type of `points`. Their gradient comes out centred."""
     if weights is None:
         return points.new_full(points.shape[:-1], 1 / points.shape[-2])
-    weights = weights.to(points.dtype)
+    weights = weights.to(points.dtype).expand(points.shape[:-1])
     return weights / weights.sum(-1, keepdim=True)

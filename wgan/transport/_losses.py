@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import ParamSpec, TypeVar, cast
 
 import torch
@@ -45,7 +46,10 @@ def _entry_point(arguments: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
             x = args[0] if args else kwargs.get("x")
-            with torch.autocast(x.device.type if isinstance(x, Tensor) else "cpu", enabled=False):
+            device = x.device.type if isinstance(x, Tensor) else "cpu"
+            if not torch.is_autocast_enabled(device):
+                return function(*args, **kwargs)
+            with torch.autocast(device, enabled=False):
                 return function(*args, **kwargs)
 
         call.__doc__ = f"{function.__doc__}{arguments}"
@@ -121,11 +125,13 @@ def sinkhorn_divergence(
         own_y = _converged_loss(_with_costs(problem._replace(x=y, a=b), cost))
         return (_converged_loss(_with_costs(problem, cost)) - (own_x + own_y) / 2).squeeze(0)
     divergence = _converged_loss(problem)
-    # By symmetry, the gradient in one side of a cloud against itself is half the whole one.
     for points, weights in ((x, a), (y, b)):
-        mirrored = problem._replace(x=points, y=points.detach(), a=weights, b=weights.detach())
-        own = _converged_loss(mirrored._replace(symmetric=True))
-        divergence = divergence - own.sub(own.detach(), alpha=0.5)
+        own = problem._replace(
+            x=points, y=points.detach(), a=weights, b=weights.detach(), symmetric=True
+        )
+        # By symmetry, the gradient in one side is that of half the value.
+        half = _converged(own)
+        divergence = divergence - differentiable(own, replace(half, value=half.value / 2))
     # The built-in costs have positive kernels, so a negative value can only be rounding.
     return (divergence - divergence.detach().clamp(max=0)).squeeze(0)
 
@@ -158,8 +164,8 @@ def _state(x: Tensor, y: Tensor, a: Tensor | None, b: Tensor | None, cost: Cost)
     off_tape(_inputs.check_values, x, y, a, b)
     dtype = _inputs.working_dtype(x, y)
     x, y, name = _costs.reduce_cosine(x.to(dtype), y.to(dtype), "" if callable(cost) else cost)
-    a, b = _inputs.normalised(a, x), _inputs.normalised(b, y)
-    return Problem(x.unsqueeze(0), y.unsqueeze(0), a.unsqueeze(0), b.unsqueeze(0), name)
+    x, y = x.unsqueeze(0), y.unsqueeze(0)
+    return Problem(x, y, _inputs.normalised(a, x), _inputs.normalised(b, y), name)
 
 
 def _entropic(problem: Problem, epsilon: float, tolerance: float | None, budget: int) -> Problem:
@@ -183,10 +189,14 @@ def _with_costs(problem: Problem, cost: Cost) -> Problem:
 
 
 def _converged_loss(problem: Problem) -> Tensor:
+    return differentiable(problem, _converged(problem))
+
+
+def _converged(problem: Problem) -> Solution:
     solution = solve(problem)
     if not solution.converged:
         raise ConvergenceError(_not_converged(solution))
-    return differentiable(problem, solution)
+    return solution
 
 
 def _not_converged(solution: Solution) -> str:

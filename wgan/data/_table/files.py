@@ -90,9 +90,10 @@ def _count_lines(path: Path) -> int:
 
 def check_size(path: Path, rows: int, columns: int) -> None:
     if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        found = f"{rows:,} rows" if rows > MAX_ROWS else f"{columns:,} columns and {rows:,} rows"
         raise WganError(
             f"{path} is over the limits of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and "
-            f"{MAX_CELLS:,} cells, with at least {rows:,} rows of {columns:,}. Use a part."
+            f"{MAX_CELLS:,} cells, with at least {found}. Use a part."
         )
 
 

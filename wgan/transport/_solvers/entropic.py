@@ -19,6 +19,7 @@ STREAM_FROM = {"cpu": 2**24, "other": 2**28}  # Entries of the cost matrix.
 # Beyond this ratio of cost to ε, rounding in the type swamps the exponents of the kernel.
 _RESOLUTION = {torch.float32: 2e3, torch.float64: 1e12}
 _SMALLEST_SYMMETRIC_WEIGHT = 1e-6  # Below this, only the streamed solver has the range.
+_ALL = slice(None)
 
 
 class Blocks(NamedTuple):
@@ -44,7 +45,7 @@ class Blocks(NamedTuple):
         """The gradients of ⟨P, C(x, y)⟩ in x and in y, where wanted."""
         x_parts, y_total = [], None
         for rows, plan in self.blocks():
-            x, y = self.x[:, rows], self.y
+            x, y = self.x if rows == _ALL else self.x[:, rows], self.y
             if cost == "sqeuclidean":
                 plan = plan._replace(left=plan.left * (-2 * self.length))
                 x_part = plan.towards_barycentres(x, y) if for_x else None
@@ -94,13 +95,13 @@ def solve_entropic(problem: Problem) -> Solution:
             found, plan = solve_symmetric(costs, a, tolerance, budget)
         else:
             found, plan = solve_dense(costs, a, b, tolerance, budget, spread)
-        blocks = [(slice(None), plan)].copy
+        blocks = [(_ALL, plan)].copy
 
     f, g = found.log_u * epsilon, found.log_v * epsilon
     if problem.primal:
         value = ((plan.dense() * costs).sum(2) * epsilon).sum(1)
     else:
-        value = torch.linalg.vecdot(a, f) + torch.linalg.vecdot(b, g)
+        value = (a * f).sum(1).add_((b * g).sum(1))
     residual = found.residual if found.settled else max(found.residual, 1.0)
     if spread > _RESOLUTION[x.dtype]:
         residual = math.inf

@@ -24,8 +24,8 @@ def iterate_compiled(
     parts = parts if a.shape[1] * b.shape[1] >= _PARALLEL_FROM else 1
     # Also for one part, since it starts numba's threads: cached code may need them, and not say so.
     numba.set_num_threads(parts)
-    arrays = [tensor.contiguous().numpy() for tensor in (kernel, a, b)]
-    arrays += [np.zeros_like(arrays[1]), np.zeros_like(arrays[2])]
+    arrays = [np.ascontiguousarray(tensor.numpy()) for tensor in (kernel, a, b)]
+    arrays += [np.zeros(each.shape, each.dtype) for each in arrays[1:]]
     rounding = 8 * torch.finfo(kernel.dtype).eps
     reports = [
         _iterate(*problem, symmetric, float(tolerance), budget, rounding, parts)
