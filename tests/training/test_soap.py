@@ -49,6 +49,12 @@ def test_then_it_is_adam_in_the_basis_of_the_gradients_singular_vectors():
     torch.testing.assert_close(after - before, expected, atol=1e-4, rtol=0)
 
 
+def test_momentum_does_not_overshoot_at_the_first_refresh():
+    start, *gradients = torch.randn(41, 30, 30)
+    before, after = (descend(start, gradients[:steps], weight_decay=0) for steps in (39, 40))
+    assert (after - before).square().mean().sqrt() == pytest.approx(OPTIONS["lr"], rel=0.01)
+
+
 def test_a_kernels_memory_format_does_not_matter():
     start, *gradients = torch.randn(50, 8, 2, 2, 2, dtype=torch.float64)
     last = descend(start.contiguous(memory_format=torch.channels_last), gradients)

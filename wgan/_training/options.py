@@ -39,7 +39,7 @@ class Train:
 
 @dataclass(frozen=True)
 class Optimizer:
-    name: Literal["adam", "soap", "rmsprop"]
+    name: Literal["adam", "muon", "soap", "rmsprop"]
     lr: Positive
     critic_lr: Positive
     betas: tuple[Fraction, Fraction]

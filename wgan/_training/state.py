@@ -14,6 +14,7 @@ from wgan._runtime.device import CPU
 from wgan._runtime.errors import WganError
 from wgan._runtime.team import Team
 from wgan._training.limits import build_network
+from wgan._training.muon import Muon
 from wgan._training.options import Optimizer, Settings
 from wgan._training.soap import Soap
 from wgan.data import Data
@@ -133,6 +134,8 @@ def _optimizer(
     if options.name == "rmsprop":
         return torch.optim.RMSprop(parameters, **shared)
     if options.name == "soap":
-        return Soap(parameters, team, options.betas, **shared)
+        return Soap(parameters, team, betas=options.betas, **shared)
+    if options.name == "muon":
+        return Muon(parameters, options.betas, **shared)
     fused = device.type in ("cpu", "cuda")
     return torch.optim.AdamW(parameters, betas=options.betas, fused=fused, **shared)

@@ -1,0 +1,74 @@
+"""What SOAP and Muon share: they treat some weights as matrices, and leave the rest to Adam."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+
+class MatrixOptimizer(torch.optim.Optimizer):
+    def __init__(
+        self,
+        parameters: Sequence[nn.Parameter],
+        betas: tuple[float, float],
+        eps: float,
+        weight_decay: float,
+        lr: float = 1e-3,
+    ) -> None:
+        options = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
+        super().__init__(parameters, options)
+        self.matrices = {id(each) for each in parameters if self.takes(each)}
+
+    def takes(self, parameter: Tensor) -> bool:
+        return parameter.ndim > 1
+
+    def matrix_step(self, parameter: nn.Parameter, gradient: Tensor, group: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            plain = []
+            for parameter in (each for each in group["params"] if each.grad is not None):
+                if id(parameter) not in self.matrices:
+                    plain.append(parameter)
+                    continue
+                if group["weight_decay"]:
+                    parameter.mul_(1 - group["lr"] * group["weight_decay"])
+                self.matrix_step(parameter, as_matrix(parameter.grad), group)
+            if plain:
+                self._adam_step(plain, group)
+
+    def _adam_step(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
+        states = [self.state[each] for each in parameters]
+        for parameter, state in zip(parameters, states, strict=True):
+            if not state:
+                state["count"] = parameter.new_zeros((), dtype=torch.float32)
+                state["mean"] = torch.zeros_like(parameter)
+                state["square"] = torch.zeros_like(parameter)
+        adamw(
+            parameters,
+            [each.grad for each in parameters if each.grad is not None],
+            exp_avgs=[state["mean"] for state in states],
+            exp_avg_sqs=[state["square"] for state in states],
+            max_exp_avg_sqs=[],
+            state_steps=[state["count"] for state in states],
+            fused=parameters[0].device.type in ("cpu", "cuda"),
+            amsgrad=False,
+            maximize=False,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            **{key: group[key] for key in ("lr", "eps", "weight_decay")},
+        )
+
+
+def as_matrix(tensor: Tensor) -> Tensor:
+    """A row for each slice along the first axis. Channels-last kernels need no copy."""
+    return tensor.movedim(1, -1).flatten(1)
+
+
+def subtract_matrix(parameter: Tensor, update: Tensor, rate: float) -> None:
+    target = parameter.movedim(1, -1)
+    target.sub_(update.reshape(target.shape), alpha=rate)
