@@ -23,6 +23,7 @@ train:
   chunk_size: null
   ema: 0.03
   likelihood_weight: 0.0
+  column_weight: 0.0
   augment: []
   precision: float32
   compile: false
@@ -49,3 +50,4 @@ evaluation:
   count: 20
   patience: null
   use: last
+  score: sliced_w2

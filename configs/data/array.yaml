@@ -1,6 +1,11 @@
 _target_: wgan.data.ArraySource
-recipe: points
+recipe: vectors
 path: null
 key: null
 label: false
 holdout: null
+normal_scores: true
+header: null
+separator: null
+decimal: null
+encoding: null

@@ -1,4 +1,4 @@
 _target_: wgan.data.Toy
-recipe: points
+recipe: ring
 name: ring
 standardise: true

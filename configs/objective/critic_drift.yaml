@@ -7,3 +7,7 @@ sample_weight: 0.0
 sample_cost: sqeuclidean
 sample_epsilon: 0.05
 independent: false
+sample_annealing: 1.0
+sample_iterations: null
+subsets: 0
+subset_size: 4

@@ -5,3 +5,6 @@ defaults:
 train:
   steps: 1200
   batch_size: 128
+
+evaluation:
+  score: neighbours

@@ -14,8 +14,7 @@ from wgan._config.overrides import Override
 from wgan._runtime.errors import WganError, reading
 from wgan.data._arrays import read_numpy
 from wgan.data._base import Array, existing_path
-
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
+from wgan.data._table.column import TABLE_SUFFIXES
 
 
 def describe(data: Any, scratch: Path, given: Sequence[Override]) -> tuple[list[Override], bool]:
@@ -37,7 +36,7 @@ def describe(data: Any, scratch: Path, given: Sequence[Override]) -> tuple[list[
 def _source(path: Path, key: str | None) -> str:
     if path.suffix.lower() in (".npy", ".npz"):
         return "array" if read_numpy(path, key, False)[0].ndim <= 2 else "images"
-    return "table" if path.suffix.lower() in _TABLE_SUFFIXES and path.is_file() else "images"
+    return "table" if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() else "images"
 
 
 def _write_frame(frame: Any, path: Path) -> Path:

@@ -1,6 +1,7 @@
 """A run as it was saved, opened for sampling, scoring and drawing."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ class Trained:
     def data(self) -> Data:
         data = build.source(self.config, self.folder.path, self.trust).load()
         self.folder.require_same_data(data.fingerprint)
-        return data
+        return replace(data, codec=self.kind.codec, spec=self.kind.spec)
 
     def critic(self) -> tuple[Critic, str] | None:
         """With its role: "score" or "features"."""

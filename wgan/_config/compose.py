@@ -19,7 +19,8 @@ Config = dict[str, Any]
 _GROUPS = ("data", "objective", "generator", "critic", "recipe", "experiment")
 # What may differ on resume: nothing that changes the problem being solved.
 _ADJUSTABLE = (
-    *("run", "resume", "trust", "device", "data.path", "log.", "checkpoint.", "evaluation."),
+    *("run", "resume", "trust", "device", "data.path", "log.", "checkpoint."),
+    *("evaluation.count", "evaluation.patience", "evaluation.use"),
     *("train.steps", "train.minutes", "train.chunk_size", "train.compile", "train.precision"),
 )
 
@@ -73,9 +74,6 @@ def _compose(chosen: dict[str, str], folders: list[Path]) -> Config:
 def adjust(saved: Config, overrides: Sequence[Override]) -> Config:
     """A run's config with what may change on resume. Other overrides must repeat its values."""
     config = copy.deepcopy(saved)
-    # Release 0.1.0 did not record it, and had one default.
-    was_default = (saved["choices"]["recipe"], saved["evaluation"]["patience"]) == ("table", 5)
-    config["choices"].setdefault("default_patience", was_default)
     values = [each for each in overrides if each.key not in _GROUPS]
     for key, value, _ in overrides:
         if key in _GROUPS:

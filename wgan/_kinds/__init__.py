@@ -16,4 +16,4 @@ _KINDS: dict[str, type[Kind]] = {"points": Points, "images": Images, "table": Ta
 def kind_of(spec: Spec, codec: Codec | dict[str, Any]) -> Kind:
     """`codec` may be the arguments that a checkpoint keeps of one."""
     kind = _KINDS[spec.kind]
-    return kind(spec, codec if isinstance(codec, Codec) else kind.codec_type(**codec))
+    return kind(spec, codec if isinstance(codec, Codec) else kind.make_codec(**codec))

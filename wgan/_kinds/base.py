@@ -51,7 +51,7 @@ class Subject(NamedTuple):
 
 
 class Kind(abc.ABC):
-    codec_type: ClassVar[type[Codec]]
+    make_codec: ClassVar[Callable[..., Codec]]  # From the arguments in a checkpoint.
     default_format: ClassVar[str]
     block_values = 2**22  # Fixed for good: the size of a block decides which samples a seed gives.
     preview_count = 1000
@@ -120,3 +120,15 @@ def write_npy(path: Path, samples: Samples) -> None:
                 header = {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(file, header)
             file.write(block.tobytes())
+
+
+def write_parquet(path: Path, frames: Iterator[Any]) -> None:
+    import pyarrow
+    from pyarrow import parquet
+
+    tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    with path.open("wb") as file, parquet.ParquetWriter(file, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            writer.write_table(table)

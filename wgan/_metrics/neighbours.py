@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -61,6 +62,25 @@ def fidelity_and_variety(real: Tensor, fake: Tensor, k: int = 5) -> dict[str, fl
         "density": float(balls_entered.mean()) / k,
         "coverage": covered / len(real),
     }
+
+
+def neighbour_ratio(x: Tensor, y: Tensor, k: int = 10) -> float:
+    """How many times farther a point's k-th neighbour is in the other set than in its own.
+
+    The logarithm of this geometric mean estimates the symmetric KL divergence, over twice the
+    dimension (Wang, Kulkarni and Verdú 2009). Two samples of one law give about 1.
+    """
+    from sklearn.neighbors import NearestNeighbors
+
+    if not y.isfinite().all():
+        return math.inf
+    k, algorithm = min(k, len(x) - 1), "kd_tree" if x.shape[1] <= 4 else "brute"
+    sets, logs = (x.numpy(), y.numpy()), 0.0
+    for own, other in (sets, sets[::-1]):
+        search = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(own)
+        near, far = (search.kneighbors(each)[0][:, -1] + 1e-4 for each in (None, other))
+        logs += np.log(far).mean() - np.log(near).mean()
+    return math.exp(logs / 2)
 
 
 def closeness(samples: Tensor, held_out: Tensor) -> dict[str, float]:

@@ -14,6 +14,7 @@ import yaml
 
 from wgan._runs import checkpoint
 from wgan._runs.checkpoint import FORMAT_VERSION, Checkpoint, check_version
+from wgan._runs.migration import migrated
 from wgan._runtime.errors import WganError, first_line, notify, reading
 from wgan._runtime.files import PARTIAL, write_atomically
 
@@ -109,6 +110,7 @@ class RunFolder:
         self.update_meta(**meta)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         write_atomically(self._config_file, text)
+        self.update_meta(format_version=FORMAT_VERSION)  # Only now is the config a migrated one.
         self._failure_file.unlink(missing_ok=True)
         for folder in (self.path, self._checkpoints, self._snapshots):
             for scratch in folder.glob(f".*{PARTIAL}"):
@@ -116,7 +118,8 @@ class RunFolder:
 
     def config(self) -> dict[str, Any]:
         with reading(self._config_file, "the YAML file that training wrote"):
-            return dict(yaml.safe_load(self._config_file.read_text("utf-8")))
+            config = dict(yaml.safe_load(self._config_file.read_text("utf-8")))
+            return migrated(config, self.meta()["format_version"])
 
     def meta(self) -> dict[str, Any]:
         with reading(self._meta_file, "the JSON file that training wrote"):

@@ -75,12 +75,14 @@ class Batches:
         picked = self.conditions.pick_rows(rng, len(self.data.train), self.size, self.copies)
         noise = randomness.normal(rng, total, self.noise_size)
         augmentation = torch.from_numpy(rng.random((total, 2, AUGMENTATION_DRAWS), np.float32))
+        seed, codec = int(rng.integers(2**62)), self.data.codec
+        dither = rng.random((total, codec.dither_size))
         return Draw(
             rows=self.share,
-            real=self.data.codec.encode(self.data.train.values(picked[self.share])),
+            real=codec.dithered(self.data.train.values(picked[self.share]), dither[self.share]),
             noise=noise[self.share],
             augmentation=augmentation[self.share],
             total=total,
             whole_condition=self.data.train.condition(picked),
-            seed=int(rng.integers(2**62)),
+            seed=seed,
         )

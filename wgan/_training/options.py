@@ -23,6 +23,7 @@ class Train:
     chunk_size: Count | None
     ema: Fraction
     likelihood_weight: NonNegative
+    column_weight: NonNegative
     augment: Sequence[Augmentation]
     precision: Literal["float32", "bfloat16"]
     compile: bool
@@ -66,6 +67,7 @@ class Evaluation:
     count: Natural
     patience: Count | None
     use: Literal["last", "best"]
+    score: Literal["sliced_w2", "neighbours"]
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from wgan._training.state import State
 from wgan._training.whole_batch import WholeBatch
 from wgan.objectives import Batch, Loss
 from wgan.objectives._base import Phase
+from wgan.objectives._columns import column_distance
 from wgan.objectives._loss import NegativeLikelihood, SampleTerm, settle
 
 Statistics = dict[str, Tensor | float]
@@ -48,6 +49,7 @@ class Step:
 
     def __call__(self, progress: float) -> Statistics:
         statistics: Statistics = {"optimizer/lr": self.state.set_rates(progress)}
+        self.objective.progress = progress
         for index, phase in enumerate(self.objective.phases(self.state.step)):
             draw = self.batches.get(self.state.step, index).to(self.device)
             statistics |= self._update(phase, draw)
@@ -60,6 +62,9 @@ class Step:
 
         randomness.seed_torch(draw.seed, self.device)  # Every process draws alike in the objective.
         losses = self._losses(phase, batch.real, batch.fake)
+        if self.options.column_weight and "generator" in losses:
+            columns = column_distance(batch.real.cloud(), batch.fake.cloud())
+            losses["generator"] = losses["generator"].plus(self.options.column_weight, columns)
         settle(list(losses.values()), self.team)
 
         values = {name: loss.value for name, loss in losses.items()}

@@ -3,9 +3,10 @@
 from wgan.data._base import Data, DataSource, Spec
 from wgan.data._images import ImageSource, from_images
 from wgan.data._mnist import FashionMnist, Mnist
-from wgan.data._points import ArraySource, from_points
+from wgan.data._points import from_points
 from wgan.data._table.source import TableSource
 from wgan.data._toys import Toy
+from wgan.data._vector_files import ArraySource
 
 __all__ = [
     "ArraySource",

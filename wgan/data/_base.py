@@ -31,6 +31,7 @@ class Spec:
         classes, class_shares: The names of the labels' indices, and their shares of the data.
         blocks: A table's row is one-hot codes, block by block, and then each block's rank.
             These are the ranks of each block's codes.
+        names: Those of a vector's columns, if its file has any.
     """
 
     kind: Literal["points", "images", "table"]
@@ -38,15 +39,21 @@ class Spec:
     classes: tuple[str, ...] = ()
     class_shares: tuple[float, ...] = ()
     blocks: tuple[tuple[float, ...], ...] = ()
+    names: tuple[str, ...] = ()
 
 
 class Codec(nn.Module):
     """Between the user's units and the model's. `forward` decodes, and is exported too."""
 
     noise_size = 0  # Standard normal numbers that decoding one sample takes.
+    dither_size = 0  # Uniform numbers that encoding one training sample takes.
 
     def encode(self, values: Array) -> Tensor:
         raise NotImplementedError
+
+    def dithered(self, values: Array, uniform: Array) -> Tensor:
+        """Where a value stands for a range of the model's, `uniform` picks a place in it."""
+        return self.encode(values)
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
         raise NotImplementedError
@@ -125,6 +132,17 @@ def existing_path(path: str | Path | None, what: str) -> Path:
     if found.is_file() and found.stat().st_size == 0:
         raise WganError(f"{found} is empty. Give the path of {what}.")
     return found
+
+
+def label_switch(label: bool | str) -> bool:
+    """`data.label` for a file without named columns, where 0 might be meant as the first one."""
+    word = str(label).lower()
+    if word not in ("true", "yes", "on", "t", "y", "1", "false", "no", "off", "f", "n"):
+        raise WganError(
+            f"data.label={label} cannot pick a column or a class of this file. Use "
+            "data.label=true, which takes the labels that come with it, or leave it out."
+        )
+    return word not in ("false", "no", "off", "f", "n")
 
 
 def split(

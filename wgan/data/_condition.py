@@ -63,6 +63,23 @@ class Condition:
             return None
         return self.labels[:, None] != other.labels
 
+    def twice(self) -> "Condition":
+        return self if self.labels is None else Condition(self.labels.repeat(2))
+
+    def group_places(self, like: Tensor) -> tuple[Tensor, Tensor]:
+        """For each row of `like`, how many are in groups before its own, and how many in that."""
+        labels = like.new_zeros(len(like)) if self.labels is None else self.labels
+        ordered = labels.sort().values
+        earlier = torch.searchsorted(ordered, labels)
+        return earlier, torch.searchsorted(ordered, labels, right=True) - earlier
+
+    def order(self, values: Tensor) -> Tensor:
+        """Indices that sort each row of (k, n) `values`, group after group."""
+        order = values.argsort(dim=1)
+        if self.labels is None:
+            return order
+        return order.gather(1, self.labels[order].argsort(dim=1, stable=True))
+
     def group_means(self, values: Tensor) -> Tensor:
         """For each sample, the mean over those that it can be joined to."""
         if (apart := self.apart(self)) is None:

@@ -1,8 +1,6 @@
-"""Vectors: `data=array`."""
+"""Vectors, as `Data`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +8,9 @@ import torch
 from torch import Tensor
 
 from wgan._runtime.errors import WganError
-from wgan._runtime.ranges import Fraction
 from wgan.data import _base
-from wgan.data._arrays import read_numpy
-from wgan.data._base import Array, Codec, Data, DataSource, Spec, Split
+from wgan.data._base import Array, Codec, Data, Spec
+from wgan.data._normal_scores import NormalScores, fit_normal_scores
 
 
 class PointCodec(Codec):
@@ -33,6 +30,10 @@ class PointCodec(Codec):
         standard = (values - self.mean.numpy()) / np.where(scale > 0, scale, 1)
         return torch.from_numpy(standard.astype(np.float32))
 
+    def comparable(self, values: Array) -> Tensor:
+        """Every column counts alike, and the whole keeps the size that it has in the data."""
+        return self.encode(values) * float(self.scale.mean())
+
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
         values = samples.double() * self.scale + self.mean
         return values if self.keeps_double else values.float()
@@ -45,7 +46,18 @@ class PointCodec(Codec):
         }
 
 
-def _checked(values: Any, name: object) -> Array:
+def point_codec(**settings: Any) -> PointCodec | NormalScores:
+    return NormalScores(**settings) if "scores" in settings else PointCodec(**settings)
+
+
+def _fit_standard(points: Array) -> PointCodec:
+    offsets = points - points[0].astype(np.float64)  # Exactly 0 in a constant column.
+    unit = np.abs(offsets).max(0) + np.finfo(np.float64).tiny  # Squares cannot overflow.
+    mean, scale = points[0] + (offsets / unit).mean(0) * unit, (offsets / unit).std(0) * unit
+    return PointCodec(mean.tolist(), scale.tolist(), bool(points.dtype == np.float64))
+
+
+def checked_points(values: Any, name: object) -> Array:
     points = np.asarray(values)
     points = points[:, None] if points.ndim == 1 else points
     if points.dtype.kind not in "fiub":
@@ -75,6 +87,7 @@ def from_points(
     *,
     holdout: float | None = None,
     standardise: bool = True,
+    normal_scores: bool = False,
 ) -> Data:
     """Data from vectors.
 
@@ -83,48 +96,16 @@ def from_points(
         labels: A name or a whole number for each, which make the run conditional.
         holdout: The share that validates and tests; by default about a tenth.
         standardise: Whether the model sees columns of mean 0 and variance 1.
+        normal_scores: Whether it sees their ranks as normal numbers instead, as `data=array` does.
     """
-    points = _checked(values, "The array")
+    points = checked_points(values, "The array")
     indices, classes = _base.number_classes(labels, len(points))
     train, validation, test = _base.split(points, indices, holdout)
-    mean, scale = np.zeros(points.shape[1]), np.ones(points.shape[1])
-    if standardise:
-        seen = train.values()
-        offsets = seen - seen[0].astype(np.float64)  # Exactly 0 in a constant column.
-        unit = np.abs(offsets).max(0) + np.finfo(np.float64).tiny  # Squares cannot overflow.
-        mean, scale = seen[0] + (offsets / unit).mean(0) * unit, (offsets / unit).std(0) * unit
-    codec = PointCodec(mean.tolist(), scale.tolist(), bool(points.dtype == np.float64))
-    spec = Spec("points", (points.shape[1],), **classes)
+    width = points.shape[1]
+    codec: Codec = PointCodec([0.0] * width, [1.0] * width, bool(points.dtype == np.float64))
+    if normal_scores:
+        codec = fit_normal_scores(train.values())
+    elif standardise:
+        codec = _fit_standard(train.values())
+    spec = Spec("points", (width,), **classes)
     return Data(spec, codec, train, validation, test, _base.fingerprint(points, indices))
-
-
-@dataclass
-class ArraySource(DataSource):
-    """Vectors in a file.
-
-    Args:
-        path, key: An npy or npz file, and the name of the latter's array.
-        label: Whether to condition on the npz file's `labels`.
-        holdout: The share that validates and tests; by default about a tenth.
-    """
-
-    path: str | None = None
-    key: str | None = None
-    label: bool = False
-    holdout: Fraction | None = None
-
-    def _read(self, path: str | Path | None, labelled: bool) -> tuple[Array, Array | None]:
-        found = _base.existing_path(path, "an npy or npz file")
-        values, labels = read_numpy(found, self.key, labelled)
-        return _checked(values, found), labels
-
-    def load(self) -> Data:
-        return from_points(*self._read(self.path, self.label), holdout=self.holdout)
-
-    def load_like(self, path: Path, data: Data) -> Split:
-        points = self._read(path, False)[0]
-        if points.shape[1:] != data.spec.shape:
-            raise WganError(
-                f"{path} has {points.shape[1]} columns; the run has {data.spec.shape[0]}."
-            )
-        return _base.shuffled(points)

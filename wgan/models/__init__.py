@@ -6,6 +6,7 @@ from wgan.models._mixture import MixtureGenerator
 from wgan.models._mlp import MlpCritic, MlpGenerator
 from wgan.models._pretrained import PretrainedCritic
 from wgan.models._table import TableGenerator
+from wgan.models._warp import WarpGenerator
 
 __all__ = [
     "ConvCritic",
@@ -18,4 +19,5 @@ __all__ = [
     "PretrainedCritic",
     "TableGenerator",
     "Verdict",
+    "WarpGenerator",
 ]

@@ -18,6 +18,7 @@ class Objective:
     batches: int = 1  # Independent batches on each side, stacked along the rows.
     critic_steps: int = 1
     generator_needs_real: bool = True  # False spares the critic a pass over the real batch.
+    progress: float = 0.0  # The used part of the run's budget, which the trainer sets.
 
     def phases(self, step: int) -> Sequence[Phase]:
         """The updates that make up a step, each on fresh batches; the generator's comes last."""

@@ -1,11 +1,12 @@
 """The default objective: debiased transport on several layers of a critic."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wgan._runtime.ranges import NonNegative, Positive
-from wgan.objectives._base import LearnedCost
-from wgan.objectives._batch import Batch, Cloud, CostName
+from wgan._runtime.ranges import Count, Natural, NonNegative, Positive
+from wgan.objectives._base import LearnedCost, Phase
+from wgan.objectives._batch import Batch, CostName
+from wgan.objectives._columns import whitened_subsets
 from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
 from wgan.objectives._loss import Loss, Terms, scaled
 
@@ -24,6 +25,10 @@ class CriticDrift(LearnedCost):
         sample_weight, sample_cost, sample_epsilon: The drift of the samples themselves.
         independent: Debias by a second batch, which separate modes need, and not by leaving each
             sample out of its own.
+        sample_annealing: How many times larger `sample_epsilon` is when the run begins.
+        sample_iterations: Sinkhorn's iterations there; by default, until it converges.
+        subsets, subset_size: The samples drift in so many random sets of so many columns, each
+            whitened, and not in all columns at once.
     """
 
     epsilon: Positive = 0.05
@@ -34,9 +39,21 @@ class CriticDrift(LearnedCost):
     sample_cost: CostName = "sqeuclidean"
     sample_epsilon: NonNegative = 0.05
     independent: bool = False
+    sample_annealing: Positive = 1.0
+    sample_iterations: Count | None = None
+    subsets: Natural = 0
+    subset_size: Count = 4
 
     def __post_init__(self) -> None:
         self.batches = 2 if self.independent else 1
+        self._drift = drift if self.independent else drift_within_batch
+        if self.sample_weight and not (
+            self.feature_weight or self.score_weight or self.hidden_weight
+        ):
+            self.critic = None
+
+    def phases(self, step: int) -> Sequence[Phase]:
+        return ["both" if self.critic else "generator"]
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         return self.both_losses(real, fake)[0]
@@ -45,8 +62,8 @@ class CriticDrift(LearnedCost):
         return self.both_losses(real, fake)[1]
 
     def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
-        algorithm = self._with_second_batch if self.independent else self._leaving_one_out
-        game, drifts = algorithm(real, fake)
+        game = self._game(real, fake) if self.critic else []
+        drifts = [*self._hidden_drifts(real, fake), *self._sample_drifts(real, fake)]
         generator = [*scaled(self.feature_weight, game), *drifts]
         critic = list(scaled(-1, game))
         if self.score_weight:
@@ -59,29 +76,30 @@ class CriticDrift(LearnedCost):
             generator.append((self.score_weight, real.mean_score() - fake.mean_score()))
         return Loss(generator), Loss(critic)
 
-    def _with_second_batch(self, real: Batch, fake: Batch) -> tuple[Terms, Terms]:
-        game = energy(real.directions(), fake.directions(), "sqeuclidean", self.epsilon)
-        drifts: Terms = []
-        for weight, x, y, cost, epsilon in self._spaces(real, fake):
-            drifts = [*drifts, *scaled(weight, drift(x, y, cost, epsilon))]
-        return game, drifts
-
-    def _leaving_one_out(self, real: Batch, fake: Batch) -> tuple[Terms, Terms]:
+    def _game(self, real: Batch, fake: Batch) -> Terms:
         x, y = real.directions(), fake.directions()
-        game = divergence(x, y, "sqeuclidean", self.epsilon, leave_one_out=True)
-        drifts: Terms = []
-        for weight, x, y, cost, epsilon in self._spaces(real, fake):
-            drifts = [*drifts, *scaled(weight, drift_within_batch(x, y, cost, epsilon))]
-        return game, drifts
+        if self.independent:
+            return energy(x, y, "sqeuclidean", self.epsilon)
+        return divergence(x, y, "sqeuclidean", self.epsilon, leave_one_out=True)
 
-    def _spaces(
-        self, real: Batch, fake: Batch
-    ) -> Iterator[tuple[float, Cloud, Cloud, CostName, float]]:
-        """Where the generator drifts: a weight, the real and generated clouds, a cost and an ε."""
-        if self.hidden_weight:
-            for seen, made in zip(real.hidden, fake.hidden, strict=True):
-                weight = self.hidden_weight / len(real.hidden)
-                yield weight, real.cloud(seen), fake.cloud(made), "sqeuclidean", self.epsilon
-        if self.sample_weight:
-            x, y = real.cloud(), fake.cloud()
-            yield self.sample_weight, x, y, self.sample_cost, self.sample_epsilon
+    def _hidden_drifts(self, real: Batch, fake: Batch) -> Terms:
+        if not self.hidden_weight:
+            return []
+        layers = zip(map(real.cloud, real.hidden), map(fake.cloud, fake.hidden), strict=True)
+        drifts = [self._drift(x, y, "sqeuclidean", self.epsilon) for x, y in layers]
+        return _mean(self.hidden_weight, drifts)
+
+    def _sample_drifts(self, real: Batch, fake: Batch) -> Terms:
+        if not self.sample_weight:
+            return []
+        pairs = [(real.cloud(), fake.cloud())]
+        if self.subsets:
+            pairs = whitened_subsets(*pairs[0], self.subsets, self.subset_size)
+        cost, iterations = self.sample_cost, self.sample_iterations
+        epsilon = self.sample_epsilon * self.sample_annealing ** (1 - self.progress)
+        drifts = [self._drift(x, y, cost, epsilon, iterations) for x, y in pairs]
+        return _mean(self.sample_weight, drifts)
+
+
+def _mean(weight: float, sums: Sequence[Terms]) -> Terms:
+    return [term for terms in sums for term in scaled(weight / len(sums), terms)]

@@ -4,6 +4,8 @@ Those with a Y′ need two batches a side. The others use Y twice, at half the p
 exactly its own count in every mode, so separate modes are still drawn together.
 """
 
+from functools import partial
+
 from wgan.objectives._batch import Cloud, CostName
 from wgan.objectives._loss import Terms
 from wgan.objectives._transport import Transport
@@ -40,22 +42,28 @@ def energy(real: Cloud, fake: Cloud, cost: CostName, epsilon: float) -> Terms:
     return [(weight, Transport(first, second, cost, epsilon)) for weight, first, second in pairs]
 
 
-def drift(real: Cloud, fake: Cloud, cost: CostName, epsilon: float) -> Terms:
+def drift(
+    real: Cloud, fake: Cloud, cost: CostName, epsilon: float, iterations: int | None = None
+) -> Terms:
     """W(Y, X) − W(Y, Y′), where each half of `fake` is the other's Y′, and only Y moves.
 
-    It and `epsilon` are in units of the typical `cost` in `real`.
+    It and `epsilon` are in units of the typical `cost` in `real`. `iterations` is `Transport`'s.
     """
     scale, (y, other_y), (x, other_x) = real.typical_cost(fake, cost), fake.halves(), real.halves()
+    problem = partial(Transport, cost=cost, epsilon=epsilon, scale=scale, iterations=iterations)
     pairs = (0.5, y, x), (-0.5, y, other_y), (0.5, other_y, other_x), (-0.5, other_y, y)
-    return [
-        (weight / scale, Transport(moving, fixed.detach(), cost, epsilon, scale=scale))
-        for weight, moving, fixed in pairs
-    ]
+    return [(weight / scale, problem(moving, fixed.detach())) for weight, moving, fixed in pairs]
 
 
-def drift_within_batch(real: Cloud, fake: Cloud, cost: CostName, epsilon: float) -> Terms:
-    """`drift` for `real`, `fake`, `cost` and `epsilon`, where Y′ is Y without the sample itself."""
+def drift_within_batch(
+    real: Cloud, fake: Cloud, cost: CostName, epsilon: float, iterations: int | None = None
+) -> Terms:
+    """`drift` for `real`, `fake`, `cost`, `epsilon` and `iterations`, on one batch.
+
+    Y′ is Y without the sample itself.
+    """
     scale = real.typical_cost(fake, cost)
-    attraction = Transport(fake, real.detach(), cost, epsilon, scale=scale)
-    repulsion = Transport(fake, fake.detach(), cost, epsilon, scale=scale, leave_one_out=True)
+    problem = partial(Transport, cost=cost, epsilon=epsilon, scale=scale, iterations=iterations)
+    attraction = problem(fake, real.detach())
+    repulsion = problem(fake, fake.detach(), leave_one_out=True)
     return [(1 / scale, attraction), (-1 / scale, repulsion)]

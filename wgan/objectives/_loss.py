@@ -83,6 +83,9 @@ class Loss:
         self.terms: Terms = value if isinstance(value, Sequence) else [(1.0, value)]
         self.logged, self.penalty = statistics or {}, penalty
 
+    def plus(self, weight: float, term: Tensor) -> "Loss":
+        return Loss([*self.terms, (weight, term)], self.logged, self.penalty)
+
     def __getattr__(self, name: str) -> Any:
         if name not in ("value", "statistics"):
             raise AttributeError(f"A Loss has no attribute {name!r}.")

@@ -28,6 +28,8 @@ class Transport:
         epsilon, scale: Their product weighs the entropy. An `epsilon` of 0 solves exactly.
         leave_one_out: Forbids the pairs (i, i).
         primal: Gives ⟨P, C⟩ without the entropy, and holds the plan fixed.
+        iterations: Stops Sinkhorn after so many. Each point of `x` is then still moved whole, but
+            mass is only balanced among near neighbours, so none is dragged between far modes.
     """
 
     x: Cloud
@@ -38,6 +40,7 @@ class Transport:
     scale: Tensor | float = 1.0
     leave_one_out: bool = False
     primal: bool = False
+    iterations: int | None = None
 
     def solve(self) -> Solution:
         """For a loss that needs the plan or the potentials, and not just the value."""
@@ -60,7 +63,8 @@ def solve_all(
         values.update(zip(alike, differentiable(problem, solution).unbind(), strict=True))
         if all_exact or alike[0].epsilon:  # An exact solver counts in other units.
             iterations = max(iterations, float(solution.iterations))
-            residual = max(residual, solution.residual)
+            if problem.iterations is None:
+                residual = max(residual, solution.residual)
     if team.size > 1:
         zero = problems[0].x.points.new_zeros(())
         own = torch.stack([values.get(each, zero).detach() for each in problems])
@@ -68,7 +72,10 @@ def solve_all(
         assert everyones is not None
         values = dict(zip(problems, everyones, strict=True)) | values
         iterations, residual = team.largest(iterations, residual)
-    return values, {"solver/iterations": iterations, "solver/residual": residual}
+    statistics = {"solver/iterations": iterations}
+    if not all(each.epsilon and each.iterations for each in problems):
+        statistics["solver/residual"] = residual
+    return values, statistics
 
 
 def require_room(n: int, m: int, device: torch.device) -> None:
@@ -77,7 +84,9 @@ def require_room(n: int, m: int, device: torch.device) -> None:
 
 
 def _is_symmetric(problem: Transport) -> bool:
-    return problem.x.points is problem.y.points and not (problem.leave_one_out or problem.primal)
+    return problem.x.points is problem.y.points and not (
+        problem.leave_one_out or problem.primal or problem.iterations
+    )
 
 
 def _alike(problems: Sequence[Transport]) -> Iterator[list[Transport]]:
@@ -85,7 +94,7 @@ def _alike(problems: Sequence[Transport]) -> Iterator[list[Transport]]:
     groups: dict[object, list[Transport]] = {}
     for each in problems:
         sides = [(side.points.shape, side.points.requires_grad) for side in (each.x, each.y)]
-        key = *sides, each.cost, each.epsilon > 0, each.primal, _is_symmetric(each)
+        key = *sides, each.cost, each.epsilon > 0, each.primal, each.iterations, _is_symmetric(each)
         groups.setdefault(key, []).append(each)
     for group in groups.values():
         n, dimensions = group[0].x.points.shape
@@ -116,6 +125,7 @@ def _stack(problems: Sequence[Transport]) -> Problem:
         symmetric=_is_symmetric(first),
         primal=first.primal,
         dense=True,
+        iterations=first.iterations if first.epsilon else None,
     )
 
 

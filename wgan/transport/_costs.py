@@ -57,7 +57,7 @@ def add_barriers(costs: Tensor, barriers: Tensor | None, margin: float) -> Tenso
     """A barrier costs more than any detour around it, by at least `margin`."""
     if barriers is None:
         return costs
-    return costs.add_(barriers * (4 * costs.amax((1, 2), keepdim=True) + margin))
+    return costs.addcmul_(barriers.to(costs), (4 * costs.amax((1, 2), keepdim=True) + margin))
 
 
 def paired_costs(x: Tensor, y: Tensor, cost: str) -> Tensor:

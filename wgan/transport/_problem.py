@@ -30,6 +30,7 @@ class Problem(NamedTuple):
     symmetric: bool = False  # x and y are one cloud, and no barrier is on the diagonal.
     primal: bool = False  # The value is ⟨P, C⟩, without the entropy.
     dense: bool = False  # Hold the whole matrix even where streaming would save memory.
+    iterations: int | None = None  # Exactly so many, on dense costs, and no residual is measured.
 
 
 class Coupling(Protocol):

@@ -27,7 +27,7 @@ _MAX_GRID_PIXELS = 64_000_000
 
 
 class Images(Kind):
-    codec_type = ImageCodec
+    make_codec = ImageCodec
     default_format = ".png"
     block_values = 2**17
     preview_count = 64

@@ -1,25 +1,27 @@
 """Vectors."""
 
+import csv
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_npy
-from wgan._kinds.points.metrics import mode_metrics
-from wgan._kinds.points.preview import scatter
+from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_npy, write_parquet
+from wgan._kinds.points.metrics import detection_auc, mode_metrics
+from wgan._kinds.points.preview import Plane, column_names, scatter
 from wgan._metrics.neighbours import Embedding
 from wgan._runs.sampler import Samples
 from wgan._runtime.device import CPU, require_memory
 from wgan.data import Data
 from wgan.data._base import Array, Indices, Split
-from wgan.data._points import PointCodec
+from wgan.data._normal_scores import NormalScores
+from wgan.data._points import PointCodec, point_codec
 
 
 class Points(Kind):
-    codec_type = PointCodec
+    codec: PointCodec | NormalScores
+    make_codec = point_codec
     default_format = ".npy"
 
     def initial_rows(self, train: Split) -> Indices:
@@ -27,20 +29,27 @@ class Points(Kind):
         return np.unique(np.concatenate([super().initial_rows(train), *some_of_each_class]))
 
     def embedding(self, data: Data) -> Embedding:
-        centre = data.train.values(slice(1000)).mean(0, dtype=np.float64)
-        return lambda values: torch.from_numpy(values - centre)
+        return self.codec.comparable
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
-        usual, modes = super().scorer(data, real, scoring), data.modes
-        return (
-            usual if modes is None else lambda values: mode_metrics(values, *modes) | usual(values)
-        )
+        usual, embed = super().scorer(data, real, scoring), self.embedding(data)
+
+        def score(values: Array) -> dict[str, float]:
+            modes = {} if data.modes is None else mode_metrics(values, *data.modes)
+            detection = detection_auc(embed(real).numpy(), embed(values).numpy())
+            return modes | {"detection_auc": detection} | usual(values)
+
+        return score
+
+    def export_facts(self) -> dict[str, Any]:
+        return {"names": column_names(self.spec)}
 
     def writers(self) -> dict[str, Writer]:
-        return {".npy": write_npy, ".csv": _write_csv, ".png": _write_picture}
+        files = {".npy": write_npy, ".csv": _write_csv, ".parquet": _write_parquet}
+        return files | {".png": _write_picture}
 
     def preview(self, real: Array, fake: Array) -> Array:
-        return scatter(real, fake)
+        return scatter(Plane(self.spec, self.codec, real), real, fake)
 
     def gallery(self, subject: Subject) -> Iterator[Any]:
         from wgan._kinds.points import figures
@@ -50,14 +59,24 @@ class Points(Kind):
     def panel(self, axes: Any, subject: Subject) -> None:
         from wgan._kinds.points import figures
 
-        figures.overlay(axes, *subject.real_and_fake(2000))
+        figures.overlay(axes, subject.sampler, *subject.real_and_fake(2000))
 
 
 def _write_csv(path: Path, samples: Samples) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.write(",".join(f"x{index}" for index in range(samples.sampler.spec.shape[0])) + "\n")
+    from wgan.data._table.frames import defused
+
+    with path.open("w", encoding="utf-8", newline="") as file:
+        names = map(defused, column_names(samples.sampler.spec))
+        csv.writer(file, lineterminator="\n").writerow(names)
         for _, block in samples.blocks():
             np.savetxt(file, block, "%.9g" if block.dtype == np.float32 else "%.17g", ",")
+
+
+def _write_parquet(path: Path, samples: Samples) -> None:
+    import pandas as pd
+
+    names = column_names(samples.sampler.spec)
+    write_parquet(path, (pd.DataFrame(block, columns=names) for _, block in samples.blocks()))
 
 
 def _write_picture(path: Path, samples: Samples) -> None:
@@ -67,5 +86,5 @@ def _write_picture(path: Path, samples: Samples) -> None:
     require_memory(200 * samples.count, CPU, f"Drawing {samples.count:,} points", "Lower n.")
     with style.applied():
         figure, (axes,) = style.panels(1, 1, 4.5, 4.5)
-        figures.overlay(axes, None, samples.whole())
+        figures.overlay(axes, samples.sampler, None, samples.whole())
         figure.savefig(path, format="png")

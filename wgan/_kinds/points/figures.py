@@ -11,9 +11,10 @@ from PIL import Image
 from torch import Tensor
 
 from wgan._kinds.base import Subject
-from wgan._kinds.points.preview import plane
+from wgan._kinds.points.preview import Plane, column_names
 from wgan._plots import GENERATED, REAL, style
 from wgan._plots.style import Exhibit
+from wgan._runs.sampler import Sampler
 from wgan.data import Data
 from wgan.data._base import Array
 from wgan.data._condition import Condition
@@ -23,8 +24,10 @@ from wgan.transport import sinkhorn_divergence, solve_emd
 
 def gallery(subject: Subject) -> Iterator[Exhibit]:
     real, fake = subject.real_and_fake(4000)
-    view = View(fake if real is None else real)
+    view = View(subject.sampler, fake if real is None else real)
     yield comparison(view, real, fake)
+    if fake.shape[1] > 2:
+        yield columns(column_names(subject.sampler.spec), real, fake)
     if subject.snapshots:
         for figure in (progress, animation, trajectories):
             yield figure(view, None if real is None else real[:1000], subject.snapshots)
@@ -37,15 +40,15 @@ def gallery(subject: Subject) -> Iterator[Exhibit]:
 class View:
     """One projection and one window, shared by all figures of a page."""
 
-    def __init__(self, basis: Array) -> None:
-        self.project, self.names = plane(basis)
+    def __init__(self, sampler: Sampler, basis: Array) -> None:
+        self.project = Plane(sampler.spec, sampler.codec, basis)
         flat = self.project(basis)
         span = np.where(np.ptp(flat, axis=0) > 0, np.ptp(flat, axis=0), 1.0)
         self.low, self.high = flat.min(0) - 0.1 * span, flat.max(0) + 0.1 * span
         self.isotropic = span.max() < 3 * span.min()
 
     def frame(self, axes: Axes, title: str = "") -> None:
-        (left, bottom), (right, top), (xlabel, ylabel) = self.low, self.high, self.names
+        (left, bottom), (right, top), (xlabel, ylabel) = self.low, self.high, self.project.names
         axes.set(xlim=(left, right), ylim=(bottom, top), xlabel=xlabel, ylabel=ylabel, title=title)
         axes.locator_params(nbins=4)
         axes.set_aspect("equal" if self.isotropic else "auto")
@@ -58,8 +61,8 @@ class View:
         return axes.scatter(x, y, s=size, c=colour, alpha=0.6, linewidths=0, label=label)
 
 
-def overlay(axes: Axes, real: Array | None, fake: Array) -> None:
-    view = View(fake if real is None else real)
+def overlay(axes: Axes, sampler: Sampler, real: Array | None, fake: Array) -> None:
+    view = View(sampler, fake if real is None else real)
     view.scatter(axes, real, real=True)
     view.scatter(axes, fake, real=False)
     view.frame(axes)
@@ -73,6 +76,22 @@ def comparison(view: View, real: Array | None, fake: Array) -> Exhibit:
         view.frame(axes, name)
     caption = "The two should look alike: look for missing modes, bridges, and a wrong width."
     return Exhibit("samples", "Real against generated", caption, figure)
+
+
+def columns(names: list[str], real: Array | None, fake: Array) -> Exhibit:
+    shown = style.spaced(list(range(len(names))), 12)
+    figure, all_axes = style.panels(len(shown), 4, 2.0, 1.7)
+    for axes, index in zip(all_axes, shown, strict=True):
+        basis = (fake if real is None else real)[:, index].astype(float)
+        edges = np.histogram_bin_edges(basis, 40, tuple(np.quantile(basis, [0.005, 0.995])))
+        for name, colour, points in style.sides(real, fake):
+            shares = np.histogram(points[:, index], edges)[0] / len(points)
+            axes.stairs(shares, edges, color=colour, label=name)
+        axes.set(title=names[index], yticks=[])
+        axes.locator_params(axis="x", nbins=3)
+    style.legend(figure, all_axes[0])
+    caption = f"The middle 99% of {len(shown)} of the {len(names)} columns, in the data's units."
+    return Exhibit("columns", "Single columns", caption, figure)
 
 
 def progress(view: View, real: Array | None, snapshots: dict[int, Array]) -> Exhibit:

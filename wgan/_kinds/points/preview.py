@@ -1,31 +1,41 @@
 """Points in a plane, drawn without matplotlib."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from wgan._plots import GENERATED, REAL
+from wgan.data import Spec
 from wgan.data._base import Array
 
 _SIDE = 400
 
 
-def plane(basis: Array) -> tuple[Callable[[Array], Array], list[str]]:
-    """A view of points in two dimensions, and the names of its axes."""
-    if basis.shape[1] == 2:
-        return (lambda points: points), ["x0", "x1"]
-    if basis.shape[1] == 1:
-        return (lambda p: np.c_[p, np.random.default_rng(0).random(len(p))]), ["x0", "jitter"]
-    mean, scale = basis.mean(0, dtype=np.float64), basis.std(0, dtype=np.float64)
-    scale = np.where(scale > 0, scale, 1)
-    axes = np.linalg.svd((basis[:2000] - mean) / scale, full_matrices=False)[2][:2]
-    names = ["principal axis 1", "principal axis 2"]
-    return (lambda points: (points - mean) / scale @ axes.T), names
+def column_names(spec: Spec) -> list[str]:
+    return list(spec.names) or [f"x{index}" for index in range(spec.shape[0])]
 
 
-def scatter(real: Array, fake: Array) -> Array:
-    project, _ = plane(real)
+class Plane:
+    """A view of points in two dimensions: their own, or the principal axes of `basis`."""
+
+    def __init__(self, spec: Spec, codec: Any, basis: Array) -> None:
+        self.embed, self.names = codec.comparable, [*column_names(spec), "jitter"][:2]
+        if spec.shape[0] > 2:
+            seen = self.embed(basis[:2000]).double().numpy()
+            self.mean, self.names = seen.mean(0), ["principal axis 1", "principal axis 2"]
+            axes = np.linalg.svd(seen - self.mean, full_matrices=False)[2]
+            self.axes = np.pad(axes, ((0, 1), (0, 0)))[:2]  # One point has but one axis.
+
+    def __call__(self, points: Array) -> Array:
+        if points.shape[1] == 1:
+            return np.c_[points, np.random.default_rng(0).random(len(points))]
+        if points.shape[1] == 2:
+            return points
+        return (self.embed(points).numpy() - self.mean) @ self.axes.T
+
+
+def scatter(project: Plane, real: Array, fake: Array) -> Array:
     real, fake = project(real), project(fake)
     low, span = real.min(0), np.where(np.ptp(real, axis=0) > 0, np.ptp(real, axis=0), 1)
     picture = Image.new("RGB", (_SIDE, _SIDE), "white")

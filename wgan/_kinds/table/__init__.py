@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer
+from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_parquet
 from wgan._kinds.table import metrics
 from wgan._kinds.table.preview import column_bars
 from wgan._metrics.neighbours import Embedding
@@ -19,7 +19,7 @@ from wgan.data._table.codec import TableCodec
 
 class Table(Kind):
     codec: TableCodec
-    codec_type = TableCodec
+    make_codec = TableCodec
     default_format = ".csv"
 
     def describe(self, count: int) -> str:
@@ -64,16 +64,8 @@ class Table(Kind):
             file.writelines(to_csv(self.codec.columns, rows, at) for at, rows in samples.blocks())
 
     def _write_parquet(self, path: Path, samples: Samples) -> None:
-        import pyarrow
-        from pyarrow import parquet
-
         frames = (self.present(block, start) for start, block in samples.blocks())
-        tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
-        first = next(tables)
-        with path.open("wb") as file, parquet.ParquetWriter(file, first.schema) as writer:
-            writer.write_table(first)
-            for table in tables:
-                writer.write_table(table)
+        write_parquet(path, frames)
 
     def preview(self, real: Array, fake: Array) -> Array:
         return column_bars(self.codec, real, fake)

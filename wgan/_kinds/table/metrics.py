@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from wgan._metrics import detection
 from wgan.data._base import Array
 from wgan.data._table.column import Column
 
@@ -71,22 +72,14 @@ def _design(columns: list[Column], values: Array, basis: Array) -> Array:
 
 
 def _trees(columns: list[Column], rows: int, regression: bool = False) -> Any:
-    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-    model = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
-    leaf = min(20, max(2, rows // 10))  # The usual 20 would allow no split in a few dozen rows.
     categorical = [not column.numeric for column in columns]
-    return model(categorical_features=categorical, min_samples_leaf=leaf, random_state=0)
+    return detection.trees(rows, regression, categorical_features=categorical)
 
 
 def detection_auc(columns: list[Column], real: Array, fake: Array) -> float:
-    """How well boosted trees tell the two apart, cross-validated; 0.5 is not at all."""
-    from sklearn.model_selection import StratifiedKFold, cross_val_score
-
-    rows, is_fake = np.concatenate([real, fake]), np.repeat([0, 1], [len(real), len(fake)])
-    folds = StratifiedKFold(min(5, len(real), len(fake)), shuffle=True, random_state=0)
+    rows = np.concatenate([real, fake])
     trees, design = _trees(columns, len(rows)), _design(columns, rows, rows)
-    return float(cross_val_score(trees, design, is_fake, cv=folds, scoring="roc_auc").mean())
+    return detection.auc(trees, design, len(real), folds=5)
 
 
 def usefulness(columns: list[Column], target: int, real: Array, fake: Array) -> dict[str, float]:

@@ -50,7 +50,7 @@ class Recorder:
         self.pending: list[Statistics] = []
         self.times: list[float] = []
         self.sampler = state.kind.sampler(state.average)
-        self.validator = Validator(self.sampler, state.data)
+        self.validator = Validator(self.sampler, state.data, self.settings.evaluation.score)
         count = state.kind.preview_count
         self.fixed = self.sampler.draw(count, randomness.stream(self.settings.seed, "pictures"))
         self.real = state.data.train.values(slice(count))

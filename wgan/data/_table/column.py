@@ -6,7 +6,9 @@ from typing import Literal
 Kind = Literal[
     "continuous", "integer", "category", "boolean", "date", "constant", "identifier", "text"
 ]
+DecimalMark = Literal["point", "comma", ".", ","]
 DAY = 86400
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
 
 
 @dataclass

@@ -28,6 +28,10 @@ _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 Row = tuple[int, list[str]]  # With its line number.
 
 
+class HeaderDoubtError(WganError):
+    """The first row may hold names or data."""
+
+
 class Cells(NamedTuple):
     """A column as its distinct texts, and each row's index into them."""
 
@@ -157,7 +161,7 @@ def _tabulate(
     if header is False:
         names, start = [""] * max(len(row) for _, row in head), -1
     elif header is None and _looks_like_data(head[start:]):
-        raise WganError(
+        raise HeaderDoubtError(
             f"{path}, line {head[start][0]}, looks like data, not like column names. "
             "Say which it is with data.header=false or data.header=true."
         )

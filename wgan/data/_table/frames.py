@@ -26,13 +26,13 @@ def to_csv(columns: list[Column], values: Array, first_row: int = 0) -> str:
     for column, part in zip(columns, values.T, strict=True):
         texts = _texts(column, _series(column, part, first_row))
         if column.categories:
-            texts = texts.replace({c: _defused(c) for c in column.categories if _FORMULA.match(c)})
+            texts = texts.replace({c: defused(c) for c in column.categories if _FORMULA.match(c)})
         cells[column.name] = texts.fillna(column.missing or "")
-    header = [_defused(name) for name in cells] if first_row == 0 else False
+    header = [defused(name) for name in cells] if first_row == 0 else False
     return pd.DataFrame(cells).to_csv(index=False, header=header, lineterminator="\n")
 
 
-def _defused(text: str) -> str:
+def defused(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running the text as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 

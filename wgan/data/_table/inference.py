@@ -79,6 +79,7 @@ class Conventions:
     missing: Sequence[str] | None
     decimal: str | None
     day_first: bool | None
+    remedy: str = "Mend it, list it in data.missing, or set data.types.{name}=category."
 
 
 def read_columns(sheet: Sheet, said: Conventions) -> tuple[list[Column], Array]:
@@ -91,7 +92,7 @@ def read_columns(sheet: Sheet, said: Conventions) -> tuple[list[Column], Array]:
     readers = [_Reader(cells, sheet.lines, said.missing) for cells in sheet.columns]
     marks = set().union(*(reader.evidence(reader.numbers) for reader in readers))
     orders = set().union(*(reader.evidence(reader.dates) for reader in readers))
-    mark: object = said.decimal
+    mark: object = {"point": ".", "comma": ","}.get(said.decimal or "", said.decimal)
     order: object = said.day_first
     if mark is None and len(marks) == 1:
         (mark,) = marks
@@ -134,10 +135,8 @@ def _read_column(
         return column, values
     if (unread := ~np.isfinite(values) & ~reader.no_value).any():
         expected = "date" if column.kind == "date" else "finite number"
-        raise WganError(
-            f"{reader.example(unread)}, which is not a {expected}. "
-            f"Mend it, list it in data.missing, or set data.types.{cells.name}=category."
-        )
+        remedy = said.remedy.format(name=cells.name)
+        raise WganError(f"{reader.example(unread)}, which is not a {expected}. {remedy}")
     values = np.where(reader.no_value, np.nan, values)
     known = values[~reader.no_value]
     column.missing, column.dtype = reader.spelling(reader.no_value), cells.dtype

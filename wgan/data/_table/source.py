@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from wgan._runtime.ranges import Fraction
 from wgan.data import _base
 from wgan.data._base import Array, Data, DataSource, Spec, Split
 from wgan.data._table.codec import TableCodec, fit_codec
-from wgan.data._table.column import Column, Kind
+from wgan.data._table.column import Column, DecimalMark, Kind
 
 if TYPE_CHECKING:
     from wgan.data._table.files import Sheet
@@ -40,7 +40,7 @@ class TableSource(DataSource):
     types: dict[str, Kind] = dataclasses.field(default_factory=dict)
     missing: Sequence[str] | None = None
     separator: str | None = None
-    decimal: Literal["point", "comma", ".", ","] | None = None
+    decimal: DecimalMark | None = None
     day_first: bool | None = None
     encoding: str | None = None
     header: bool | None = None
@@ -52,8 +52,7 @@ class TableSource(DataSource):
 
         found = _base.existing_path(path, "a CSV, TSV, Parquet or xlsx file")
         sheet = files.read_sheet(found, self.separator, self.encoding, self.header, self.sheet)
-        mark = {"point": ".", "comma": ","}.get(self.decimal or "", self.decimal)
-        said = inference.Conventions(self.types, self.missing, mark, self.day_first)
+        said = inference.Conventions(self.types, self.missing, self.decimal, self.day_first)
         return sheet, *inference.read_columns(sheet, said)
 
     def load(self) -> Data:
@@ -65,7 +64,7 @@ class TableSource(DataSource):
                     f"data.label={self.label} is no column. {suggest(self.label, names)}"
                 )
             label_column = names.index(self.label)
-            label_names = _class_names(columns[label_column], values[:, label_column])
+            label_names = class_names(columns[label_column], values[:, label_column])
         labels, classes = _base.number_classes(label_names, len(values))
         categories = [
             np.nan_to_num(part, nan=-1) if column.categories else np.isnan(part)
@@ -104,7 +103,7 @@ def _kind_to_read_as(column: Column) -> Kind:
     return "continuous" if column.generated else "text"
 
 
-def _class_names(column: Column, values: Array) -> Array:
+def class_names(column: Column, values: Array) -> Array:
     if column.kind not in ("category", "boolean", "integer"):
         raise WganError(
             f"data.label={column.name} is {column.kind}. Choose a category, boolean or "

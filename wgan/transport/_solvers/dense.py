@@ -74,6 +74,19 @@ def solve_dense(
     return Iterate(f, g, used, found.residual, found.settled), plan
 
 
+def solve_fixed(costs: Tensor, a: Tensor, b: Tensor, iterations: int) -> tuple[Iterate, Factored]:
+    """Scale the rows so many times, and the columns in between. Overwrites `costs`."""
+    f = costs.amin(2)
+    kernel, v = costs, torch.ones_like(b)
+    g = _fill_kernel(kernel, costs, f, None, 1.0)
+    for iteration in range(1, iterations + 1):
+        u = (b * v).unsqueeze(1).bmm(kernel.mT).squeeze(1).reciprocal()
+        if iteration < iterations:
+            v = (a * u).unsqueeze(1).bmm(kernel).squeeze(1).reciprocal()
+    found = Iterate(f + u.log(), g + v.log(), iterations, math.nan, settled=True)
+    return found, Factored(a * u, kernel, b * v)
+
+
 def solve_symmetric(
     costs: Tensor, a: Tensor, tolerance: float, budget: int
 ) -> tuple[Iterate, Factored]:

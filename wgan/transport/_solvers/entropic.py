@@ -12,7 +12,7 @@ from wgan.transport._costs import add_barriers, centred, cost_matrix
 from wgan.transport._injection import off_tape
 from wgan.transport._inputs import NonFiniteError, check_finite, normalised
 from wgan.transport._problem import Problem, Solution
-from wgan.transport._solvers.dense import Factored, solve_dense, solve_symmetric
+from wgan.transport._solvers.dense import Factored, solve_dense, solve_fixed, solve_symmetric
 from wgan.transport._solvers.streamed import plan_blocks, solve_streamed
 
 STREAM_FROM = {"cpu": 2**24, "other": 2**28}  # Entries of the cost matrix.
@@ -69,9 +69,11 @@ def _join(blocks: list[Tensor]) -> Tensor:
 def solve_entropic(problem: Problem) -> Solution:
     given, a, b, cost = problem.x.dtype, problem.a, problem.b, problem.cost
     x, y = _centred(problem, given)
-    lowest, spread = _spread(problem, x, y)
-    # A huge ε multiplies the rounding of the scalings' logarithms into the value.
-    in_range = lowest > 1 and spread < _RESOLUTION[torch.float32]
+    in_range, spread = True, 0.0
+    if problem.iterations is None:
+        lowest, spread = _spread(problem, x, y)
+        # A huge ε multiplies the rounding of the scalings' logarithms into the value.
+        in_range = lowest > 1 and spread < _RESOLUTION[torch.float32]
     if not in_range and x.device.type != "mps":
         x, y = _centred(problem, torch.float64)
         a, b = normalised(a, x), normalised(b, y)
@@ -91,7 +93,9 @@ def solve_entropic(problem: Problem) -> Solution:
     else:
         costs = cost_matrix(x, y, cost) if isinstance(cost, str) else cost.to(x) / divisor
         costs = add_barriers(costs, problem.barriers, margin=100)
-        if problem.symmetric:
+        if problem.iterations is not None:
+            found, plan = solve_fixed(costs, a, b, problem.iterations)
+        elif problem.symmetric:
             found, plan = solve_symmetric(costs, a, tolerance, budget)
         else:
             found, plan = solve_dense(costs, a, b, tolerance, budget, spread)
@@ -143,7 +147,7 @@ def _reachable(tolerance: float | None, dtype: torch.dtype, spread: float) -> fl
 
 
 def _streams(problem: Problem) -> bool:
-    if problem.dense or problem.primal or problem.barriers is not None:
+    if problem.dense or problem.primal or problem.iterations or problem.barriers is not None:
         return False
     entries = problem.a.numel() * problem.b.shape[1]
     large = entries > STREAM_FROM.get(problem.x.device.type, STREAM_FROM["other"])

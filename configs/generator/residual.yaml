@@ -1,0 +1,6 @@
+_target_: wgan.models.WarpGenerator
+components: 1
+width: 64
+blocks: 2
+reach: 1.0
+knots: 0

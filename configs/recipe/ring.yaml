@@ -1,0 +1,18 @@
+# @package _global_
+# For the bare command, which shows both networks learning from nothing.
+defaults:
+  - override /generator: residual
+
+train:
+  steps: 1500
+  batch_size: 256
+  ema: 0.1
+
+optimizer:
+  name: muon
+  lr: 0.001
+  critic_lr: 0.001
+  betas: [0.9, 0.99]
+
+evaluation:
+  score: neighbours

@@ -1,0 +1,19 @@
+# @package _global_
+defaults:
+  - override /generator: warp
+
+train:
+  steps: 2000
+  batch_size: 256
+  ema: 0.1
+  column_weight: 2.5
+
+optimizer:
+  name: muon
+  lr: 0.001
+  critic_lr: 0.001
+  betas: [0.9, 0.99]
+
+evaluation:
+  count: 8
+  score: neighbours

@@ -1,0 +1,25 @@
+"""Boosted trees that tell samples from real data. scikit-learn is imported late: it is slow."""
+
+from typing import Any
+
+import numpy as np
+
+from wgan.data._base import Array
+
+
+def trees(rows: int, regression: bool = False, **options: Any) -> Any:
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    model = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
+    leaf = min(20, max(2, rows // 10))  # The usual 20 would allow no split in a few dozen rows.
+    return model(min_samples_leaf=leaf, random_state=0, **options)
+
+
+def auc(model: Any, design: Array, real_rows: int, folds: int) -> float:
+    """Cross-validated, where `design` has the real rows first; 0.5 is not at all."""
+    from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+    is_fake = np.arange(len(design)) >= real_rows
+    count = min(folds, real_rows, len(design) - real_rows)
+    splits = StratifiedKFold(count, shuffle=True, random_state=0)
+    return float(cross_val_score(model, design, is_fake, cv=splits, scoring="roc_auc").mean())

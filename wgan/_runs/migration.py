@@ -1,0 +1,23 @@
+"""The config of an earlier format, with the values that keep its run as it was."""
+
+from typing import Any
+
+_FILE_SOURCES = ("wgan.data.ArraySource", "wgan.data.ImageSource")
+
+
+def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
+    if version < 2:
+        _from_format_1(config)
+    return config
+
+
+def _from_format_1(config: dict[str, Any]) -> None:
+    data, evaluation, choices = config["data"], config["evaluation"], config["choices"]
+    had_default_patience = (choices["recipe"], evaluation["patience"]) == ("table", 5)
+    choices.setdefault("default_patience", had_default_patience)
+    config["train"].setdefault("column_weight", 0.0)
+    evaluation.setdefault("score", "sliced_w2")
+    if data["_target_"] == "wgan.data.ArraySource":
+        data.setdefault("normal_scores", False)
+    if data["_target_"] in _FILE_SOURCES and data.get("label") == "0":
+        data["label"] = False

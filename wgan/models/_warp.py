@@ -1,0 +1,166 @@
+"""The generator for vectors: Gaussians, a network that warps them, and a curve for each column."""
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wgan._runtime.ranges import Count, Natural, Positive
+from wgan.data import Spec
+from wgan.data._condition import Condition
+from wgan.models._base import Generator, require_kind
+from wgan.models._mixture import choose
+
+_MAX_AXES = 64  # Along the principal axes after these, samples are plain noise.
+_FITTED_POINTS = 20_000
+_CURVE_SPREAD = 1.5  # A curve's knots are the quantiles of a normal law of this width.
+
+
+class WarpGenerator(Generator):
+    """Draws from a Gaussian mixture that is fitted to the data, and learns to correct the draw.
+
+    Args:
+        spec: The data's.
+        components: At most so many Gaussians, shared among the classes. With 1, all is learned.
+        width, blocks: Those of the residual network.
+        reach: The scale of the network's output, in units of a component's size.
+        knots: Those of the learned curve that each column passes through at the end.
+    """
+
+    mean: Tensor
+    axes: Tensor
+    lengths: Tensor
+    remainder: Tensor
+    shares: Tensor
+    centres: Tensor
+    roots: Tensor
+    sizes: Tensor
+    column_sizes: Tensor
+
+    def __init__(
+        self,
+        spec: Spec,
+        components: Count = 48,
+        width: Count = 128,
+        blocks: Natural = 2,
+        reach: Positive = 0.15,
+        knots: Natural = 64,
+    ) -> None:
+        super().__init__()
+        require_kind(spec, "points", "This generator")
+        (columns,), classes = spec.shape, max(1, len(spec.classes))
+        self.rank, self.reach, self.knots = min(columns, _MAX_AXES), reach, knots
+        self.noise_size = 1 + self.rank + (columns if columns > self.rank else 0)
+        self.components = max(components // classes, min(components, 8))
+        count = classes * self.components
+        self.codes = nn.Embedding(count, width)
+        self.first, self.last = nn.Linear(2 * self.rank, width), nn.Linear(width, self.rank)
+        self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
+        nn.init.zeros_(self.last.weight)
+        nn.init.zeros_(self.last.bias)
+        # Flat, since its rows have nothing to do with each other and Muon would mix them.
+        self.curves = nn.Parameter(torch.zeros(columns * (knots + 1))) if knots else None
+        self.register_buffer("mean", torch.zeros(columns))
+        self.register_buffer("axes", torch.eye(self.rank, columns))
+        self.register_buffer("lengths", torch.ones(self.rank))
+        self.register_buffer("remainder", torch.ones(()))
+        self.register_buffer("shares", torch.ones(classes, self.components))
+        self.register_buffer("centres", torch.zeros(count, self.rank))
+        self.register_buffer("roots", torch.eye(self.rank).repeat(count, 1, 1))
+        self.register_buffer("sizes", torch.ones(count, 1))
+        self.register_buffer("column_sizes", torch.ones(columns))
+
+    @torch.no_grad()
+    def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
+        white = self._fit_axes(samples.double())
+        members = Condition(labels).members
+        self.shares.zero_()
+        for label, shares in enumerate(self.shares):
+            points = white[members.get(label, slice(None))][:_FITTED_POINTS]
+            # With fewer points for each, a component would memorise them.
+            count = min(self.components, len(points) // max(30, 6 * self.rank))
+            weights, centres, covariances = _fit_gaussians(points, count)
+            slots = label * self.components + torch.arange(len(weights))
+            shares[: len(weights)], self.centres[slots] = weights, centres.float()
+            self.roots[slots] = torch.linalg.cholesky(covariances).float()
+        self.sizes.copy_(self.roots.square().sum(2).mean(1, keepdim=True).sqrt())
+        self.column_sizes.copy_(self._free_spreads())
+
+    def _free_spreads(self) -> Tensor:
+        """How far each column varies within a component, once all the others are known.
+
+        The curves move in these units, so that they leave a close relation between columns intact.
+        """
+        weights = self.shares.flatten()[:, None, None] / len(self.shares)
+        within = (weights * self.roots @ self.roots.mT).sum(0).double()
+        axes = (self.axes / self.lengths[:, None]).double()
+        precisions = (torch.linalg.solve(within, axes) * axes).sum(0)
+        if len(self.mean) > self.rank:
+            outside = (1 - self.axes.square().sum(0)).clamp(min=0)
+            precisions += outside / self.remainder.square().clamp(min=1e-6)
+        return precisions.clamp(min=1).rsqrt()
+
+    def _fit_axes(self, samples: Tensor) -> Tensor:
+        """Find the principal axes, and return the samples along them, with a variance of 1."""
+        self.mean.copy_(samples.mean(0))
+        centred = samples - self.mean
+        count, columns = centred.shape
+        _, values, axes = torch.svd_lowrank(centred, min(2 * self.rank, count, columns), niter=4)
+        found = min(self.rank, len(values))
+        self.axes.zero_()[:found] = axes.T[:found]
+        along = centred @ self.axes.T.double()
+        self.lengths.copy_(along.square().mean(0).clamp(min=1e-6).sqrt())
+        unexplained = (centred.square().sum() - along.square().sum()).clamp(min=0) / count
+        self.remainder.copy_((unexplained / max(1, columns - self.rank)).sqrt())
+        return along / self.lengths
+
+    def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        group, local = Condition(labels).group, noise[:, 1 : 1 + self.rank]
+        slots = group * self.components + choose(self.shares[group], noise[:, 0])
+        drawn = self.centres[slots] + (self.roots[slots] * local[:, None]).sum(2)
+        hidden = self.first(torch.cat([drawn, local], 1)) + 0.3 * self.codes(slots)
+        for block in self.blocks:
+            hidden = hidden + block(hidden.relu())
+        warped = drawn + self.reach * self.sizes[slots] * self.last(hidden.relu())
+        with torch.autocast(noise.device.type, enabled=False):  # Thin axes need the precision.
+            samples = self.mean + (warped * self.lengths) @ self.axes
+            if len(self.mean) > self.rank:
+                rest = self.remainder * noise[:, 1 + self.rank :]
+                samples = samples + rest - rest @ self.axes.T @ self.axes
+        return samples if self.curves is None else samples + self._shifts(samples, self.curves)
+
+    def _shifts(self, samples: Tensor, curves: Tensor) -> Tensor:
+        places = (1 + torch.erf(samples.detach() / (_CURVE_SPREAD * 2**0.5))) * (self.knots / 2)
+        below = places.nan_to_num().floor().clamp(max=self.knots - 1)
+        first = torch.arange(samples.shape[1], device=samples.device) * (self.knots + 1)
+        # An embedding's gradient is summed in a fixed order, also on a GPU.
+        pairs = torch.stack([curves[:-1], curves[1:]], 1)
+        left, right = functional.embedding(first + below.long(), pairs).unbind(2)
+        return self.column_sizes * (left + (places - below) * (right - left))
+
+
+def _fit_gaussians(points: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights, means and covariances of a mixture of at least one Gaussian."""
+    if count < 2:
+        centred = points - points.mean(0)
+        # A few points do not show every direction, so one more is assumed, of the data's spread.
+        scatter = centred.T @ centred + torch.eye(points.shape[1])
+        return torch.ones(1), points.mean(0)[None], scatter[None] / (len(points) + 1)
+
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
+    seed = int(torch.randint(2**31, ()))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        clusters = KMeans(count, n_init=1, max_iter=3, random_state=seed).fit(points.numpy())
+        floor = 2e-3 * clusters.inertia_ / points.numel() + 1e-10  # Tight clusters stay tight.
+        found = GaussianMixture(count, reg_covar=floor, max_iter=20, random_state=seed)
+        found.fit(points.numpy())
+    return (
+        torch.from_numpy(found.weights_),
+        torch.from_numpy(found.means_),
+        torch.from_numpy(found.covariances_),
+    )

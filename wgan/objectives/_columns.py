@@ -1,0 +1,49 @@
+"""Comparing a few columns at a time. A batch resolves far finer detail there than in all."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from wgan.objectives._batch import Cloud
+
+_RIDGE = 1e-4  # Added to the variances, so that a constant column can be whitened too.
+
+
+def column_distance(real: Cloud, fake: Cloud) -> Tensor:
+    """E|x − y| − ½ E|x − x′| − ½ E|y − y′| in each column alone, on average, found by sorting.
+
+    This energy distance is the Sinkhorn divergence for an infinite ε. Unlike an exact plan it has
+    no bias, and pulls no harder across a wide gap.
+    """
+    count = len(real.points)
+    values = torch.cat([real.points.detach(), fake.points]).T
+    values = values + values**3 / 6  # Tails hold few points, and would otherwise be learned last.
+    order = real.condition.twice().order(values.detach())
+    is_real = order < count
+    reals_below = is_real.cumsum(1) - is_real.long()
+    fakes_below = torch.arange(2 * count, device=order.device) - reals_below
+    # Transport stays inside a group, which has the same size on both sides.
+    earlier, size = (each[order % count] for each in real.condition.group_places(real.points))
+    own = torch.where(is_real, reals_below, fakes_below) - earlier
+    other = torch.where(is_real, fakes_below, reals_below) - earlier
+    gradients = 2 * (other / size - own / (size - 1).clamp(min=1))
+    return (gradients * values.gather(1, order)).sum(1).mean() / count
+
+
+def whitened_subsets(real: Cloud, fake: Cloud, count: int, size: int) -> list[tuple[Cloud, Cloud]]:
+    """Both clouds in `count` random sets of `size` columns, in which `real` is uncorrelated."""
+    width, device = real.points.shape[1], real.points.device
+    count = count if size < width else 1
+    columns = torch.rand(count, width, device=device).argsort(1)[:, :size]
+    x, y = (cloud.points.T[columns] for cloud in (real, fake))  # (count, size, n)
+    mean = x.detach().mean(2, keepdim=True)
+    x, y = x.detach() - mean, y - mean
+    covariances = x @ x.mT / x.shape[2]
+    covariances.diagonal(dim1=1, dim2=2).mul_(1 + _RIDGE).add_(_RIDGE)
+    roots = torch.linalg.cholesky_ex(covariances).L
+    x, y = (torch.linalg.solve_triangular(roots, each, upper=False).mT for each in (x, y))
+    return [
+        (replace(real, points=seen), replace(fake, points=made))
+        for seen, made in zip(x, y, strict=True)
+    ]
