@@ -7,12 +7,15 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
+
+from wgan.data import Spec
 
 ROOT = Path(__file__).resolve().parents[1]
 QUIET = ["log.gallery=false", "log.pictures=0", "evaluation.count=0", "device=cpu"]
@@ -23,7 +26,7 @@ def choices(group):
 
 
 OBJECTIVES = choices("objective")
-KINDS = choices("recipe")
+KINDS = get_args(get_type_hints(Spec)["kind"])
 ENVIRONMENT = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), *sys.path[1:]])}
 
 

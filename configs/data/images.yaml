@@ -7,3 +7,5 @@ channels: null
 key: null
 holdout: null
 memory_gb: 2.0
+stretch: true
+classes_from: auto

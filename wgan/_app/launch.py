@@ -6,6 +6,7 @@ import importlib.metadata
 import platform
 import shlex
 import shutil
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -194,6 +195,8 @@ def _introduce(folder: RunFolder, choices: dict[str, str], state: State) -> None
     classes = f" in {len(data.spec.classes)} classes" if data.spec.classes else ""
     held_out = len(data.validation) + len(data.test)
     say(f"Data: {choices['data']}, {samples}{classes}, {held_out:,} more held out")
+    if classes:
+        say(f"Classes: {textwrap.shorten(', '.join(data.spec.classes), 300, placeholder=' …')}")
     for note in data.notes:
         say(note)
     networks = " and ".join(

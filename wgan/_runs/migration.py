@@ -2,7 +2,9 @@
 
 from typing import Any
 
-_FILE_SOURCES = ("wgan.data.ArraySource", "wgan.data.ImageSource")
+_FILE_SOURCES = [
+    f"wgan.data.{name}" for name in ("ArraySource", "ImageSource", "Mnist", "FashionMnist")
+]
 
 
 def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
@@ -19,5 +21,8 @@ def _from_format_1(config: dict[str, Any]) -> None:
     evaluation.setdefault("score", "sliced_w2")
     if data["_target_"] == "wgan.data.ArraySource":
         data.setdefault("normal_scores", False)
+    if data["_target_"] == "wgan.data.ImageSource":
+        data.setdefault("stretch", False)
+        data.setdefault("classes_from", "folder")
     if data["_target_"] in _FILE_SOURCES and data.get("label") == "0":
         data["label"] = False

@@ -2,33 +2,31 @@
 
 import hashlib
 import io
+import math
 import warnings
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from wgan._runtime.errors import WganError, first_line, notify, reading
 from wgan.data._base import Array, Indices
+from wgan.data._brightness import UNIT, WORD, Range, as_bytes, first_around, suits
 
 MAX_PIXELS = 80_000_000
 MAX_FILE_BYTES = 256 * 2**20
 MAX_FILES = 5_000_000
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
-_GREY_MODES = {"1", "L", "LA", "I", "I;16", "I;16B", "F"}
+_DEEP_MODES = {"I", "I;16", "I;16B", "I;16L", "I;16N", "F"}
+_GREY_MODES = {"1", "L", "LA", *_DEEP_MODES}
 
 
 def fit_image(image: Image.Image, shape: tuple[int, int, int]) -> Array:
     """Scale and centre-crop to (height, width, channels). Transparency is laid on white."""
     height, width, channels = shape
-    if image.mode.startswith("I;16") or image.mode in ("I", "F"):
-        pixels, top = np.asarray(image), 1 if image.mode == "F" else 65535
-        if not 0 <= pixels.min() <= pixels.max() <= top:
-            raise ValueError(f"its values lie outside 0 to {top}")
-        image = Image.fromarray((pixels * (255 / top)).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     image = image.convert("L" if channels == 1 else "RGB")
@@ -48,17 +46,23 @@ def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 class ImageFiles:
-    """Lists the images and reads their headers; decodes them when indexed."""
+    """Lists the images and reads their headers; decodes them when indexed.
+
+    With `stretch`, images of more than 8 bits are read once more, to find their range.
+    """
 
     shape: tuple[int, int, int]  # Set before decoding.
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.archive = path, None
+    def __init__(self, path: Path, stretch: bool) -> None:
+        self.path, self.archive, self.stretch = path, None, stretch
+        self.label_file: str | None = None
         self.damaged: dict[str, str] = {}
         self.sizes: set[tuple[int, int]] = set()
         self.colour = False
         self.names: list[str] = []
         self._digest = hashlib.sha256()
+        self._with_pages: list[str] = []
+        self._extremes: dict[str, list[Range]] = {"whole": [], "float": [], "colour": []}
         with reading(path, "a folder of images or a zip archive"):
             self.archive = None if path.is_dir() else zipfile.ZipFile(path)
             listed = sorted(self._list())
@@ -73,6 +77,29 @@ class ImageFiles:
         for name, size in listed:
             self._inspect(name, size)
         self.check_damage()
+        self.stretched = self._own_range()
+        if self._with_pages:
+            notify(
+                f"Only the first page or frame is read of {len(self._with_pages)} file(s), such as "
+                f"{path / self._with_pages[0]}. To use all, save each as a file of its own."
+            )
+
+    def _own_range(self) -> Range | None:
+        found = {
+            depth: (min(low for low, _ in each), max(high for _, high in each))
+            for depth, each in self._extremes.items()
+            if each
+        }
+        if "colour" in found and not suits((0, 255), found.pop("colour")):
+            raise WganError(
+                f"The 16-bit colour images of {self.path} use little of their range, and only "
+                "their upper 8 bits can be read. Scale them up, or save them as one npy file."
+            )
+        usual = {"whole": [WORD], "float": [UNIT]}
+        if all(suits(first_around(each, usual[depth]), each) for depth, each in found.items()):
+            return None
+        lows, highs = zip(*found.values(), strict=True)
+        return (min(lows), max(highs)) if min(lows) < max(highs) else None
 
     def _list(self) -> Iterator[tuple[str, int]]:
         if self.archive:
@@ -85,8 +112,10 @@ class ImageFiles:
             hidden = any(part.startswith((".", "__MACOSX")) for part in place.parts)
             if place.suffix.lower() in _SUFFIXES and not hidden:
                 yield name, size
+            elif place.name == "dataset.json" and not hidden:
+                self.label_file = min(name, self.label_file or name, key=len)
 
-    def _read(self, name: str) -> bytes:
+    def read(self, name: str) -> bytes:
         return self.archive.read(name) if self.archive else (self.path / name).read_bytes()
 
     def _inspect(self, name: str, size: int) -> None:
@@ -96,8 +125,13 @@ class ImageFiles:
                 warnings.simplefilter("ignore")  # The limit below is stricter than Pillow's.
                 self._digest.update(str(size).encode() + file.read(16384))
                 image = Image.open(file, formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+                if image.width * image.height > MAX_PIXELS:
+                    raise Image.DecompressionBombError
+                # A camera's JPEG file may hold a preview as its second frame.
+                if getattr(image, "is_animated", False) and image.format != "MPO":
+                    self._with_pages.append(name)
+                if self.stretch:
+                    self._measure(image)
         except Image.DecompressionBombError:
             raise WganError(
                 f"{self.path / name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down."
@@ -108,6 +142,17 @@ class ImageFiles:
             self.names.append(name)
             self.sizes.add((image.height, image.width))
             self.colour |= image.mode not in _GREY_MODES
+
+    def _measure(self, image: ImageFile.ImageFile) -> None:
+        if image.mode in _DEEP_MODES:
+            depth, pixels = "float" if image.mode == "F" else "whole", np.asarray(image)
+        elif image.format in ("PNG", "TIFF") and ";16" in str(image.tile):
+            depth, pixels = "colour", np.asarray(image.convert("RGB"))
+        else:
+            return
+        lowest, highest = float(pixels.min()), float(pixels.max())
+        if math.isfinite(lowest + highest):  # Decoding sets the others aside.
+            self._extremes[depth].append((lowest, highest))
 
     def _set_aside(self, name: str, error: Exception) -> None:
         unknown = isinstance(error, Image.UnidentifiedImageError)
@@ -127,14 +172,24 @@ class ImageFiles:
 
     def decode(self, name: str) -> Array | None:
         try:
-            image = Image.open(io.BytesIO(self._read(name)), formats=_FORMATS)
+            image = Image.open(io.BytesIO(self.read(name)), formats=_FORMATS)
             side = 2 * max(self.shape)
             image.draft(None, (side, side))  # Large JPEGs decode much faster at a reduced size.
-            return fit_image(ImageOps.exif_transpose(image), self.shape)
+            return fit_image(self._in_bytes(ImageOps.exif_transpose(image)), self.shape)
         except Exception as error:
             self._set_aside(name, error)
             self.check_damage()
             return None
+
+    def _in_bytes(self, image: Image.Image) -> Image.Image:
+        if image.mode not in _DEEP_MODES:
+            return image
+        pixels, usual = np.asarray(image), UNIT if image.mode == "F" else WORD
+        if not np.isfinite(pixels).all():
+            raise ValueError("it has pixels that are NaN or infinite")
+        if not self.stretched and not first_around((pixels.min(), pixels.max()), [usual]):
+            raise ValueError(f"its values lie outside 0 to {usual[1]}")
+        return Image.fromarray(as_bytes(pixels, *(self.stretched or usual)))
 
     def decode_all(self) -> Array:
         """Every sound image; `names` then lists just those."""
@@ -146,18 +201,6 @@ class ImageFiles:
                 sound.append(name)
         self.names = sound
         return images[: len(sound)]
-
-    def folders(self) -> list[str]:
-        """Each image's class: its first folder below those that all images share."""
-        places = [PurePosixPath(name).parts[:-1] for name in self.names]
-        depth = 0
-        while all(len(place) > depth for place in places):
-            if len({place[depth] for place in places}) > 1:
-                return [place[depth] for place in places]
-            depth += 1
-        raise WganError(
-            f"data.label=true needs each image of {self.path} in its class's subfolder."
-        )
 
     def fingerprint(self) -> str:
         return self._digest.hexdigest()

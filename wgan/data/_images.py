@@ -14,9 +14,11 @@ from torch import Tensor
 
 from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Fraction, NonNegative
-from wgan.data import _base
+from wgan.data import _base, _brightness
 from wgan.data._arrays import read_idx, read_numpy
 from wgan.data._base import Array, Codec, Data, DataSource, Indices, Spec, Split, Store
+from wgan.data._brightness import BYTE, SIGNED, UNIT, WORD, Range
+from wgan.data._image_classes import classes_of
 from wgan.data._image_files import ImageFiles, fit_image
 
 Side = Annotated[int, Interval(ge=4, le=256)]
@@ -24,6 +26,12 @@ Shape = tuple[int, int, int]  # Height, width, channels.
 
 
 class ImageCodec(Codec):
+    """`stretched` holds the files' values for black and white, where those are the set's own."""
+
+    def __init__(self, stretched: Range | None = None) -> None:
+        super().__init__()
+        self.stretched = stretched
+
     def encode(self, values: Array) -> Tensor:
         return torch.tensor(values).permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
 
@@ -31,7 +39,7 @@ class ImageCodec(Codec):
         return ((samples + 1) * 127.5).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
 
     def settings(self) -> dict[str, Any]:
-        return {}
+        return {"stretched": self.stretched}
 
 
 class ImageArray:
@@ -39,7 +47,7 @@ class ImageArray:
 
     shape: Shape  # Set before indexing.
 
-    def __init__(self, values: Array, name: object) -> None:
+    def __init__(self, values: Array, name: object, stretch: bool = True) -> None:
         values = values[..., None] if values.ndim == 3 else values
         if values.ndim == 4 and values.shape[1] in (1, 3) and values.shape[3] not in (1, 3):
             values = values.transpose(0, 2, 3, 1)
@@ -50,7 +58,7 @@ class ImageArray:
             )
         self.values, self.colour = values, values.shape[3] > 1
         self.sizes = {(values.shape[1], values.shape[2])}
-        self.low, self.high = _pixel_range(values, name)
+        self.usual, self.stretched = _pixel_ranges(values, name, stretch)
 
     def fingerprint(self) -> str:
         stride = max(1, self.values.nbytes // 2**28)  # A huge array is sampled.
@@ -66,28 +74,30 @@ class ImageArray:
     def __getitem__(self, indices: Indices) -> Array:
         images = np.asarray(self.values[indices])
         if images.dtype != np.uint8:
-            scaled = (images.astype(np.float32) - self.low) * (255 / (self.high - self.low))
-            images = scaled.round().astype(np.uint8)
+            images = _brightness.as_bytes(images, *(self.stretched or self.usual))
         if images.shape[1:] == self.shape:
             return images
         planes = images if self.colour else images[..., 0]
         return np.stack([fit_image(Image.fromarray(image), self.shape) for image in planes])
 
 
-def _pixel_range(values: Array, name: object) -> tuple[int, int]:
+def _pixel_ranges(values: Array, name: object, stretch: bool) -> tuple[Range, Range | None]:
+    """The usual range for such values, and their own if that does not suit them."""
     if values.dtype == np.uint8:
-        return 0, 255
+        return BYTE, None
     if values.dtype.kind not in "fiub":
         raise WganError(f"{name} holds {values.dtype}, not pixels. Save the images as uint8.")
     lowest, highest = float(values.min()), float(values.max())
     if not math.isfinite(lowest + highest):
         raise WganError(f"{name} has non-finite pixels (NaN or infinity). Remove those images.")
-    ranges = [(0, 1), (-1, 1), (0, 255)]
-    if values.dtype == np.uint16:
-        ranges.append((0, 65535))
-    for low, high in ranges:
-        if low - 1e-3 <= lowest and highest <= high + 1e-3:
-            return low, high
+    extremes, whole = (lowest, highest), values.dtype.kind != "f"
+    ranges = [UNIT, SIGNED, BYTE, *[WORD] * whole]
+    usual = _brightness.first_around(extremes, ranges)
+    if usual and (not stretch or (whole and usual == BYTE) or _brightness.suits(usual, extremes)):
+        return usual, None
+    nearly = _brightness.first_around(extremes, ranges, slack=0.1)
+    if stretch and nearly and lowest < highest:
+        return nearly, extremes
     raise WganError(
         f"{name} has pixels from {lowest:g} to {highest:g}. Scale them to 0…255, 0…1 or −1…1."
     )
@@ -108,11 +118,19 @@ def _store(images: ImageArray | ImageFiles, shape: Shape, memory_gb: float) -> S
     return images.decode_all() if len(images) * math.prod(shape) <= memory_gb * 1e9 else images
 
 
-def _assemble(store: Store, shape: Shape, labels: Any, holdout: float | None, digest: str) -> Data:
+def _assemble(
+    images: ImageArray | ImageFiles, store: Store, labels: Any, holdout: float | None
+) -> Data:
     indices, classes = _base.number_classes(labels, len(store))
     train, validation, test = _base.split(store, indices, holdout)
-    spec = Spec("images", (shape[2], *shape[:2]), **classes)
-    return Data(spec, ImageCodec(), train, validation, test, _base.fingerprint(digest, indices))
+    height, width, channels = images.shape
+    spec, codec = Spec("images", (channels, height, width), **classes), ImageCodec(images.stretched)
+    notes = []
+    if images.stretched:
+        black, white = images.stretched
+        notes.append(f"Pixels run from {black:g} to {white:g}; in samples these are 0 and 255.")
+    digest = _base.fingerprint(images.fingerprint(), indices)
+    return Data(spec, codec, train, validation, test, digest, tuple(notes))
 
 
 def from_images(
@@ -132,7 +150,7 @@ def from_images(
     """
     images = ImageArray(np.asarray(values), "The array")
     shape = _choose_shape(images, size, None)
-    return _assemble(_store(images, shape, math.inf), shape, labels, holdout, images.fingerprint())
+    return _assemble(images, _store(images, shape, math.inf), labels, holdout)
 
 
 @dataclass
@@ -145,15 +163,21 @@ class ImageSource(DataSource):
         size, channels: What to convert them to; by default their own, or else 64×64.
         holdout: The share that validates and tests; by default about a tenth.
         memory_gb: Above this many pixels, images are read as they are needed.
+        stretch: Whether pixels that fill little of their usual range, or overshoot it, are scaled
+            from the set's own. Bytes never are.
+        classes_from: `auto` reads a `dataset.json`, and looks inside folders such as `train` and
+            `test`; `folder` takes the first subfolders as they are.
     """
 
     path: str | None = None
-    label: bool = False
+    label: bool | str = False
     size: Side | tuple[Side, Side] | None = None
     channels: Literal[1, 3] | None = None
     key: str | None = None
     holdout: Fraction | None = None
     memory_gb: NonNegative = 2.0
+    stretch: bool = True
+    classes_from: Literal["auto", "folder"] = "auto"
 
     def _open(
         self, given: str | Path | None, labelled: bool
@@ -161,10 +185,10 @@ class ImageSource(DataSource):
         path = _base.existing_path(given, "a folder of images, or a zip, IDX, npy or npz file")
         suffix = path.suffix.lower()
         if path.is_dir() or suffix == ".zip":
-            return ImageFiles(path), None
+            return ImageFiles(path, self.stretch), None
         if suffix in (".npy", ".npz"):
             values, labels = read_numpy(path, self.key, labelled)
-            return ImageArray(values, path), labels
+            return ImageArray(values, path, self.stretch), labels
         if "idx" not in path.name.lower() and suffix != ".gz" and "ubyte" not in path.name:
             raise WganError(f"{path} is no folder, zip, IDX, npy or npz file. Give one of those.")
         labels_path = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
@@ -175,13 +199,16 @@ class ImageSource(DataSource):
         return ImageArray(read_idx(path), path), read_idx(labels_path) if labelled else None
 
     def load(self) -> Data:
-        images, labels = self._open(self.path, self.label)
-        shape = _choose_shape(images, self.size, self.channels)
-        store = _store(images, shape, self.memory_gb)
-        labels = images.folders() if self.label and isinstance(images, ImageFiles) else labels
-        return _assemble(store, shape, labels, self.holdout, images.fingerprint())
+        labelled = _base.label_switch(self.label)
+        images, labels = self._open(self.path, labelled)
+        store = _store(images, _choose_shape(images, self.size, self.channels), self.memory_gb)
+        if labelled and isinstance(images, ImageFiles):
+            labels = classes_of(images, first_folder=self.classes_from == "folder")
+        return _assemble(images, store, labels, self.holdout)
 
     def load_like(self, path: Path, data: Data) -> Split:
         channels, height, width = data.spec.shape
         images = self._open(path, False)[0]
+        # Equal values must be equally bright in both sets.
+        images.stretched = getattr(data.codec, "stretched", None) or images.stretched
         return _base.shuffled(_store(images, (height, width, channels), self.memory_gb))

@@ -37,7 +37,7 @@ class Mnist(_base.DataSource):
     """
 
     path: str | None = None
-    label: bool = False
+    label: bool | str = False
     size: Side | None = None
     url: str = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 
@@ -52,7 +52,7 @@ class Mnist(_base.DataSource):
     def load(self) -> Data:
         train, _, test, test_labels = self._locate()
         data = ImageSource(str(train), self.label, self.size, holdout=0.04).load()
-        labels = read_idx(test_labels).astype("int64") if self.label else None
+        labels = read_idx(test_labels).astype("int64") if data.spec.classes else None
         split = dataclasses.replace(self.load_like(test, data), all_labels=labels)
         return dataclasses.replace(data, test=split)
 

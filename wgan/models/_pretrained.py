@@ -1,18 +1,21 @@
 """Frozen pretrained image features, for a cost or for evaluation. Needs the `pretrained` extra."""
 
+import copy
+import inspect
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wgan._runtime.errors import needs_extra, reading
+from wgan._runtime.errors import WganError, needs_extra, reading
 from wgan._runtime.ranges import Count
 from wgan.data import Spec
 from wgan.models._base import Critic, Head, Verdict, require_kind
 
 DEFAULT_NETWORK = "facebook/dinov2-small"
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
 
 class FrozenFeatures:
@@ -27,27 +30,73 @@ class FrozenFeatures:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         with reading(f"the network {name}", "a vision model's name on the hub, or its folder"):
-            model = transformers.AutoModel.from_pretrained(
-                name, trust_remote_code=False, use_safetensors=True, attn_implementation="eager"
+            model, loaded = transformers.AutoModel.from_pretrained(
+                name,
+                trust_remote_code=False,
+                use_safetensors=True,
+                attn_implementation="eager",
+                output_loading_info=True,
             )
-            self.model = model.float().eval().requires_grad_(False)
-            patch = getattr(model.config, "patch_size", 32)
-            # Twice the image's side in whole patches: more only adds time, not detail.
-            usual = patch * math.ceil(min(224, max(56, 2 * image_side)) / patch)
-            self.resolution = resolution or usual
-            is_vit = model.config.model_type == "vit"
-            self.options = {"interpolate_pos_encoding": True} if is_vit else {}
+            model.float().eval().requires_grad_(False)
+            self.model = getattr(model, "vision_model", model)  # CLIP and its like also read text.
+            self.model.config.mask_ratio = 0.0  # A masked autoencoder would hide most patches.
+            self.mean, self.std = _normalisation(name)
+            # A dense pooler is left over from BERT, and is untrained in most checkpoints.
+            self.pools = not hasattr(getattr(self.model, "pooler", None), "dense")
+            if absent := [key for key in loaded["missing_keys"] if _is_used(key, self.pools)]:
+                raise WganError(f"The network {name} has no weights for {absent[0]}. Use another.")
+            scalable = (
+                "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters
+            )
+            self.options = {"interpolate_pos_encoding": True} if scalable else {}
+            self.resolution = resolution or self._working_resolution(image_side)
             self.size = self(torch.zeros(1, 3, 8, 8)).shape[1]
+
+    def _working_resolution(self, image_side: int) -> int:
+        """Twice the image's side in whole patches, since more only adds time; else the model's."""
+        patch = getattr(self.model.config, "patch_size", 32)
+        side: int = patch * math.ceil(min(224, max(56, 2 * image_side)) / patch)
+        try:
+            # Swin shrinks its windows for good when it sees a small image.
+            copy.deepcopy(self.model)(torch.zeros(1, 3, side, side), **self.options)
+        except (RuntimeError, ValueError):
+            side = self.model.config.image_size
+        return side
 
     def __call__(self, images: Tensor) -> Tensor:
         """Features of (n, channels, height, width) images in [−1, 1]."""
         size = self.resolution, self.resolution
         pixels = functional.interpolate(images, size, mode="bicubic").clamp(-1, 1) / 2 + 0.5
-        mean, std = pixels.new_tensor([_IMAGENET_MEAN, _IMAGENET_STD])[..., None, None]
-        output = self.model.to(images.device)((pixels - mean) / std, **self.options)
-        # A transformer's class token; a pooler on top of it may be untrained.
-        tokens: Tensor = output.last_hidden_state
-        return tokens[:, 0] if tokens.ndim == 3 else tokens.mean((2, 3))
+        pixels = (pixels.expand(-1, 3, -1, -1) - self.mean.to(pixels)) / self.std.to(pixels)
+        output = self.model.to(images.device)(pixels, **self.options)
+        pooled: Tensor | None = output.get("pooler_output")
+        if self.pools and pooled is not None:
+            return pooled.flatten(1)
+        last: Tensor = output.last_hidden_state
+        if last.ndim == 4:
+            return last.mean((2, 3))
+        has_class_token = hasattr(getattr(self.model, "embeddings", None), "cls_token")
+        return last[:, 0] if has_class_token else last.mean(1)
+
+
+def _is_used(weight: str, pools: bool) -> bool:
+    unused = ("mask_token", "num_batches_tracked", "text_", *["pooler."] * (not pools))
+    return not any(part in weight for part in unused)
+
+
+def _normalisation(name: str) -> tuple[Tensor, Tensor]:
+    """For pixels from 0 to 1: the model's own mean and deviation, or ImageNet's if it has none."""
+    from transformers.image_processing_base import ImageProcessingMixin
+
+    try:
+        given: dict[str, Any] = ImageProcessingMixin.get_image_processor_dict(name)[0]
+    except OSError:
+        given = {}
+    mean, std = (torch.tensor(given.get(key) or usual) for key, usual in _IMAGENET.items())
+    if not given.get("do_normalize", True):
+        mean, std = torch.zeros(1), torch.ones(1)
+    scale = 255 * (given.get("rescale_factor", 1 / 255) if given.get("do_rescale", True) else 1)
+    return (mean / scale).reshape(-1, 1, 1), (std / scale).reshape(-1, 1, 1)
 
 
 class PretrainedCritic(Critic):
