@@ -6,6 +6,7 @@ defaults:
   - override /generator: mlp
 
 data:
+  recipe: points
   standardise: false
 
 generator:

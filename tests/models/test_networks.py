@@ -67,7 +67,7 @@ def test_transport_corrects_the_mixtures_weights(fit, monkeypatch):
         self.logits.data += 2 * (self.centres[:, 0] > 0)
 
     monkeypatch.setattr(MixtureGenerator, "initialise", lopsided)
-    options = "objective=drift", "optimizer.lr=0.03", "optimizer.warmup=0"
+    options = "recipe=points", "objective=drift", "optimizer.lr=0.03", "optimizer.warmup=0"
     runs = [fit(blobs()[0], *options, f"train.steps={steps}") for steps in (1, 150)]
     before, after = ((run.sample(2000)[:, 0] > 5).mean() for run in runs)
     assert before > 0.8 and after == pytest.approx(blobs()[1].mean(), abs=0.1)

@@ -8,6 +8,7 @@ from support import KINDS, OBJECTIVES, ROOT, blobs, rows, some_data, weights
 from wgan._config import build
 from wgan._config.compose import compose
 from wgan._config.overrides import parse
+from wgan._runs.folder import RunFolder
 from wgan.objectives import Batch
 
 
@@ -19,13 +20,14 @@ def test_chunks_do_not_change_the_update(fit, objective, kind):
     options += [f"objective={objective}", "optimizer.eps=1", "optimizer.warmup=0", "train.steps=2"]
     whole, chunked = (fit(data, *options, f"train.chunk_size={size}").path for size in ("null", 7))
     torch.testing.assert_close(weights(whole), weights(chunked), atol=2e-5, rtol=1e-4)
+    trained = build.settings(RunFolder.existing(whole).config(), trust=False).objective
     for first, second in zip(rows(whole), rows(chunked), strict=True):
         keys = [key for key in first if key.startswith(("loss/", "gradient_norm/"))]
         assert [first[k] for k in keys] == pytest.approx(
             [second[k] for k in keys], rel=5e-3, abs=1e-4
         )
         assert all(first[key] > 0 for key in keys if key.startswith("gradient_norm/"))
-        assert ("loss/critic" in first) == (configured(objective).critic is not None)
+        assert ("loss/critic" in first) == (trained.critic is not None)
 
 
 def configured(objective):

@@ -3,13 +3,20 @@
 import json
 import math
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, rows
+import torch
+import yaml
+from PIL import Image
+from support import ROOT, pictures, rows
 
 import wgan
+from wgan._config import build
+from wgan._runs.migration import migrated
+from wgan.data._points import PointCodec
 
 FOLDERS = sorted(path for path in ROOT.glob("tests/fixtures/format-*/*") if path.is_dir())
 
@@ -41,7 +48,9 @@ def test_the_default_seed_samples_the_same_values(name):
     assert_samples(wgan.load(folder).sample(8), np.load(folder.with_suffix(".npy")))
 
 
-def test_it_evaluates_and_draws(expected):
+def test_it_evaluates_and_draws(expected, monkeypatch):
+    # The release measured vectors in their raw units, where one column could hide the others.
+    monkeypatch.setattr(PointCodec, "comparable", lambda _, values: torch.tensor(values).float())
     run = wgan.load("run")
     metrics = {key: entry["value"] for key, entry in run.evaluate(network=None)["metrics"].items()}
     assert all(map(math.isfinite, metrics.values()))
@@ -56,3 +65,14 @@ def test_it_resumes_with_the_same_losses(expected):
     assert [row["step"] for row in rows("run")] == list(range(1, steps + 1))
     losses = [row["loss/generator"] for row in rows("run")[-2:]]
     assert losses == pytest.approx(expected["next_losses"], rel=1e-3)
+
+
+def test_an_old_run_keeps_its_brightness_and_its_classes():
+    for index, image in enumerate(pictures(channels=1)[..., 0]):
+        folder = Path("photos", ["train", "test"][index % 2], "abc"[index % 3])
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.astype(np.uint16) * 16).save(folder / f"{index}.png")
+    config = yaml.safe_load((ROOT / "tests/fixtures/format-1/images/config.yaml").read_text())
+    config["data"] |= {"path": "photos", "label": True}
+    data = build.source(migrated(config, 1), Path(), trust=False).load()
+    assert data.spec.classes == ("test", "train") and data.train.store.max() == 16

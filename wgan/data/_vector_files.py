@@ -58,9 +58,12 @@ class ArraySource(DataSource):
     def load_like(self, path: Path, data: Data) -> Split:
         points, _, names, _ = self._read(path, labelled=False)
         if names and data.spec.names:
-            if absent := [name for name in data.spec.names if name not in names]:
+            from wgan.data._table.frames import defused
+
+            wanted = [name if name in names else defused(name) for name in data.spec.names]
+            if absent := [name for name in wanted if name not in names]:
                 raise WganError(f"{path} has no column {absent[0]!r}. Give it the run's columns.")
-            points = points[:, [names.index(name) for name in data.spec.names]]
+            points = points[:, [names.index(name) for name in wanted]]
         if points.shape[1:] != data.spec.shape:
             raise WganError(
                 f"{path} has {points.shape[1]} columns; the run has {data.spec.shape[0]}."

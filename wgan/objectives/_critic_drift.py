@@ -47,9 +47,7 @@ class CriticDrift(LearnedCost):
     def __post_init__(self) -> None:
         self.batches = 2 if self.independent else 1
         self._drift = drift if self.independent else drift_within_batch
-        if self.sample_weight and not (
-            self.feature_weight or self.score_weight or self.hidden_weight
-        ):
+        if not (self.feature_weight or self.score_weight or self.hidden_weight):
             self.critic = None
 
     def phases(self, step: int) -> Sequence[Phase]:

@@ -131,7 +131,7 @@ def trajectories(view: View, real: Array | None, snapshots: dict[int, Array]) ->
     axes.scatter(x, y, s=14, c=GENERATED, zorder=3, label="generated, at the end")
     view.frame(axes)
     style.legend(figure, axes)
-    caption = "Each line follows one noise vector. A long jump is a change of mixture component."
+    caption = "Each line follows one noise vector from the first step to the last."
     return Exhibit("trajectories", "Trajectories", caption, figure)
 
 

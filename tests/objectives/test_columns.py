@@ -1,0 +1,65 @@
+"""The terms for vectors, against their definitions."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+
+from wgan.objectives import Batch, CriticDrift, Loss, Transport
+from wgan.objectives._columns import column_distance, whitened_subsets
+
+
+def energy_distance(x, y):
+    x, y = (each + each**3 / 6 for each in (x, y))
+    across, own, other = ((p[:, None] - q).abs().sum((0, 1)) for p, q in ((x, y), (x, x), (y, y)))
+    count = len(x)
+    return (across / count**2 - (own + other) / (2 * count * (count - 1))).mean()
+
+
+@pytest.mark.parametrize("labels", [[0] * 12, [1, 0, 0] * 4])
+def test_the_column_term_is_the_energy_distance_inside_each_class(labels):
+    labels, x, y = torch.tensor(labels), torch.randn(12, 3), torch.randn(12, 3).requires_grad_()
+    members = [labels == label for label in labels.unique()]
+    expected = sum(each.float().mean() * energy_distance(x[each], y[each]) for each in members)
+    given = labels if len(members) > 1 else None
+    found = column_distance(Batch(x, given).cloud(), Batch(y, given).cloud())
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(each, y)[0] for each in (found, expected)))
+
+
+def test_subsets_are_white_and_treat_both_sides_alike():
+    x = torch.randn(500, 6) @ (torch.eye(6) + 0.5) + 3
+    pairs = whitened_subsets(Batch(x).cloud(), Batch(x[:100]).cloud(), count=5, size=3)
+    assert len(pairs) == 5 and not torch.equal(pairs[0][0].points, pairs[1][0].points)
+    for real, fake in pairs:
+        torch.testing.assert_close(
+            real.points.T @ real.points / 500, torch.eye(3), atol=2e-3, rtol=0
+        )
+        torch.testing.assert_close(fake.points, real.points[:100])
+
+
+@pytest.mark.parametrize("iterations", [1, 2, 500])
+def test_few_iterations_still_move_each_point_whole(iterations):
+    x, y = torch.randn(9, 2).double().requires_grad_(), torch.randn(9, 2).double()
+    kernel = np.exp(-cdist(x.detach(), y, "sqeuclidean") / 0.7)
+    columns = 1 / (kernel / kernel.max(1, keepdims=True)).max(0)  # No far point is left out.
+    rows = 1 / (9 * kernel @ columns)
+    for _ in range(iterations - 1):
+        columns = 1 / (9 * rows @ kernel)
+        rows = 1 / (9 * kernel @ columns)
+    plan = torch.tensor(rows[:, None] * kernel * columns)
+    problem = Transport(Batch(x).cloud(), Batch(y).cloud(), epsilon=0.7, iterations=iterations)
+    (gradient,) = torch.autograd.grad(Loss([(1.0, problem)]).value, x)
+    torch.testing.assert_close(gradient, 2 * (x.detach() / 9 - plan @ y), atol=1e-5, rtol=1e-4)
+
+
+def test_epsilon_falls_over_the_run():
+    def loss(progress, epsilon, annealing):
+        objective = CriticDrift(0.1, 0, 0, 0, 1, "sqeuclidean", epsilon, False, annealing)
+        objective.progress = progress
+        assert objective.critic is None
+        return objective.generator_loss(real, fake).value.item()
+
+    real, fake = Batch(torch.randn(20, 2)), Batch(torch.randn(20, 2))
+    annealed = [loss(progress, 0.1, 9) for progress in (0, 0.5, 1)]
+    assert annealed == pytest.approx([loss(0, epsilon, 1) for epsilon in (0.9, 0.3, 0.1)])
