@@ -4,3 +4,4 @@ width: 64
 blocks: 2
 reach: 1.0
 knots: 0
+extra_noise: 6

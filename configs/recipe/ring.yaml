@@ -5,7 +5,7 @@ defaults:
 
 train:
   steps: 1500
-  batch_size: 256
+  batch_size: 128
   ema: 0.1
 
 optimizer:

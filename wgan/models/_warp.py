@@ -26,6 +26,7 @@ class WarpGenerator(Generator):
         width, blocks: Those of the residual network.
         reach: The scale of the network's output, in units of a component's size.
         knots: Those of the learned curve that each column passes through at the end.
+        extra_noise: More random inputs to the network, which smooth its folds.
     """
 
     mean: Tensor
@@ -46,16 +47,20 @@ class WarpGenerator(Generator):
         blocks: Natural = 2,
         reach: Positive = 0.15,
         knots: Natural = 64,
+        extra_noise: Natural = 0,
     ) -> None:
         super().__init__()
         require_kind(spec, "points", "This generator")
         (columns,), classes = spec.shape, max(1, len(spec.classes))
         self.rank, self.reach, self.knots = min(columns, _MAX_AXES), reach, knots
-        self.noise_size = 1 + self.rank + (columns if columns > self.rank else 0)
+        # The noise picks a component and a place in it, feeds the network, and fills other axes.
+        self.noise_parts = [1, self.rank, extra_noise, columns if columns > self.rank else 0]
+        self.noise_size = sum(self.noise_parts)
         self.components = max(components // classes, min(components, 8))
         count = classes * self.components
         self.codes = nn.Embedding(count, width)
-        self.first, self.last = nn.Linear(2 * self.rank, width), nn.Linear(width, self.rank)
+        self.first = nn.Linear(2 * self.rank + extra_noise, width)
+        self.last = nn.Linear(width, self.rank)
         self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
@@ -116,18 +121,18 @@ class WarpGenerator(Generator):
         return along / self.lengths
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
-        group, local = Condition(labels).group, noise[:, 1 : 1 + self.rank]
-        slots = group * self.components + choose(self.shares[group], noise[:, 0])
+        pick, local, extra, rest = noise.split(self.noise_parts, 1)
+        group = Condition(labels).group
+        slots = group * self.components + choose(self.shares[group], pick[:, 0])
         drawn = self.centres[slots] + (self.roots[slots] * local[:, None]).sum(2)
-        hidden = self.first(torch.cat([drawn, local], 1)) + 0.3 * self.codes(slots)
+        hidden = self.first(torch.cat([drawn, local, extra], 1)) + 0.3 * self.codes(slots)
         for block in self.blocks:
             hidden = hidden + block(hidden.relu())
         warped = drawn + self.reach * self.sizes[slots] * self.last(hidden.relu())
         with torch.autocast(noise.device.type, enabled=False):  # Thin axes need the precision.
             samples = self.mean + (warped * self.lengths) @ self.axes
             if len(self.mean) > self.rank:
-                rest = self.remainder * noise[:, 1 + self.rank :]
-                samples = samples + rest - rest @ self.axes.T @ self.axes
+                samples = samples + self.remainder * (rest - rest @ self.axes.T @ self.axes)
         return samples if self.curves is None else samples + self._shifts(samples, self.curves)
 
     def _shifts(self, samples: Tensor, curves: Tensor) -> Tensor:

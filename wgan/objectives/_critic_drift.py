@@ -60,7 +60,7 @@ class CriticDrift(LearnedCost):
         return self.both_losses(real, fake)[1]
 
     def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
-        game = self._game(real, fake) if self.critic else []
+        game = self._game(real, fake) if self.feature_weight or self.hidden_weight else []
         drifts = [*self._hidden_drifts(real, fake), *self._sample_drifts(real, fake)]
         generator = [*scaled(self.feature_weight, game), *drifts]
         critic = list(scaled(-1, game))
@@ -72,7 +72,8 @@ class CriticDrift(LearnedCost):
             square = lead.square() + fake.score.var(correction=0) + real.score.var(correction=0)
             critic.append((self.score_weight, lead + square / 2))
             generator.append((self.score_weight, real.mean_score() - fake.mean_score()))
-        return Loss(generator), Loss(critic)
+        nothing = [(0.0, fake.samples.sum())]
+        return Loss(generator or nothing), Loss(critic or nothing)
 
     def _game(self, real: Batch, fake: Batch) -> Terms:
         x, y = real.directions(), fake.directions()

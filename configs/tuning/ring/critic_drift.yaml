@@ -1,10 +1,11 @@
 # @package _global_
 objective:
   epsilon: 0.2
-  feature_weight: 0.1
-  score_weight: 0.0
+  feature_weight: 0.0
+  score_weight: 0.1
   hidden_weight: 0.0
   sample_weight: 1.0
   sample_epsilon: 0.002
   sample_annealing: 25.0
   sample_iterations: 2
+  independent: true
