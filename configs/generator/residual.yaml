@@ -1,7 +1,7 @@
 _target_: wgan.models.WarpGenerator
 components: 1
 width: 64
-blocks: 2
+blocks: 3
 reach: 1.0
 knots: 0
 extra_noise: 6

@@ -6,7 +6,6 @@ defaults:
 train:
   steps: 1500
   batch_size: 128
-  ema: 0.1
 
 optimizer:
   name: muon
