@@ -5,10 +5,10 @@ usage: python -m wgan.train [-m] [--config-dir FOLDER] [--cfg] [key=value ...]
   data=NAME            ring (default), gaussians8, gaussians25, moons, swiss_roll,
                        array, table, images, fashion_mnist, mnist
   data.path=PATH       the input of array, table and images
-  data.label=X         condition on a column (table), or on the labels (true)
+  data.label=X         condition on a named column, or on the labels (true)
   objective=NAME       critic_drift (default), drift, emd, sinkhorn, critic_emd,
                        critic_sinkhorn, ot_gan, wgan_qc, wgan_gp, wgan_clip
-  generator=NAME       mlp, mixture, table, conv, resnet
+  generator=NAME       mlp, residual, warp, mixture, table, conv, resnet
   critic=NAME          mlp, conv, resnet, pretrained
   run=FOLDER           where the run goes (default: a new folder under runs/)
   resume=true          continue that run; add trust=true if it uses your own classes
