@@ -4,3 +4,4 @@ width: 256
 hidden: 256
 blocks: 1
 normalise: true
+depth: 0

@@ -50,6 +50,7 @@ class ConvGenerator(Generator):
         width: The channels of the first map.
         blocks: Residual blocks after each stage.
         normalise: Whether each stage has a GroupNorm.
+        depth: Residual layers in the MLP, which leave fewer samples between two modes.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class ConvGenerator(Generator):
         hidden: Count = 256,
         blocks: Natural = 0,
         normalise: bool = False,
+        depth: Natural = 0,
     ) -> None:
         super().__init__()
         require_kind(spec, "images", "A convolutional generator")
@@ -67,6 +69,7 @@ class ConvGenerator(Generator):
         stages = _halvings(spec, 7)
         self.start = (*(math.ceil(side / 2**stages) for side in self.size), width)
         self.first, self.shift = nn.Linear(noise_size, hidden), LabelShift(spec, hidden)
+        self.middle = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(depth))
         self.second = nn.Linear(hidden, math.prod(self.start))
         widths = [max(width >> stage, min(width, 16)) for stage in range(stages)]
         self.stages = nn.Sequential()
@@ -76,7 +79,10 @@ class ConvGenerator(Generator):
             self.stages.append(nn.ConvTranspose2d(inputs, outputs, 4, 2, 1))
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
-        hidden = functional.leaky_relu(self.shift(self.first(noise), labels), _LEAK)
+        hidden = self.shift(self.first(noise), labels)
+        for layer in self.middle:
+            hidden = hidden + layer(functional.leaky_relu(hidden, _LEAK))
+        hidden = functional.leaky_relu(hidden, _LEAK)
         maps: Tensor = self.stages(self.second(hidden).unflatten(1, self.start).permute(0, 3, 1, 2))
         return maps[:, :, : self.size[0], : self.size[1]].tanh()
 
