@@ -1,7 +1,7 @@
 _target_: wgan.models.ConvGenerator
 noise_size: 64
 width: 64
-hidden: 128
+hidden: 256
 blocks: 0
 normalise: false
-depth: 4
+depth: 0
