@@ -26,12 +26,13 @@ def test_the_best_is_of_the_steps_that_were_kept(fit, monkeypatch):
     scores = iter([5, 2, 4, 3, 1, 0.5])
     monkeypatch.setattr(Validator, "score", lambda self: next(scores))
     options = "train.steps=6", "checkpoint.every=4", "evaluation.count=1000", "evaluation.use=best"
-    run = fit(None, "generator=mlp", "optimizer.schedule=constant", *options)
+    steady = "optimizer.schedule=constant", "objective.sample_annealing=1"
+    run = fit(None, *steady, *options)
     assert run.step == 6
     (run.path / "checkpoints/step-000000006.pt").unlink()  # As if killed just before it.
     scores = iter([2.5])
     resumed = resume(run.path, "train.steps=5")
-    short = fit(None, "generator=mlp", "optimizer.schedule=constant", "train.steps=2")
+    short = fit(None, *steady, "train.steps=2")
     assert resumed.step == 2 and (resumed.sample(5) == short.sample(5)).all()
 
 

@@ -68,6 +68,7 @@ def test_a_dead_worker_ends_the_job_and_a_restart_continues(fit):
     options = [
         *OPTIONS,
         "optimizer.schedule=constant",
+        "objective.sample_annealing=1",
         "checkpoint.every=3",
         "objective._target_=faulty.Signalled",
     ]

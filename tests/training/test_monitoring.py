@@ -11,7 +11,7 @@ from wgan._training.step import Step
 
 
 def test_both_logs_hold_every_step_under_the_same_keys(fit):
-    run = fit(None, "train.steps=30", "log.pictures=3", "evaluation.count=2").path
+    run = fit(None, "data=moons", "train.steps=30", "log.pictures=3", "evaluation.count=2").path
     logged = rows(run)
     assert [row["step"] for row in logged] == list(range(1, 31))
     for key in (
