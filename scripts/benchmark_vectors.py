@@ -7,6 +7,7 @@ ablation  the default with a term taken out or put in
 
 import functools
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -77,6 +78,7 @@ def main() -> None:
     )
     arguments.add_argument("--minutes", type=float, default=1.0)
     options = arguments.parse_args()
+    warnings.filterwarnings("ignore", ".*did not converge")  # The mixture's time is bounded.
     for source, test in options.data:
         task = Task(source, test, options.runs / source.stem, options.minutes)
         for part in options.parts:
