@@ -156,7 +156,7 @@ def batch_case(x: Tensor, y: Tensor, share: float, turns: int) -> dict[str, floa
             tolerance = 1e-4 / x.shape[1] ** 0.5
             costs = ot.batch.dist_batch(x, y)
             with torch.no_grad():  # As for a single problem.
-                plan = ot.batch.solve_batch(costs, epsilon, tol=tolerance).plan
+                plan = ot.batch.solve_batch(costs, epsilon, tol=tolerance, method="sinkhorn").plan
             return (plan * costs).sum()
 
         return term(x, y) - (term(x, x) + term(y, y)) / 2
