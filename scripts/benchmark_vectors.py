@@ -17,7 +17,7 @@ from _shared import meta, parser, show, train
 from _vector_rivals import Sample, flow_matching, gaussian_mixture, whitened
 
 import wgan
-from wgan._kinds.points.metrics import detection_auc
+from wgan._metrics.detection import auc_with_axes
 from wgan._metrics.neighbours import nearest_in
 from wgan.data import ArraySource
 from wgan.data._base import Array
@@ -48,7 +48,7 @@ class Task:
         real, fake = embed(self.test), embed(samples)
         near = [nearest_in(self.data.train, embed, each, 10**6)[0] for each in (fake, real)]
         figures = {
-            "AUC": detection_auc(real.numpy(), fake.numpy()),
+            "AUC": auc_with_axes(real.numpy(), fake.numpy()),
             "distance ratio": float(near[0].median() / near[1].median()),
             "rows a second": rate,
         }
@@ -87,7 +87,7 @@ def main() -> None:
         if "default" in options.parts:
             real, test_rows = task.data.train.values(slice(len(task.test))), task.test
             both = (task.data.codec.comparable(each).numpy() for each in (test_rows, real))
-            show(f"{source.stem}, real rows", {"AUC": detection_auc(*both)})
+            show(f"{source.stem}, real rows", {"AUC": auc_with_axes(*both)})
         if "rivals" in options.parts:
             task.rivals()
 

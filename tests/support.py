@@ -75,6 +75,14 @@ def pictures(count=48, side=8, channels=3):
     return np.random.default_rng(0).integers(0, 256, (count, side, side, channels), np.uint8)
 
 
+def walks(count=120, length=11):
+    return np.random.default_rng(0).normal(size=(count, length, 2)).cumsum(1) * [1, 30] + [0, 900]
+
+
+def maps(count=60, shape=(9, 14, 2)):
+    return np.random.default_rng(0).normal(280, 5, (count, *shape)).astype(np.float32)
+
+
 def idx(array):
     return gzip.compress(
         struct.pack(f">I{array.ndim}I", 0x800 + array.ndim, *array.shape) + array.tobytes()
@@ -117,5 +125,12 @@ def some_data(kind, labelled=False):
     """Input for `wgan.fit`, and the overrides that go with it."""
     if kind == "table":
         return people(), ["data.label=member"] * labelled
+    if kind in ("signals", "fields"):  # The signals have a continuous condition too.
+        values, options = walks() if kind == "signals" else maps(), [f"data={kind}"]
+        extras = {"label": np.arange(len(values)) % 2}
+        if kind == "signals":
+            extras["condition"] = values[:, 0]
+        switches = [f"data.{name}=true" for name in extras]
+        return ((values, *extras.values()), options + switches) if labelled else (values, options)
     values = blobs()[0] if kind == "points" else pictures()
     return ((values, np.arange(len(values)) % 2), ["data.label=true"]) if labelled else (values, [])

@@ -86,7 +86,8 @@ def test_a_default_step_never_waits(fit, monkeypatch, kind):
             torch.cuda.set_sync_debug_mode("default")
 
     monkeypatch.setattr(Step, "__call__", strictly)
-    assert len(rows(fit(some_data(kind)[0], "device=cuda").path)) == 3
+    data, options = some_data(kind, labelled=kind == "signals")
+    assert len(rows(fit(data, *options, "device=cuda").path)) == 3
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -122,7 +123,7 @@ def test_every_objective_trains_and_logs_gpu_memory(fit, objective):
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("kind", ["points", "images", "table"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_resume_is_exact_and_a_run_moves_between_devices(fit, kind, precision):
     data, options = some_data(kind, labelled=True)
     options += [

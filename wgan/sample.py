@@ -2,16 +2,20 @@
 
 usage: python -m wgan.sample run=FOLDER [key=value ...]
 
-  n=N              how many (default: 1000)
+  n=N              how many (default: 1000, or one for each row of condition=)
   seed=N           default: 0
-  out=PATH         points: .npy, .csv or .png; images: .npy, .png or a folder;
+  out=PATH         points: .npy, .csv, .parquet or .png; images: .npy, .png or a folder;
+                   signals: .npy, .csv, .parquet or .png; fields: .npy, .png or a folder;
                    tables: .csv or .parquet (default: a file in the run's folder)
   label=CLASS      the class to draw from a conditional run
+  condition=[A,B]  the condition to draw at, or a file with a row for each sample
   checkpoint=last|best  device=cpu|cuda|auto  trust=true
 
 example:
   python -m wgan.sample run=runs/a n=10000 seed=0 out=samples.npy
 """
+
+from typing import Any
 
 import wgan
 from wgan._app import cli
@@ -21,19 +25,24 @@ __all__: list[str] = []
 
 def _sample(
     run: str,
-    n: int = 1000,
+    n: int | None = None,
     seed: int = 0,
     out: str | None = None,
     label: str | None = None,
+    condition: Any = None,
     checkpoint: str | None = None,
     device: str = "cpu",
     trust: bool = False,
 ) -> None:
     from wgan._app.trained import open_run
+    from wgan.data._condition_vectors import requested_vectors
 
     trained = open_run(run, device, checkpoint, trust)
     out = out or str(trained.folder.path / f"samples{trained.kind.default_format}")
-    wgan.Run(trained).write_samples(out, n, seed, label)
+    vectors = None if condition is None else requested_vectors(trained.kind.spec, condition)
+    if n is None:
+        n = 1000 if vectors is None or len(vectors) == 1 else len(vectors)
+    wgan.Run(trained).write_samples(out, n, seed, label, vectors)
     print(f"Wrote {n:,} samples from step {trained.step:,} to {out}")
 
 

@@ -3,13 +3,15 @@
 usage: python -m wgan.train [-m] [--config-dir FOLDER] [--cfg] [key=value ...]
 
   data=NAME            ring (default), gaussians8, gaussians25, moons, swiss_roll,
-                       array, table, images, fashion_mnist, mnist
-  data.path=PATH       the input of array, table and images
+                       array, table, images, signals, fields, fashion_mnist, mnist
+  data.path=PATH       the input of array, table, images, signals and fields
+  data.window=N        signals: cut a recording into windows of N rows
   data.label=X         condition on a named column, or on the labels (true)
+  data.condition=X     condition on numbers: named columns [a,b], or the conditions (true)
   objective=NAME       critic_drift (default), drift, emd, sinkhorn, critic_emd,
                        critic_sinkhorn, ot_gan, wgan_qc, wgan_gp, wgan_clip
-  generator=NAME       mlp, residual, warp, mixture, table, sketch, conv, resnet
-  critic=NAME          mlp, conv, resnet, pretrained
+  generator=NAME       mlp, residual, warp, mixture, table, sketch, conv, resnet, grid
+  critic=NAME          mlp, conv, resnet, grid, pretrained
   run=FOLDER           where the run goes (default: a new folder under runs/)
   resume=true          continue that run; add trust=true if it uses your own classes
   train.steps=N        the budget in generator updates, or

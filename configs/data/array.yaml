@@ -3,6 +3,7 @@ recipe: vectors
 path: null
 key: null
 label: false
+condition: false
 holdout: null
 normal_scores: true
 header: null

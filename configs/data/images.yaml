@@ -2,6 +2,7 @@ _target_: wgan.data.ImageSource
 recipe: images
 path: null
 label: false
+condition: false
 size: null
 channels: null
 key: null

@@ -13,7 +13,8 @@ class Cityblock(TransportObjective):
         self.weight = weight
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
-        cost = Transport(fake.cloud(), real.cloud(), cost="cityblock")
+        x, y = real.cloud(), fake.cloud()
+        cost = Transport(y, x, cost="cityblock", scale=x.typical_cost(y, "cityblock"))
         return Loss([(self.weight, cost)], {"mine/cost": cost})
 
 

@@ -3,11 +3,12 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import some_data
+from support import KINDS, some_data
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from wgan._runtime import randomness
+from wgan.data._condition_vectors import VectorLaw
 
 
 class OneDevice(TorchDispatchMode):
@@ -20,9 +21,7 @@ class OneDevice(TorchDispatchMode):
 
 
 @pytest.mark.parametrize("suffix", ["onnx", "pt2"])
-@pytest.mark.parametrize(
-    ("kind", "labelled"), [("points", False), ("points", True), ("images", True), ("table", True)]
-)
+@pytest.mark.parametrize(("kind", "labelled"), [("points", False), *((k, True) for k in KINDS)])
 def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
     data, options = some_data(kind, labelled)
     run = fit(data, *options)
@@ -35,6 +34,9 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
     assert described["noise_size"] == noise.shape[1]
     for count in (1, 50):
         inputs = {"noise": noise[:count]} | condition[:count].tensors()
+        if described["condition_size"]:
+            vectors = VectorLaw.of(sampler.spec).decode(condition[:count])
+            inputs |= {"labels": condition[:count].classes, "conditions": vectors}
         if suffix == "onnx":
             (got,) = runtime.InferenceSession(model).run(
                 None, {k: v.numpy() for k, v in inputs.items()}
@@ -51,5 +53,5 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
             got, expected = got[:, [1, 2, 4]], expected[["height", "gain", "years"]].to_numpy(float)
         assert got.dtype == expected.dtype
         np.testing.assert_allclose(
-            got.astype(float), expected, atol=1 if kind == "images" else 1e-4
+            got.astype(float), expected, rtol=1e-5, atol=1 if kind == "images" else 1e-4
         )

@@ -19,6 +19,7 @@ from wgan.data import (
     ImageSource,
     Mnist,
     Toy,
+    _folders,
     _image_files,
     _mnist,
     from_images,
@@ -147,7 +148,7 @@ def test_oversized_input_is_refused_from_its_header(monkeypatch):
     folder_of(pictures())
     for limit in ("MAX_PIXELS", "MAX_FILE_BYTES", "MAX_FILES"):
         with monkeypatch.context() as patch, pytest.raises(WganError, match="limit"):
-            patch.setattr(_image_files, limit, 10)
+            patch.setattr(_image_files if limit == "MAX_PIXELS" else _folders, limit, 10)
             ImageSource("photos").load()
 
 

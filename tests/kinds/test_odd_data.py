@@ -15,12 +15,18 @@ ODD = {
     "one category": pd.DataFrame({"a": list("xy") * 5}),
     "mostly missing": pd.DataFrame({"a": [1.5, 2.5] + [None] * 28, "b": [None] * 29 + ["x"]}),
     "eight strips": pictures(8, 20, 1)[:, :4],
+    "signals of two steps": RNG.normal(size=(8, 2)),
+    "signals that are flat": np.ones((20, 300, 2), np.int8),
+    "signals of many channels": RNG.normal(size=(30, 12, 40)) * 1e200,
+    "signals that are long": RNG.normal(size=(12, 4097)).astype(np.float16),
+    "fields of bits": RNG.random((20, 2, 131)) < 0.1,
 }
 
 
 @pytest.mark.parametrize("name", ODD)
 def test_odd_data(fit, name):
-    run = fit(ODD[name], "log.pictures=1", "evaluation.count=1")
+    source = [f"data={kind}" for kind in ("signals", "fields") if name.startswith(kind)]
+    run = fit(ODD[name], *source, "log.pictures=1", "evaluation.count=1")
     assert "Metrics" in run.gallery().read_text()
     metrics = run.evaluate(network=None)["metrics"]
     assert all(math.isfinite(entry["value"]) for entry in metrics.values())

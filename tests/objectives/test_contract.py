@@ -15,7 +15,7 @@ from wgan.objectives import Batch
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_chunks_do_not_change_the_update(fit, objective, kind):
-    data, options = some_data(kind, labelled=kind != "images")
+    data, options = some_data(kind, labelled=kind not in ("images", "fields"))
     # A large eps makes Adam linear in the gradient, so rounding is not blown up to a full step.
     options += ["optimizer.name=adam", "optimizer.eps=1", "optimizer.warmup=0"]
     options += [f"objective={objective}", "train.steps=2"]

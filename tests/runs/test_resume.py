@@ -9,7 +9,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ENVIRONMENT, QUIET, ROOT, blobs, command, events, rows, some_data, weights
+from support import (
+    ENVIRONMENT,
+    KINDS,
+    QUIET,
+    ROOT,
+    blobs,
+    command,
+    events,
+    rows,
+    some_data,
+    weights,
+)
 
 import wgan
 from wgan import WganError
@@ -51,7 +62,7 @@ def test_random_kills():
     )
 
 
-@pytest.mark.parametrize("kind", ["points", "images", "table", "dropout"])
+@pytest.mark.parametrize("kind", [*KINDS, "dropout"])
 def test_a_damaged_checkpoint_falls_back_and_ends_the_same(fit, capsys, kind):
     dropout = ["generator=mlp", "generator._target_=faulty.DropoutGenerator", "objective=wgan_gp"]
     data, options = (None, dropout) if kind == "dropout" else some_data(kind, labelled=True)

@@ -6,17 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._kinds.base import Scoring
-from wgan._metrics import distances, neighbours
+from wgan._metrics import detection, distances, neighbours
 from wgan._runs.sampler import Samples
+from wgan._runtime import randomness
 from wgan._runtime.errors import WganError
 from wgan.data._base import Array, Split
+from wgan.data._condition import Condition
 
 Report = dict[str, Any]
 _MAX_VALUES = 2**26  # Numbers of one set that are held at once.
+_LEADING_AXES = 16
 
 
 def full(
@@ -71,6 +75,8 @@ def _evaluate(
         }
 
     ours, floor = score(fake), score(data.train.values(slice(count)))
+    if data.spec.condition_size and reference.condition().given:
+        ours["condition_auc"], floor["condition_auc"] = _with_conditions(run, count, samples.seed)
     # Training data is its own copy, so validation data stands in here.
     queries = [embed(fake[:2000]), embed(data.validation.values(slice(2000))), real_vectors[:2000]]
     gaps, _ = neighbours.nearest_in(data.train, embed, torch.cat(queries), searched)
@@ -80,3 +86,22 @@ def _evaluate(
     protocol["training_samples_searched"] = min(searched, len(data.train))
     metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
     return {"step": run.step, "protocol": protocol, "metrics": metrics}
+
+
+def _with_conditions(run: Trained, count: int, seed: int) -> list[float]:
+    """How well samples, and then training data, are told from test data, given their conditions."""
+    data, embed, rows = run.data, run.kind.embedding(run.data), slice(count)
+    noise, drawn = run.sampler.draw(count, randomness.stream(seed, "evaluation"))
+    real = embed(data.test.values(rows))
+    axes = torch.linalg.svd(real[:1000] - real.mean(0), full_matrices=False).Vh[:_LEADING_AXES]
+
+    def design(vectors: Tensor, condition: Condition) -> Array:
+        assert condition.labels is not None
+        return torch.cat([vectors @ axes.T, condition.labels], 1).numpy()
+
+    held_out = design(real, data.test.condition(rows))
+    rivals = (
+        (run.sampler.generate(noise, drawn), drawn),
+        (data.train.values(rows), data.train.condition(rows)),
+    )
+    return [detection.auc_with_axes(held_out, design(embed(x), c)) for x, c in rivals]

@@ -16,6 +16,8 @@ from wgan.data._arrays import read_numpy
 from wgan.data._base import Array, existing_path
 from wgan.data._table.column import TABLE_SUFFIXES
 
+_EXTRAS = {"data.label": "labels", "data.condition": "conditions"}
+
 
 def describe(data: Any, scratch: Path, given: Sequence[Override]) -> tuple[list[Override], bool]:
     """The overrides that select `data`, and whether it had to be written into `scratch`."""
@@ -27,8 +29,10 @@ def describe(data: Any, scratch: Path, given: Sequence[Override]) -> tuple[list[
     elif "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         path = _write_frame(data, scratch / "input.parquet")
     else:
-        path = _write_arrays(data, scratch, said.get("data.label") is True)
-    source = said.get("data") or _source(path, said.get("data.key"))
+        extras = [name for option, name in _EXTRAS.items() if said.get(option) is True]
+        path = _write_arrays(data, scratch, extras)
+    source = said.get("data") or ("signals" if said.get("data.window") else None)
+    source = source or _source(path, said.get("data.key"))
     implied = [Override("data", source), Override("data.path", str(path), literal=True)]
     return implied, path.parent == scratch
 
@@ -68,28 +72,30 @@ def _items(dataset: Any) -> Iterable[Any]:
     return dataset if iterable else (dataset[index] for index in range(len(dataset)))
 
 
-def _write_arrays(data: Any, scratch: Path, labelled: bool) -> Path:
-    labels = None
+def _write_arrays(data: Any, scratch: Path, extras: list[str]) -> Path:
+    """`extras` names what follows the samples in a tuple, or in each item of a Dataset."""
+    wanted = ["samples", *extras]
     with reading(f"the {type(data).__name__}", "samples of one shape, or (sample, label) pairs"):
         if isinstance(data, Dataset):
             rows = [item if isinstance(item, tuple | list) else (item,) for item in _items(data)]
-            values = np.stack([_as_array(row[0]) for row in rows])
-            labels = np.stack([_as_array(row[1]) for row in rows]) if labelled else None
-        elif labelled and isinstance(data, tuple) and len(data) == 2:
-            values, labels = map(_as_array, data)
+            columns = list(zip(*rows, strict=True))[: len(wanted)]
+            arrays = [np.stack([_as_array(item) for item in column]) for column in columns]
         else:
-            values = _as_array(data)
+            arrays = list(map(_as_array, data if extras and isinstance(data, tuple) else [data]))
+        values = arrays[0]
     if values.dtype.kind not in "fiub":
         raise WganError(
             "fit takes numbers, a DataFrame, a Dataset or a path; mixed columns need a DataFrame."
         )
-    if not labelled:
+    if len(arrays) != len(wanted):
+        options = " and ".join(f"{key}=true" for key, name in _EXTRAS.items() if name in extras)
+        raise WganError(
+            f"{options} needs {' and '.join(extras)}. Pass ({', '.join(wanted)}), or a Dataset "
+            "of such items."
+        )
+    if not extras:
         np.save(scratch / "input.npy", values)
         return scratch / "input.npy"
-    if labels is None:
-        raise WganError(
-            "data.label=true needs labels. Pass (samples, labels), or a Dataset of pairs."
-        )
-    labels = labels.astype(str) if labels.dtype == object else labels
-    np.savez(scratch / "input.npz", samples=values, labels=labels)
+    plain: Any = [each.astype(str) if each.dtype == object else each for each in arrays]
+    np.savez(scratch / "input.npz", **dict(zip(wanted, plain, strict=True)))
     return scratch / "input.npz"

@@ -13,6 +13,7 @@ from wgan._config.schema import checked
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError, explained
 from wgan._runtime.ranges import Count, Natural
+from wgan.data._condition_vectors import check_request, requested_vectors
 from wgan.models._pretrained import DEFAULT_NETWORK
 
 
@@ -31,25 +32,39 @@ class Run:
     def __repr__(self) -> str:
         return f"<wgan.Run {self.path}: {self._trained.kind.spec.kind}, step {self.step}>"
 
-    def _samples(self, n: int, seed: int, label: object = None) -> Samples:
-        amount = checked(_amount, {"n": n, "seed": seed}, "")
-        return Samples(self._trained.sampler, amount["n"], amount["seed"], label)
+    def _samples(self, n: int, seed: int, label: object = None, condition: Any = None) -> Samples:
+        amount, sampler = checked(_amount, {"n": n, "seed": seed}, ""), self._trained.sampler
+        vectors = None
+        if condition is not None:
+            vectors = requested_vectors(sampler.spec, condition)
+            check_request(sampler.spec, vectors, amount["n"])
+        return Samples(sampler, amount["n"], amount["seed"], label, vectors)
 
-    def sample(self, n: int, seed: int = 0, label: str | int | None = None) -> Any:
-        """Floats (n, d), uint8 images (n, height, width, channels), or a DataFrame.
+    def sample(
+        self, n: int, seed: int = 0, label: str | int | None = None, condition: Any = None
+    ) -> Any:
+        """An array in the data's layout, or a DataFrame. Images are uint8, with channels last.
 
         Args:
             n, seed: With one seed, a smaller `n` gives the start of a larger sample.
             label: The class to draw; by default, classes are as frequent as in the data.
+            condition: A vector for all samples, or an array or a file with a row for each; by
+                default, conditions are drawn as the training data has them.
         """
-        return self._trained.kind.present(self._samples(n, seed, label).whole())
+        return self._trained.kind.present(self._samples(n, seed, label, condition).whole())
 
     def write_samples(
-        self, out: str | Path, n: int, seed: int = 0, label: str | int | None = None
+        self,
+        out: str | Path,
+        n: int,
+        seed: int = 0,
+        label: str | int | None = None,
+        condition: Any = None,
     ) -> None:
-        """Write `sample(n, seed, label)` block by block, in the format that `out` names."""
+        """Write `sample(n, seed, label, condition)` block by block, in the format of `out`."""
         with explained():
-            outputs.write(Path(out).expanduser(), self._trained, self._samples(n, seed, label))
+            samples = self._samples(n, seed, label, condition)
+            outputs.write(Path(out).expanduser(), self._trained, samples)
 
     def evaluate(
         self,
@@ -112,8 +127,9 @@ def fit(
     """Train a run. Under torchrun, every process gets it.
 
     Args:
-        data: An array, a tensor, a DataFrame, a torch Dataset or a path. What is given in memory
-            is saved in the run folder, so that the run can be resumed and evaluated.
+        data: An array, a tensor, a DataFrame, a torch Dataset or a path; or a tuple of the
+            samples, their labels and their conditions, as far as the options ask for those.
+            What is given in memory is saved in the run folder, to resume and evaluate it.
         overrides: Options, as on the command line.
         config_dir: Another folder to look for YAML files in.
     """

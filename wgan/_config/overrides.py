@@ -44,7 +44,7 @@ def _parse(argument: str, sweep: bool) -> list[Override]:
         raise WganError(f"{argument!r} is not an option. Write key=value, or see --help.")
     if key.startswith("hydra"):
         raise WganError(f"{key} is not used: the run owns all output. Set its folder with run=.")
-    if _TEXT_KEY.fullmatch(key):
+    if _TEXT_KEY.fullmatch(key) or (key == "condition" and os.path.isfile(text)):
         return [Override(key, _text(key, part), True) for part in _split(key, text, sweep)]
     try:
         (parsed,) = OverridesParser.create().parse_overrides([f"key={text}"])

@@ -3,6 +3,7 @@
 from typing import Any
 
 from wgan._kinds.base import Kind
+from wgan._kinds.grids import Fields, Signals
 from wgan._kinds.images import Images
 from wgan._kinds.points import Points
 from wgan._kinds.table import Table
@@ -10,7 +11,13 @@ from wgan.data import Spec
 from wgan.data._base import Codec
 
 __all__ = ["Kind", "kind_of"]
-_KINDS: dict[str, type[Kind]] = {"points": Points, "images": Images, "table": Table}
+_KINDS: dict[str, type[Kind]] = {
+    "points": Points,
+    "images": Images,
+    "table": Table,
+    "signals": Signals,
+    "fields": Fields,
+}
 
 
 def kind_of(spec: Spec, codec: Codec | dict[str, Any]) -> Kind:

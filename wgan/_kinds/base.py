@@ -114,6 +114,11 @@ class Kind(abc.ABC):
         """One job's samples, on a sweep's page."""
 
 
+def require_empty_folder(path: Path) -> None:
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise WganError(f"{path} exists and is not empty. Choose another out= folder.")
+
+
 def write_npy(path: Path, samples: Samples) -> None:
     with path.open("wb") as file:
         for start, block in samples.blocks():

@@ -6,6 +6,8 @@ import numpy as np
 
 from wgan.data._base import Array
 
+_AXES = 64
+
 
 def trees(rows: int, regression: bool = False, **options: Any) -> Any:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -13,6 +15,14 @@ def trees(rows: int, regression: bool = False, **options: Any) -> Any:
     model = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
     leaf = min(20, max(2, rows // 10))  # The usual 20 would allow no split in a few dozen rows.
     return model(min_samples_leaf=leaf, random_state=0, **options)
+
+
+def auc_with_axes(real: Array, fake: Array) -> float:
+    """The trees also get the principal axes, since a model is often too wide along a thin one."""
+    rows = np.concatenate([real, fake])
+    centred = rows - rows.mean(0)
+    axes = np.linalg.svd(centred[:: 1 + len(rows) // 2000], full_matrices=False)[2][:_AXES]
+    return auc(trees(len(rows), max_iter=60), np.c_[rows, centred @ axes.T], len(real), folds=2)
 
 
 def auc(model: Any, design: Array, real_rows: int, folds: int) -> float:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import matplotlib
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL.Image import Image
@@ -60,6 +61,17 @@ def legend(figure: Figure, axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if labels:
         figure.legend(handles, labels, loc="outside upper center", ncols=3, markerscale=2)
+
+
+def plain_log_labels(axes: Axes) -> None:
+    """matplotlib writes them as mathematics, which this style does not parse."""
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter(ticker.NullFormatter())
+            low, high = axis.get_view_interval()
+            if high < 30 * low:
+                axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
 
 
 def sides(real: Any, fake: Any) -> list[tuple[str, str, Any]]:

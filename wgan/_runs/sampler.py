@@ -12,6 +12,7 @@ from wgan._runtime.device import CPU, require_memory
 from wgan.data import Spec
 from wgan.data._base import Array, Codec
 from wgan.data._condition import Condition
+from wgan.data._condition_vectors import draw_condition
 from wgan.models import Generator
 
 
@@ -33,10 +34,14 @@ class Sampler(nn.Module):
         return self.codec(samples.cpu(), noise[:, own:], labels)
 
     def draw(
-        self, count: int, rng: np.random.Generator, label: object = None
+        self,
+        count: int,
+        rng: np.random.Generator,
+        label: object = None,
+        vectors: Tensor | None = None,
     ) -> tuple[Tensor, Condition]:
         noise = randomness.normal(rng, count, self.noise_size)
-        return noise, Condition.draw(self.spec, count, rng, label)
+        return noise, draw_condition(self.spec, count, rng, label, vectors)
 
     @torch.no_grad()
     def generate(self, noise: Tensor, condition: Condition) -> Array:
@@ -56,13 +61,17 @@ class Samples:
     count: int
     seed: int
     label: object
+    vectors: Tensor | None = None  # Conditions in the user's units: one for all, or one for each.
 
     def blocks(self) -> Iterator[tuple[int, Array]]:
         """Each block, after the number of its first row."""
         size = self.sampler.block_size
         for index, start in enumerate(range(0, self.count, size)):
             rng = randomness.stream(self.seed, "sample", index)
-            block = self.sampler.generate(*self.sampler.draw(size, rng, self.label))
+            vectors = self.vectors
+            if vectors is not None:
+                vectors = vectors[torch.arange(start, start + size).clamp(max=len(vectors) - 1)]
+            block = self.sampler.generate(*self.sampler.draw(size, rng, self.label, vectors))
             yield start, block[: self.count - start]
 
     def whole(self) -> Array:

@@ -37,11 +37,14 @@ class State:
             self.generator = build_network("generator", settings.make_generator, data.spec)
             self.networks["generator"] = self.generator
             if settings.objective.critic:
-                self.networks["critic"] = build_network("critic", settings.make_critic, data.spec)
+                critic = build_network("critic", settings.make_critic, data.spec)
+                self.networks["critic"] = critic
             if saved is None:
                 rows = self.kind.initial_rows(data.train)
                 samples = data.codec.encode(data.train.values(rows))
                 self.generator.initialise(samples, data.train.condition(rows).labels)
+                if settings.objective.critic:
+                    critic._calibrate(samples)
         for network in self.networks.values():
             network.to(device)
             for parameter in network.parameters():

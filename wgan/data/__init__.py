@@ -1,6 +1,8 @@
 """Data sources. Subclass `DataSource` to add your own; see docs/extending.md."""
 
 from wgan.data._base import Data, DataSource, Spec
+from wgan.data._grids.fields import FieldSource
+from wgan.data._grids.signals import SignalSource
 from wgan.data._images import ImageSource, from_images
 from wgan.data._mnist import FashionMnist, Mnist
 from wgan.data._points import from_points
@@ -13,8 +15,10 @@ __all__ = [
     "Data",
     "DataSource",
     "FashionMnist",
+    "FieldSource",
     "ImageSource",
     "Mnist",
+    "SignalSource",
     "Spec",
     "TableSource",
     "Toy",

@@ -4,6 +4,7 @@ import gzip
 import math
 import struct
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,8 @@ def read_numpy(path: Path, key: str | None, labelled: bool) -> tuple[Array, Arra
             with np.load(path, allow_pickle=False) as archive:
                 check_unpacked_size(path, sum(each.file_size for each in archive.zip.infolist()))
                 label_key = next((name for name in _LABEL_KEYS if name in archive.files), None)
-                names = [name for name in archive.files if name != label_key]
+                names = [name for name in archive.files if name not in (label_key, "conditions")]
+                names = names or [name for name in archive.files if name != label_key]
                 if key is None and len(names) != 1:
                     raise WganError(f"{path} holds the arrays {names}. Choose one with data.key=.")
                 if key is not None and key not in archive.files:
@@ -45,6 +47,20 @@ def read_numpy(path: Path, key: str | None, labelled: bool) -> tuple[Array, Arra
             f"data.label=true needs an npz file with a `labels` array; {path} has none."
         )
     return values, labels
+
+
+def read_conditions(path: Path, condition: bool | Sequence[str]) -> Array | None:
+    """What `data.condition` asks of a file that has no named columns."""
+    if not condition:
+        return None
+    if condition is True and path.suffix.lower() == ".npz":
+        with reading(path, "an npz file of numbers"), np.load(path, allow_pickle=False) as archive:
+            if "conditions" in archive.files:
+                return archive["conditions"]
+    raise WganError(
+        f"data.condition cannot be found in {path}. Use data.condition=true with an npz file that "
+        "has a `conditions` array, or name the columns of a table, as in data.condition=[a,b]."
+    )
 
 
 def read_idx(path: Path) -> Array:

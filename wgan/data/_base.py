@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -27,19 +27,25 @@ class Spec:
 
     Args:
         kind: The kind of data.
-        shape: That of one sample in the model's units; images are channels first.
+        shape: That of one sample in the model's units; channels come first.
         classes, class_shares: The names of the labels' indices, and their shares of the data.
         blocks: A table's row is one-hot codes, block by block, and then each block's rank.
             These are the ranks of each block's codes.
-        names: Those of a vector's columns, if its file has any.
+        names: Those of a vector's columns or a signal's channels, if its file has any.
+        periodic: For each axis of a signal or a field, whether its ends join.
+        condition_size: How many numbers each sample is conditioned on.
+        condition_law: What the run remembers of those in the training data. It is private.
     """
 
-    kind: Literal["points", "images", "table"]
+    kind: Literal["points", "images", "table", "signals", "fields"]
     shape: tuple[int, ...]
     classes: tuple[str, ...] = ()
     class_shares: tuple[float, ...] = ()
     blocks: tuple[tuple[float, ...], ...] = ()
     names: tuple[str, ...] = ()
+    periodic: tuple[bool, ...] = ()
+    condition_size: int = 0
+    condition_law: dict[str, Tensor] = field(default_factory=dict, compare=False, repr=False)
 
 
 class Codec(nn.Module):
@@ -75,7 +81,7 @@ class Store(Protocol):
 class Split:
     store: Store
     indices: Indices
-    all_labels: Indices | None = None
+    all_labels: Array | None = None  # As in a `Condition`.
 
     def __len__(self) -> int:
         return len(self.indices)

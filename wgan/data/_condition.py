@@ -19,9 +19,28 @@ _CLASS_GROUPS = 8  # A conditional batch holds this many groups, each of one cla
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """That of each of some samples: a class's index, or by default nothing."""
+    """That of each of some samples: a class, a vector, both, or by default nothing.
+
+    One tensor holds it, so that it travels with a batch: (n,) indices of classes, or (n, 1 + k)
+    floats, which are that index (0 without classes) and then the vector in the model's units.
+    """
 
     labels: Tensor | None = None
+
+    @staticmethod
+    def joined(classes: Tensor | None, vectors: Tensor) -> "Condition":
+        first = torch.zeros_like(vectors[:, 0]) if classes is None else classes.to(vectors)
+        return Condition(torch.cat([first[:, None], vectors], 1))
+
+    @property
+    def vectors(self) -> Tensor | None:
+        return None if self.labels is None or self.labels.ndim == 1 else self.labels[:, 1:]
+
+    @property
+    def classes(self) -> Tensor | None:
+        if self.labels is None or self.labels.ndim == 1:
+            return self.labels
+        return self.labels[:, 0].long()
 
     @staticmethod
     def draw(
@@ -54,26 +73,35 @@ class Condition:
     @property
     def group(self) -> Tensor | int:
         """An index into a table with a row for each class, or with one row for all."""
-        return 0 if self.labels is None else self.labels
+        return 0 if self.classes is None else self.classes
 
     def one_hot(self, classes: int, like: Tensor) -> Tensor:
         """(len(like), classes), in the type and on the device of `like`."""
-        if self.labels is None:
+        if self.classes is None:
             return like.new_zeros(like.shape[0], classes)
-        return (self.labels[:, None] == torch.arange(classes, device=like.device)).to(like)
+        return (self.classes[:, None] == torch.arange(classes, device=like.device)).to(like)
 
     def apart(self, other: "Condition") -> Tensor | None:
         """(n, m): the pairs that transport must not join, if there can be any."""
-        if self.labels is None or other.labels is None:
+        if self.classes is None or other.classes is None:
             return None
-        return self.labels[:, None] != other.labels
+        return self.classes[:, None] != other.classes
+
+    def coordinates(self, cost: str, scale: Tensor | float) -> Tensor | None:
+        """More columns for a cloud, which make moving a vector by its spread cost `scale`."""
+        if (vectors := self.vectors) is None:
+            return None
+        size = vectors.shape[1]
+        if cost == "sqeuclidean":
+            return vectors * (scale / size) ** 0.5
+        return vectors * (scale / (size if cost == "cityblock" else size**0.5))
 
     def twice(self) -> "Condition":
-        return self if self.labels is None else Condition(self.labels.repeat(2))
+        return self if self.labels is None else Condition(torch.cat([self.labels] * 2))
 
     def group_places(self, like: Tensor) -> tuple[Tensor, Tensor]:
         """For each row of `like`, how many are in groups before its own, and how many in that."""
-        labels = like.new_zeros(len(like)) if self.labels is None else self.labels
+        labels = like.new_zeros(len(like)) if self.classes is None else self.classes
         ordered = labels.sort().values
         earlier = torch.searchsorted(ordered, labels)
         return earlier, torch.searchsorted(ordered, labels, right=True) - earlier
@@ -81,9 +109,9 @@ class Condition:
     def order(self, values: Tensor) -> Tensor:
         """Indices that sort each row of (k, n) `values`, group after group."""
         order = values.argsort(dim=1)
-        if self.labels is None:
+        if self.classes is None:
             return order
-        return order.gather(1, self.labels[order].argsort(dim=1, stable=True))
+        return order.gather(1, self.classes[order].argsort(dim=1, stable=True))
 
     def group_means(self, values: Tensor) -> Tensor:
         """For each sample, the mean over those that it can be joined to."""
@@ -95,20 +123,20 @@ class Condition:
     @functools.cached_property
     def members(self) -> "dict[int, Indices]":
         """The rows of each class."""
-        labels = np.zeros(0, int) if self.labels is None else self.labels.numpy()
+        labels = np.zeros(0, int) if self.classes is None else self.classes.numpy()
         return {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist()}
 
     def pick_rows(self, rng: np.random.Generator, among: int, size: int, copies: int) -> "Indices":
-        """The rows of `copies` batches, one after another, which have the same conditions."""
+        """The rows of `copies` batches, one after another, which have the same classes."""
 
         def pick(population: int, count: int) -> "Indices":
             total = count * copies
             return rng.choice(population, total, replace=total > population).reshape(copies, count)
 
-        if self.labels is None:
+        if self.classes is None:
             return pick(among, size).ravel()
         groups = min(_CLASS_GROUPS, size // 2)
-        classes = rng.choice(self.labels.numpy(), groups)[np.arange(size) % groups]
+        classes = rng.choice(self.classes.numpy(), groups)[np.arange(size) % groups]
         parts = [
             self.members[label][pick(len(self.members[label]), count)]
             for label, count in zip(*np.unique(classes, return_counts=True), strict=True)

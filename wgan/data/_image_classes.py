@@ -7,12 +7,12 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from wgan._runtime.errors import WganError, reading
-from wgan.data._image_files import ImageFiles
+from wgan.data._folders import FileSet
 
 _SPLIT = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|e?val(id(ation)?)?|pred)(set)?(?![a-z])")
 
 
-def classes_of(images: ImageFiles, first_folder: bool) -> Sequence[Any]:
+def classes_of(images: FileSet, first_folder: bool) -> Sequence[Any]:
     """Each image's class. With `first_folder`, its first folder below those that all share."""
     if images.label_file and not first_folder:
         with reading(images.path / images.label_file, "a JSON file with a list `labels`"):
@@ -39,7 +39,7 @@ def classes_of(images: ImageFiles, first_folder: bool) -> Sequence[Any]:
     )
 
 
-def _listed_classes(images: ImageFiles, listed: dict[str, Any]) -> list[Any]:
+def _listed_classes(images: FileSet, listed: dict[str, Any]) -> list[Any]:
     root = PurePosixPath(str(images.label_file)).parent
     labels = {(root / name.replace("\\", "/")).as_posix(): each for name, each in listed.items()}
     for name in images.names:

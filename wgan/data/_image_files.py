@@ -4,20 +4,17 @@ import hashlib
 import io
 import math
 import warnings
-import zipfile
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageFile, ImageOps
 
-from wgan._runtime.errors import WganError, first_line, notify, reading
+from wgan._runtime.errors import WganError, first_line, notify
 from wgan.data._base import Array, Indices
 from wgan.data._brightness import UNIT, WORD, Range, as_bytes, first_around, suits
+from wgan.data._folders import FileSet
 
 MAX_PIXELS = 80_000_000
-MAX_FILE_BYTES = 256 * 2**20
-MAX_FILES = 5_000_000
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
 _DEEP_MODES = {"I", "I;16", "I;16B", "I;16L", "I;16N", "F"}
@@ -35,17 +32,7 @@ def fit_image(image: Image.Image, shape: tuple[int, int, int]) -> Array:
     return np.asarray(image).reshape(shape)
 
 
-def _walk(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Every file below, also through linked folders, each of those once."""
-    visited.add(folder.resolve())
-    for entry in sorted(folder.iterdir()):
-        if entry.is_file():
-            yield entry
-        elif entry.is_dir() and entry.resolve() not in visited:
-            yield from _walk(entry, visited)
-
-
-class ImageFiles:
+class ImageFiles(FileSet):
     """Lists the images and reads their headers; decodes them when indexed.
 
     With `stretch`, images of more than 8 bits are read once more, to find their range.
@@ -54,27 +41,15 @@ class ImageFiles:
     shape: tuple[int, int, int]  # Set before decoding.
 
     def __init__(self, path: Path, stretch: bool) -> None:
-        self.path, self.archive, self.stretch = path, None, stretch
-        self.label_file: str | None = None
+        super().__init__(path, _SUFFIXES)
+        self.stretch, self.listed, self.names = stretch, len(self.names), []
         self.damaged: dict[str, str] = {}
         self.sizes: set[tuple[int, int]] = set()
         self.colour = False
-        self.names: list[str] = []
         self._digest = hashlib.sha256()
         self._with_pages: list[str] = []
         self._extremes: dict[str, list[Range]] = {"whole": [], "float": [], "colour": []}
-        with reading(path, "a folder of images or a zip archive"):
-            self.archive = None if path.is_dir() else zipfile.ZipFile(path)
-            listed = sorted(self._list())
-        if not listed:
-            raise WganError(f"{path} holds no images ({', '.join(sorted(_SUFFIXES))}).")
-        if len(listed) > MAX_FILES:
-            raise WganError(f"{path} holds over {MAX_FILES:,} images, the limit. Use a part.")
-        for name, size in listed:
-            if size > MAX_FILE_BYTES:
-                raise WganError(f"{path / name} is over the limit of 256 MB a file. Remove it.")
-        self.listed = len(listed)
-        for name, size in listed:
+        for name, size in self.file_sizes:
             self._inspect(name, size)
         self.check_damage()
         self.stretched = self._own_range()
@@ -100,23 +75,6 @@ class ImageFiles:
             return None
         lows, highs = zip(*found.values(), strict=True)
         return (min(lows), max(highs)) if min(lows) < max(highs) else None
-
-    def _list(self) -> Iterator[tuple[str, int]]:
-        if self.archive:
-            entries = ((each.filename, each.file_size) for each in self.archive.infolist())
-        else:
-            files = _walk(self.path, set())
-            entries = ((e.relative_to(self.path).as_posix(), e.stat().st_size) for e in files)
-        for name, size in entries:
-            place = PurePosixPath(name)
-            hidden = any(part.startswith((".", "__MACOSX")) for part in place.parts)
-            if place.suffix.lower() in _SUFFIXES and not hidden:
-                yield name, size
-            elif place.name == "dataset.json" and not hidden:
-                self.label_file = min(name, self.label_file or name, key=len)
-
-    def read(self, name: str) -> bytes:
-        return self.archive.read(name) if self.archive else (self.path / name).read_bytes()
 
     def _inspect(self, name: str, size: int) -> None:
         try:

@@ -15,9 +15,10 @@ from torch import Tensor
 from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Fraction, NonNegative
 from wgan.data import _base, _brightness
-from wgan.data._arrays import read_idx, read_numpy
+from wgan.data._arrays import read_conditions, read_idx, read_numpy
 from wgan.data._base import Array, Codec, Data, DataSource, Indices, Spec, Split, Store
 from wgan.data._brightness import BYTE, SIGNED, UNIT, WORD, Range
+from wgan.data._condition_vectors import with_conditions
 from wgan.data._image_classes import classes_of
 from wgan.data._image_files import ImageFiles, fit_image
 
@@ -167,6 +168,7 @@ class ImageSource(DataSource):
             from the set's own. Bytes never are.
         classes_from: `auto` reads a `dataset.json`, and looks inside folders such as `train` and
             `test`; `folder` takes the first subfolders as they are.
+        condition: Whether to condition on the npz file's `conditions`.
     """
 
     path: str | None = None
@@ -178,6 +180,7 @@ class ImageSource(DataSource):
     memory_gb: NonNegative = 2.0
     stretch: bool = True
     classes_from: Literal["auto", "folder"] = "auto"
+    condition: bool = False
 
     def _open(
         self, given: str | Path | None, labelled: bool
@@ -204,7 +207,9 @@ class ImageSource(DataSource):
         store = _store(images, _choose_shape(images, self.size, self.channels), self.memory_gb)
         if labelled and isinstance(images, ImageFiles):
             labels = classes_of(images, first_folder=self.classes_from == "folder")
-        return _assemble(images, store, labels, self.holdout)
+        conditions = read_conditions(Path(str(self.path)).expanduser(), self.condition)
+        data = _assemble(images, store, labels, self.holdout)
+        return with_conditions(data, conditions, self.path)
 
     def load_like(self, path: Path, data: Data) -> Split:
         channels, height, width = data.spec.shape

@@ -2,6 +2,7 @@
 
 from wgan.models._base import Critic, Generator, Verdict
 from wgan.models._conv import ConvCritic, ConvGenerator
+from wgan.models._grid import GridCritic, GridGenerator
 from wgan.models._mixture import MixtureGenerator
 from wgan.models._mlp import MlpCritic, MlpGenerator
 from wgan.models._pretrained import PretrainedCritic
@@ -14,6 +15,8 @@ __all__ = [
     "ConvGenerator",
     "Critic",
     "Generator",
+    "GridCritic",
+    "GridGenerator",
     "MixtureGenerator",
     "MlpCritic",
     "MlpGenerator",

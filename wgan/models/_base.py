@@ -1,11 +1,12 @@
 """The contract between networks and the training loop. Constructors take the `Spec` first."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
 from wgan._runtime.errors import WganError
 from wgan.data import Spec
+from wgan.data._condition import Condition
 
 
 class Generator(nn.Module):
@@ -46,17 +47,31 @@ class Critic(nn.Module):
     def forward(self, samples: Tensor, labels: Tensor | None) -> Verdict:
         raise NotImplementedError
 
+    def _calibrate(self, samples: Tensor) -> None:
+        """Called once, before the first step, with some training data."""
+
 
 class LabelShift(nn.Module):
-    """Adds a learned vector for each class; does nothing for unconditional data."""
+    """Adds a learned vector for each class, and for each condition; else it does nothing."""
 
     def __init__(self, spec: Spec, width: int, scale: float = 1.0) -> None:
         super().__init__()
         self.shifts = nn.Embedding(len(spec.classes), width) if spec.classes else None
-        self.scale = scale
+        self.embed, self.scale = vector_embedding(spec, width), scale
 
     def forward(self, hidden: Tensor, labels: Tensor | None) -> Tensor:
-        return hidden if self.shifts is None else hidden + self.scale * self.shifts(labels)
+        condition = Condition(labels)
+        if self.shifts is not None:
+            hidden = hidden + self.scale * self.shifts(condition.classes)
+        return hidden if self.embed is None else hidden + self.scale * self.embed(condition.vectors)
+
+
+def vector_embedding(spec: Spec, width: int) -> nn.Module | None:
+    if not spec.condition_size:
+        return None
+    first, second = nn.Linear(spec.condition_size, 64), nn.Linear(64, width)
+    nn.init.normal_(second.weight, std=0.3)  # About as large as a class's embedding.
+    return nn.Sequential(first, nn.SiLU(), second)
 
 
 class Head(nn.Module):
@@ -67,15 +82,20 @@ class Head(nn.Module):
         self.features, self.score = nn.Linear(inputs, features), nn.Linear(features, 1)
         self.shift = LabelShift(spec, features, 0.3)
         self.class_scores = nn.Linear(features, len(spec.classes)) if spec.classes else None
+        self.direction = vector_embedding(spec, features)
 
     def forward(self, hidden: list[Tensor], labels: Tensor | None) -> Verdict:
         features = nn.functional.leaky_relu(self.shift(self.features(hidden[-1]), labels), 0.2)
-        score = self.score(features)
-        if self.class_scores is not None:
-            score = score + self.class_scores(features).gather(1, cast(Tensor, labels)[:, None])
+        score, condition = self.score(features), Condition(labels)
+        if self.class_scores is not None and condition.classes is not None:
+            score = score + self.class_scores(features).gather(1, condition.classes[:, None])
+        if self.direction is not None:  # Miyato and Koyama's projection (2018).
+            along = (features * self.direction(condition.vectors)).sum(1, keepdim=True)
+            score = score + along / features.shape[1] ** 0.5
         return Verdict(score[:, 0], features, tuple(hidden[-2:]))
 
 
-def require_kind(spec: Spec, kind: str, network: str) -> None:
-    if spec.kind != kind:
-        raise WganError(f"{network} is for {kind}, not {spec.kind}. Leave it out, or choose mlp.")
+def require_kind(spec: Spec, kinds: str, network: str) -> None:
+    """`kinds` names one kind, or several, as in "signals and fields"."""
+    if spec.kind not in kinds.split(" and "):
+        raise WganError(f"{network} is for {kinds}, not {spec.kind}. Leave it out, or choose mlp.")

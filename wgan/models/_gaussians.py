@@ -1,6 +1,7 @@
 """Generators that begin each sample with a draw from a Gaussian mixture, fitted to the data."""
 
 import warnings
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,9 +9,23 @@ from torch import Tensor
 from wgan.data import Spec
 from wgan.data._condition import Condition
 from wgan.models._base import Generator
-from wgan.models._mixture import choose
+from wgan.models._experts import Steering, fit_experts
+from wgan.models._mixture import choose, k_means
 
 _FITTED_POINTS = 20_000
+_POINTS_PER_CLUSTER, _FEWEST_IN_CLUSTER = 50, 8
+_BORROWED = 10  # Points' worth of the pooled covariance.
+
+
+class Components(NamedTuple):
+    """A Gaussian for each sample."""
+
+    slots: Tensor
+    centres: Tensor
+    roots: Tensor
+
+    def draw(self, local: Tensor) -> Tensor:
+        return self.centres + (self.roots * local[:, None]).sum(2)
 
 
 class FromGaussians(Generator):
@@ -28,33 +43,89 @@ class FromGaussians(Generator):
         self.register_buffer("shares", torch.ones(classes, self.components))
         self.register_buffer("centres", torch.zeros(count, rank))
         self.register_buffer("roots", torch.eye(rank).repeat(count, 1, 1))
+        size = spec.condition_size
+        self.steering = Steering(size, classes, self.components, rank) if size else None
 
     def _fit_mixtures(self, points: Tensor, labels: Tensor | None) -> None:
         """Dimensions beyond those of `points` stay standard normal."""
-        members, size = Condition(labels).members, points.shape[1]
+        condition, size = Condition(labels), points.shape[1]
+        if self.steering is not None and condition.vectors is not None:
+            self.steering.place_knots(condition.vectors[:_FITTED_POINTS])
         self.shares.zero_()
         for label, shares in enumerate(self.shares):
-            own = points[members.get(label, slice(None))][:_FITTED_POINTS]
-            # With fewer points for each, a component would memorise them.
-            count = min(self.components, len(own) // max(30, 6 * size))
-            weights, centres, covariances = _fit_gaussians(own, count)
+            rows = condition.members.get(label, slice(None))
+            own, vectors = points[rows][:_FITTED_POINTS], condition[rows].vectors
+            if vectors is None:
+                weights, centres, roots = self._fit_class(own)
+            else:
+                weights, centres, roots = self._fit_steered(own, vectors[: len(own)], label)
             slots = label * self.components + torch.arange(len(weights))
             shares[: len(weights)], self.centres[slots, :size] = weights, centres.float()
-            self.roots[slots, :size, :size] = torch.linalg.cholesky(covariances).float()
+            self.roots[slots, :size, :size] = roots.float()
 
-    def _slots(self, pick: Tensor, labels: Tensor | None) -> Tensor:
-        """Each sample's component, from (n, 1) noise."""
-        group = Condition(labels).group
-        return group * self.components + choose(self.shares[group], pick[:, 0])
+    def _affordable(self, points: Tensor) -> int:
+        """With fewer points for each, a component would memorise them."""
+        return min(self.components, len(points) // max(30, 6 * points.shape[1]))
 
-    def _draw(self, slots: Tensor, local: Tensor) -> Tensor:
-        return self.centres[slots] + (self.roots[slots] * local[:, None]).sum(2)
+    def _fit_class(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The weights, the centres, and the Cholesky factors of the covariances."""
+        weights, centres, covariances = _fit_gaussians(points, self._affordable(points))
+        return weights, centres, torch.linalg.cholesky(covariances)
+
+    def _fit_steered(
+        self, points: Tensor, vectors: Tensor, label: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        assert self.steering is not None
+        found = fit_experts(points, self.steering.basis(vectors).double(), self._affordable(points))
+        count, _, size = found.slopes.shape
+        slots = label * self.components + torch.arange(count)
+        self.steering.gates[label, :count] = found.gates
+        self.steering.slopes[slots, :, :size] = found.slopes.float()
+        self.steering.stretches[slots, :, :size] = found.stretches.float()
+        return torch.ones(count) / count, torch.zeros(count, size), found.roots
+
+    def _components(self, pick: Tensor, labels: Tensor | None) -> Components:
+        """Each sample's, from (n, 1) noise."""
+        condition = Condition(labels)
+        group = condition.group
+        if self.steering is None or condition.vectors is None:
+            slots = group * self.components + choose(self.shares[group], pick[:, 0])
+            return Components(slots, self.centres[slots], self.roots[slots])
+        basis = self.steering.basis(condition.vectors)
+        shares = (self.shares[group].log() + self.steering.odds(group, basis)).softmax(1)
+        slots = group * self.components + choose(shares, pick[:, 0])
+        centres, widths = self.steering.place(slots, basis)
+        return Components(slots, centres, widths[:, :, None] * self.roots[slots])
 
 
 def principal_axes(centred: Tensor, rank: int) -> Tensor:
     """At most `rank` unit vectors, as rows."""
     _, _, axes = torch.svd_lowrank(centred, min(2 * rank, *centred.shape), niter=4)
     return axes.T[:rank]
+
+
+def clustered_gaussians(points: Tensor, most: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights, means and Cholesky factors of k-means clusters, also in many dimensions.
+
+    A cluster may have fewer points than dimensions, so it borrows some of the others' shape.
+    """
+    count, size = max(1, min(most, len(points) // _POINTS_PER_CLUSTER)), points.shape[1]
+    clusters = k_means(points, count)
+    sizes = clusters.bincount()
+    if (small := sizes < sizes.max().clamp(max=_FEWEST_IN_CLUSTER)).any():  # They would be copies.
+        kept = torch.stack([points[clusters == each].mean(0) for each in (~small).nonzero()])
+        clusters = torch.cdist(points, kept).argmin(1)
+    groups = [points[clusters == each] for each in clusters.unique()]
+    sizes = points.new_tensor([len(group) for group in groups])
+    centres = torch.stack([group.mean(0) for group in groups])
+    offsets = [group - centre for group, centre in zip(groups, centres, strict=True)]
+    scatters = torch.stack([each.T @ each for each in offsets])
+    pooled = scatters.sum(0) / len(points)
+    floor = torch.eye(size) * (1e-9 * pooled.diagonal().mean() + 1e-14)
+    relative = torch.linalg.solve(pooled + floor, scatters).diagonal(0, 1, 2).mean(1) / sizes
+    borrowed = _BORROWED * relative[:, None, None] * pooled
+    covariances = (scatters + borrowed) / (sizes + _BORROWED)[:, None, None]
+    return sizes / len(points), centres, torch.linalg.cholesky(covariances + floor)
 
 
 def _fit_gaussians(points: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Count
 from wgan.data import Spec
 from wgan.data._condition import Condition
@@ -40,6 +41,8 @@ class MixtureGenerator(Generator):
     def __init__(self, spec: Spec, components: Count = 128, width: Count = 64) -> None:
         super().__init__()
         require_kind(spec, "points", "generator=mixture")
+        if spec.condition_size:
+            raise WganError("generator=mixture cannot follow data.condition. Use generator=warp.")
         (dimensions,), classes = spec.shape, max(1, len(spec.classes))
         self.noise_size = 1 + dimensions
         self.components = max(components // classes, min(components, 16))
@@ -60,7 +63,7 @@ class MixtureGenerator(Generator):
         for label, logits in enumerate(self.logits):
             points = samples[members.get(label, slice(None))]
             count = max(1, min(self.components, len(points) // _POINTS_PER_COMPONENT))
-            clusters = _k_means(points, count)
+            clusters = k_means(points, count)
             for index in clusters.unique().tolist():
                 cluster, slot = points[clusters == index], label * self.components + index
                 spread = cluster.std(0) if len(cluster) > 2 else 0.1 * samples.std(0, correction=0)
@@ -82,7 +85,7 @@ class MixtureGenerator(Generator):
         return functional.embedding(self._pick(noise, labels), table)[:, 0]
 
 
-def _k_means(points: Tensor, count: int) -> Tensor:
+def k_means(points: Tensor, count: int) -> Tensor:
     """Each point's cluster. The k-means++ seeds also find rare modes."""
     from sklearn.cluster import KMeans
 

@@ -79,13 +79,13 @@ class SketchGenerator(FromGaussians):
 
     def paired_noise(self, noise: Tensor, samples: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, free = noise.split(self.noise_parts, 1)
-        slots = self._slots(pick, labels)  # Any component reaches any sketch.
-        offsets = (self._sketch(samples, local) - self.centres[slots])[:, :, None]
-        place = torch.linalg.solve_triangular(self.roots[slots], offsets, upper=False)
+        _, centres, roots = self._components(pick, labels)  # Any component reaches any sketch.
+        offsets = (self._sketch(samples, local) - centres)[:, :, None]
+        place = torch.linalg.solve_triangular(roots, offsets, upper=False)
         return torch.cat([pick, place[:, :, 0], free], 1)
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, free = noise.split(self.noise_parts, 1)
-        sketches = self._draw(self._slots(pick, labels), local)
+        sketches = self._components(pick, labels).draw(local)
         images: Tensor = self.painter(torch.cat([sketches, free], 1), labels)
         return images

@@ -6,7 +6,8 @@ from torch.nn import functional
 
 from wgan._runtime.ranges import Count, Natural, Positive
 from wgan.data import Spec
-from wgan.models._base import require_kind
+from wgan.data._condition import Condition
+from wgan.models._base import require_kind, vector_embedding
 from wgan.models._gaussians import FromGaussians, principal_axes
 
 _MAX_AXES = 64  # Along the principal axes after these, samples are plain noise.
@@ -54,6 +55,7 @@ class WarpGenerator(FromGaussians):
         self.first = nn.Linear(2 * self.rank + extra_noise, width)
         self.last = nn.Linear(width, self.rank)
         self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
+        self.embed = vector_embedding(spec, width)
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
         # Flat, since its rows have nothing to do with each other and Muon would mix them.
@@ -101,9 +103,11 @@ class WarpGenerator(FromGaussians):
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, extra, rest = noise.split(self.noise_parts, 1)
-        slots = self._slots(pick, labels)
-        drawn = self._draw(slots, local)
+        components = self._components(pick, labels)
+        slots, drawn = components.slots, components.draw(local)
         hidden = self.first(torch.cat([drawn, local, extra], 1)) + 0.3 * self.codes(slots)
+        if self.embed is not None:
+            hidden = hidden + self.embed(Condition(labels).vectors)
         for block in self.blocks:
             hidden = hidden + block(hidden.relu())
         warped = drawn + self.reach * self.sizes[slots] * self.last(hidden.relu())

@@ -35,6 +35,14 @@ class Cloud:
         first = Cloud(points[0], weights[0], self.condition[:middle])
         return first, Cloud(points[1], weights[1], self.condition[middle:])
 
+    @property
+    def twinned(self) -> bool:
+        """Whether only the same row of the other side has a row's condition.
+
+        That pair is then as cheap as a sample and itself, and as biased.
+        """
+        return self.condition.vectors is not None
+
     def centred(self, values: Tensor) -> Tensor:
         """(n,) `values`, less their mean in each group that transport stays inside."""
         return values - self.condition.group_means(values)
@@ -58,7 +66,8 @@ class Batch:
 
     Args:
         samples: (n, *spec.shape).
-        labels: (n,) classes, if the run has any. Row i has the same one on both sides.
+        labels: (n,) classes, if the run has any. With `data.condition`, (n, 1 + k) floats: the
+            class, or 0, and then the standardised condition. Row i is the same on both sides.
         weights: (n,) ones. Where present, weigh the samples by them, so that the prior learns too.
         score, features, hidden: The critic's `Verdict`, if the objective has a critic.
     """

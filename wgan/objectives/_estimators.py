@@ -30,7 +30,8 @@ def divergence(
         leave_one_out: Whether no sample may go to itself.
     """
     scale = real.typical_cost(fake, cost) if relative else 1.0
-    terms = [(1.0, Transport(fake, real, cost, epsilon, scale=scale))]
+    crossed = leave_one_out and real.twinned
+    terms = [(1.0, Transport(fake, real, cost, epsilon, scale=scale, leave_one_out=crossed))]
     for cloud in (real, fake):
         own = Transport(cloud, cloud, cost, epsilon, scale=scale, leave_one_out=leave_one_out)
         terms.append((-0.5, own))
@@ -39,7 +40,7 @@ def divergence(
 
 def energy(real: Cloud, fake: Cloud, cost: CostName, epsilon: float) -> Terms:
     """½ (W(Y, X) + W(Y′, X′) − W(X, X′) − W(Y, Y′)) for `real`, `fake`, `cost` and `epsilon`."""
-    (x, other_x), (y, other_y) = real.halves(), fake.halves()
+    (x, other_x), (y, other_y) = _partners(real), fake.halves()
     pairs = (0.5, y, x), (0.5, other_y, other_x), (-0.5, x, other_x), (-0.5, y, other_y)
     return [(weight, Transport(first, second, cost, epsilon)) for weight, first, second in pairs]
 
@@ -51,7 +52,8 @@ def drift(
 
     It and `epsilon` are in units of the typical `cost` in `real`. `iterations` is `Transport`'s.
     """
-    scale, (y, other_y), (x, other_x) = real.typical_cost(fake, cost), fake.halves(), real.halves()
+    (x, other_x), (y, other_y) = _partners(real), fake.halves()
+    scale = real.typical_cost(fake, cost)
     problem = partial(Transport, cost=cost, epsilon=epsilon, scale=scale, iterations=iterations)
     pairs = (0.5, y, x), (-0.5, y, other_y), (0.5, other_y, other_x), (-0.5, other_y, y)
     return [(weight / scale, problem(moving, fixed.detach())) for weight, moving, fixed in pairs]
@@ -66,6 +68,12 @@ def drift_within_batch(
     """
     scale = real.typical_cost(fake, cost)
     problem = partial(Transport, cost=cost, epsilon=epsilon, scale=scale, iterations=iterations)
-    attraction = problem(fake, real.detach())
+    attraction = problem(fake, real.detach(), leave_one_out=real.twinned)
     repulsion = problem(fake, fake.detach(), leave_one_out=True)
     return [(1 / scale, attraction), (-1 / scale, repulsion)]
+
+
+def _partners(real: Cloud) -> tuple[Cloud, Cloud]:
+    """The halves of `real` that the generated halves are compared with."""
+    first, second = real.halves()
+    return (second, first) if real.twinned else (first, second)

@@ -17,7 +17,8 @@ class Emd(TransportObjective):
     cost: CostName = "sqeuclidean"
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
-        return Loss([(1.0, Transport(fake.cloud(), real.cloud().detach(), self.cost))])
+        x, y = real.cloud().detach(), fake.cloud()
+        return Loss([(1.0, Transport(y, x, self.cost, scale=x.typical_cost(y, self.cost)))])
 
 
 @dataclass

@@ -28,7 +28,8 @@ class Transport:
     Args:
         x, y: The clouds. Detach one that must not move.
         cost: The name of a cost between two points.
-        epsilon, scale: Their product weighs the entropy. `epsilon=0` solves exactly.
+        epsilon, scale: Their product weighs the entropy. `epsilon=0` solves exactly. Moving a
+            continuous condition by its standard deviation costs `scale`.
         leave_one_out: Forbids the pairs (i, i).
         primal: Gives ⟨P, C⟩ without the entropy, and holds the plan fixed.
         iterations: Stops Sinkhorn after so many. Each point of `x` is then still moved whole, but
@@ -148,6 +149,8 @@ def _stack(problems: Sequence[Transport], count: int | None = None) -> Problem:
     y, b = _stack_clouds([each.y for each in problems])
     require_room(x.shape[1], y.shape[1], x.device)
     x, y, cost = reduce_cosine(x, y, first.cost, checked=count is None)
+    x = _with_conditions(x, [each.x for each in problems], problems, cost)
+    y = _with_conditions(y, [each.y for each in problems], problems, cost)
     epsilon = iterations = None
     if not _is_exact(first):
         epsilons = [each.epsilon * each.scale for each in problems]
@@ -188,6 +191,15 @@ def _stack_clouds(clouds: Sequence[Cloud]) -> tuple[Tensor, Tensor]:
         for each in clouds
     ]
     return points, torch.stack(weights) / count
+
+
+def _with_conditions(
+    points: Tensor, clouds: Sequence[Cloud], problems: Sequence[Transport], cost: str
+) -> Tensor:
+    pairs = zip(clouds, problems, strict=True)
+    found = [cloud.condition.coordinates(cost, problem.scale) for cloud, problem in pairs]
+    columns = [each for each in found if each is not None]
+    return torch.cat([points, torch.stack(columns)], 2) if columns else points
 
 
 def _barriers(problems: Sequence[Transport]) -> Tensor | None:

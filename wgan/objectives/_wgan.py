@@ -71,7 +71,8 @@ class WganQc(_ScoreGame, TransportObjective):
     def critic_loss(self, real: Batch, fake: Batch) -> Loss:
         assert fake.score is not None
         x, y = real.cloud().detach(), fake.cloud().detach()
-        solution, k = Transport(y, x).solve(), 1 / x.points.shape[1]
+        solution = Transport(y, x, scale=x.typical_cost(y, "sqeuclidean")).solve()
+        k = 1 / x.points.shape[1]
         # Targets with H(x) − H(y) ≤ cost(x, y); their free constant centres them, class by class.
         real_targets, fake_targets = solution.g * k / 2, -solution.f * k / 2
         middle = (real_targets + fake_targets) / 2

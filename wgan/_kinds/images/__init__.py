@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_npy
+from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, require_empty_folder, write_npy
 from wgan._kinds.images.augment import augment, with_chroma_noise
 from wgan._kinds.images.preview import grid
 from wgan._metrics import distances
@@ -102,8 +102,7 @@ def _write_grid(path: Path, samples: Samples) -> None:
 
 
 def _write_folder(path: Path, samples: Samples) -> None:
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise WganError(f"{path} exists and is not empty. Choose another out= folder.")
+    require_empty_folder(path)
     for start, block in samples.blocks():
         path.mkdir(parents=True, exist_ok=True)
         for index, image in enumerate(block.squeeze(3) if block.shape[3] == 1 else block, start):

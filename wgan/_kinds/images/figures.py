@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageOps
 
+from wgan._kinds import conditions
 from wgan._kinds.base import Subject
 from wgan._kinds.images.preview import grid
 from wgan._metrics.neighbours import Embedding, nearest_in, quick_search
@@ -27,6 +28,9 @@ def gallery(subject: Subject, embedding: Callable[[Data], Embedding]) -> Iterato
     yield comparison(real, fake)
     if subject.sampler.spec.classes:
         yield by_class(subject.sampler)
+    for name, settings, rows in conditions.along_each(subject.sampler, 7, _PER_ROW):
+        figure = _rows(rows, [f"{setting:.3g}" for setting in settings])
+        yield Exhibit(name.replace(" ", "-"), f"Along {name}", conditions.CAPTION, figure)
     yield interpolations(subject.sampler)
     if subject.snapshots:
         yield from progress(subject.snapshots)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_npy, write_parquet
-from wgan._kinds.points.metrics import detection_auc, mode_metrics
+from wgan._kinds.points.metrics import mode_metrics
 from wgan._kinds.points.preview import Plane, column_names, scatter
+from wgan._metrics.detection import auc_with_axes
 from wgan._metrics.neighbours import Embedding
 from wgan._runs.sampler import Samples
 from wgan._runtime.device import CPU, require_memory
@@ -36,7 +37,7 @@ class Points(Kind):
 
         def score(values: Array) -> dict[str, float]:
             modes = {} if data.modes is None else mode_metrics(values, *data.modes)
-            detection = detection_auc(embed(real).numpy(), embed(values).numpy())
+            detection = auc_with_axes(embed(real).numpy(), embed(values).numpy())
             return modes | {"detection_auc": detection} | usual(values)
 
         return score

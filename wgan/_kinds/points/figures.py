@@ -10,6 +10,7 @@ from matplotlib.collections import LineCollection, PathCollection
 from PIL import Image
 from torch import Tensor
 
+from wgan._kinds import conditions
 from wgan._kinds.base import Subject
 from wgan._kinds.points.preview import Plane, column_names
 from wgan._metrics.distances import partners
@@ -18,7 +19,7 @@ from wgan._plots.style import Exhibit
 from wgan._runs.sampler import Sampler
 from wgan.data import Data
 from wgan.data._base import Array
-from wgan.data._condition import Condition
+from wgan.data._condition_vectors import draw_condition
 from wgan.models import Critic
 from wgan.transport import sinkhorn_divergence
 
@@ -29,6 +30,8 @@ def gallery(subject: Subject) -> Iterator[Exhibit]:
     yield comparison(view, real, fake)
     if fake.shape[1] > 2:
         yield columns(column_names(subject.sampler.spec), real, fake)
+    for index, found in enumerate(conditions.along_each(subject.sampler, 6, 400)):
+        yield along_condition(view, subject.data, index, *found)
     if subject.snapshots:
         for figure in (progress, animation, trajectories):
             yield figure(view, None if real is None else real[:1000], subject.snapshots)
@@ -93,6 +96,20 @@ def columns(names: list[str], real: Array | None, fake: Array) -> Exhibit:
     style.legend(figure, all_axes[0])
     caption = f"The middle 99% of {len(shown)} of the {len(names)} columns, in the data's units."
     return Exhibit("columns", "Single columns", caption, figure)
+
+
+def along_condition(
+    view: View, data: Data | None, index: int, name: str, settings: list[float], rows: list[Array]
+) -> Exhibit:
+    figure, all_axes = style.panels(len(rows), 3, 2.5, 2.6)
+    for axes, setting, fake in zip(all_axes, settings, rows, strict=True):
+        if data is not None:
+            view.scatter(axes, conditions.real_near(data, index, setting, len(fake)), real=True)
+        view.scatter(axes, fake, real=False)
+        view.frame(axes, f"{setting:.3g}")
+    style.legend(figure, all_axes[0])
+    caption = f"{conditions.CAPTION} The real samples are those with the nearest conditions."
+    return Exhibit(name.replace(" ", "-"), f"Along {name}", caption, figure)
 
 
 def progress(view: View, real: Array | None, snapshots: dict[int, Array]) -> Exhibit:
@@ -172,7 +189,7 @@ def landscape(
 
     @torch.no_grad()
     def judge(points: Array) -> Tensor:
-        condition = Condition.draw(data.spec, len(points), np.random.default_rng(0), first_class)
+        condition = draw_condition(data.spec, len(points), np.random.default_rng(0), first_class)
         score, features, _ = critic(data.codec.encode(points), condition.labels)
         return score[:, None] if role == "score" else torch.nn.functional.normalize(features)
 

@@ -4,21 +4,10 @@ import math
 
 import numpy as np
 
-from wgan._metrics import detection
 from wgan.data._base import Array
 
 # The standard deviation of a planar Gaussian cut at 3σ, in σ.
 _CUT_SPREAD = math.sqrt(1 - 4.5 / math.expm1(4.5))
-_AXES = 64
-
-
-def detection_auc(real: Array, fake: Array) -> float:
-    """The trees also get the principal axes, since a model is often too wide along a thin one."""
-    rows = np.concatenate([real, fake])
-    centred = rows - rows.mean(0)
-    axes = np.linalg.svd(centred[:: 1 + len(rows) // 2000], full_matrices=False)[2][:_AXES]
-    design = np.c_[rows, centred @ axes.T]
-    return detection.auc(detection.trees(len(rows), max_iter=60), design, len(real), folds=2)
 
 
 def mode_metrics(

@@ -1,7 +1,7 @@
 """What is known about one column of a table."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal[
     "continuous", "integer", "category", "boolean", "date", "constant", "identifier", "text"
@@ -9,6 +9,15 @@ Kind = Literal[
 DecimalMark = Literal["point", "comma", ".", ","]
 DAY = 86400
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
+
+
+class Dialect(NamedTuple):
+    """What the user has said about how a file is written."""
+
+    header: bool | None = None
+    separator: str | None = None
+    decimal: DecimalMark | None = None
+    encoding: str | None = None
 
 
 @dataclass

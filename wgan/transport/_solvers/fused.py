@@ -123,7 +123,9 @@ class FusedSoftmin:
         tensors = x.halves, y.halves, x.norms, offsets, minima, minima if means is None else means
         sizes = n, m, padded, x.width, ROWS, COLUMNS
         with torch.cuda.device_of(minima):
-            soft_rows[grid](*tensors, 1 / scale, *sizes, means is not None, num_warps=WARPS, num_stages=STAGES)
+            soft_rows[grid](
+                *tensors, 1 / scale, *sizes, means is not None, num_warps=WARPS, num_stages=STAGES
+            )
         return minima
 
 

@@ -1,0 +1,3 @@
+_target_: wgan.models.GridCritic
+width: 32
+features: 128

@@ -1,0 +1,7 @@
+_target_: wgan.data.FieldSource
+recipe: fields
+path: null
+key: null
+label: false
+condition: false
+holdout: null

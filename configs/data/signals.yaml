@@ -1,0 +1,15 @@
+_target_: wgan.data.SignalSource
+recipe: signals
+path: null
+key: null
+window: null
+label: false
+condition: false
+max_gap: 1.5
+drop: []
+holdout: null
+header: null
+separator: null
+decimal: null
+encoding: null
+day_first: null

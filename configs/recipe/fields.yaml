@@ -1,0 +1,17 @@
+# @package _global_
+defaults:
+  - override /generator: grid
+  - override /critic: grid
+
+train:
+  minutes: 5
+  batch_size: 32
+  ema: 0.2
+
+optimizer:
+  name: muon
+  lr: 0.0005
+  critic_lr: 0.001
+
+evaluation:
+  count: 10

@@ -1,0 +1,121 @@
+"""A Gaussian mixture whose shares, centres and widths are smooth functions of a condition.
+
+It is a mixture of experts (Jacobs and others, 1991), linear in some fixed functions of the
+condition, and fitted by EM. Each expert spans the whole range, so it also covers the gaps.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wgan.models._mixture import k_means
+
+_BUMPS = 12
+_ITERATIONS = 20
+_GATE_PENALTY, _STRETCH_PENALTY = 0.1, 5.0
+_MOST_STRETCH = 3.0  # Of the logarithm of a width.
+
+
+class Experts(NamedTuple):
+    """K experts in d dimensions, on F functions of the condition."""
+
+    gates: Tensor  # (K, F)
+    slopes: Tensor  # (K, F, d)
+    stretches: Tensor  # (K, F, d)
+    roots: Tensor  # (K, d, d)
+    criterion: float  # Schwarz's; lower is better.
+
+
+class Steering(nn.Module):
+    """The experts of all classes, in the slots of `FromGaussians`."""
+
+    knots: Tensor
+    reach: Tensor
+    gates: Tensor
+    slopes: Tensor
+    stretches: Tensor
+
+    def __init__(self, size: int, classes: int, components: int, rank: int) -> None:
+        super().__init__()
+        functions = 1 + size + _BUMPS
+        self.register_buffer("knots", torch.zeros(_BUMPS, size))
+        self.register_buffer("reach", torch.ones(()))
+        self.register_buffer("gates", torch.zeros(classes, components, functions))
+        self.register_buffer("slopes", torch.zeros(classes * components, functions, rank))
+        self.register_buffer("stretches", torch.zeros_like(self.slopes))
+
+    def place_knots(self, vectors: Tensor) -> None:
+        count = min(_BUMPS, len(vectors.unique(dim=0)))
+        clusters = k_means(vectors, count)
+        knots = torch.stack([vectors[clusters == each].mean(0) for each in clusters.unique()])
+        self.knots.copy_(knots[torch.arange(_BUMPS) % len(knots)])
+        if len(knots) > 1:
+            self.reach.fill_(2 * torch.cdist(knots, knots).kthvalue(2).values.median())
+
+    def basis(self, vectors: Tensor) -> Tensor:
+        """(n, F): one, the condition itself, and a bump around each knot."""
+        bumps = (((vectors[:, None] - self.knots) / self.reach).square().sum(2) / -2).exp()
+        return torch.cat([torch.ones_like(vectors[:, :1]), vectors, bumps], 1)
+
+    def odds(self, group: Tensor | int, basis: Tensor) -> Tensor:
+        """The logarithm of each component's, in the samples' own classes."""
+        return (self.gates[group] * basis[:, None]).sum(2)
+
+    def place(self, slots: Tensor, basis: Tensor) -> tuple[Tensor, Tensor]:
+        """Each sample's centre, and the factors on its component's widths."""
+        tables = self.slopes, self.stretches
+        centres, logs = ((each[slots] * basis[..., None]).sum(1) for each in tables)
+        return centres, logs.clamp(-_MOST_STRETCH, _MOST_STRETCH).exp()
+
+
+def fit_experts(points: Tensor, basis: Tensor, most: int) -> Experts:
+    """The number of experts doubles for as long as the data asks for more."""
+    best = _fit(points, basis, 1)
+    while 2 * len(best.gates) <= most:
+        larger = _fit(points, basis, 2 * len(best.gates))
+        if not larger.criterion < best.criterion:
+            break
+        best = larger
+    return best
+
+
+def _fit(points: Tensor, basis: Tensor, count: int) -> Experts:
+    (n, d), functions = points.shape, basis.shape[1]
+    penalised = torch.diag(basis.new_tensor([1e-6] + [1.0] * (functions - 1)))
+    overall = basis.T @ basis + _GATE_PENALTY * penalised
+    rest = points - basis @ torch.linalg.solve(overall, basis.T @ points)
+    shares = nn.functional.one_hot(k_means(rest, count).long(), count).T.to(points)  # (K, n)
+    gates, stretches = basis.new_zeros(count, functions), basis.new_zeros(count, functions, d)
+    noise = rest.square().mean().expand(count) + 1e-6
+    for _ in range(_ITERATIONS):
+        weighted, sizes = basis.T * shares[:, None], shares.sum(1)[:, None, None] + 1e-6
+        gram = weighted @ basis
+        # A prior of unit variance on the slopes: the less noise, the closer they follow the data.
+        slopes = torch.linalg.solve(gram + noise[:, None, None] * penalised, weighted @ points)
+        log_widths = (basis @ stretches).clamp(-_MOST_STRETCH, _MOST_STRETCH)
+        errors = (points - basis @ slopes) / log_widths.exp()
+        # The slopes have used up some of the points. Few points do not show every direction.
+        free = torch.maximum(sizes - functions, sizes / 2) + 1
+        floor = torch.eye(d) * (1e-8 + (sizes + 1) ** -2)
+        covariances = (errors.mT * shares[:, None]) @ errors / free + floor
+        roots, variances = torch.linalg.cholesky(covariances), covariances.diagonal(0, 1, 2)
+        noise = variances.mean(1)
+
+        white = torch.linalg.solve_triangular(roots, errors.mT, upper=False)
+        log_densities = -white.square().sum(1) / 2 - log_widths.sum(2)
+        log_densities -= roots.diagonal(0, 1, 2).log().sum(1, keepdim=True)
+        for _ in range(20):  # Böhning's bound on the Hessian makes each step an ascent.
+            ascent = (shares - (gates @ basis.T).softmax(0)) @ basis - _GATE_PENALTY * gates
+            gates = gates + 2 * torch.linalg.solve(overall, ascent.T).T
+        joint = log_densities + (gates @ basis.T).log_softmax(0)
+        shares = joint.softmax(0)
+
+        fitted, excess = stretches, (errors.square() / variances[:, None] - 1).clamp(max=8) / 2
+        ascent = weighted @ excess - _STRETCH_PENALTY * stretches
+        curvature = gram + _STRETCH_PENALTY * torch.eye(functions)
+        stretches = stretches + torch.linalg.solve(curvature, ascent)
+    numbers = count * (functions * (1 + d) + d * (d + 1) / 2)
+    criterion = numbers * math.log(n) - 2 * float(joint.logsumexp(0).sum())
+    return Experts(gates, slopes, fitted, roots, criterion)
