@@ -79,8 +79,8 @@ def walks(count=120, length=11):
     return np.random.default_rng(0).normal(size=(count, length, 2)).cumsum(1) * [1, 30] + [0, 900]
 
 
-def maps(count=60, shape=(9, 14, 2)):
-    return np.random.default_rng(0).normal(280, 5, (count, *shape)).astype(np.float32)
+def maps(count=60, shape=(13, 20, 2)):
+    return np.random.default_rng(0).uniform(270, 290, (count, *shape)).astype(np.float32)
 
 
 def idx(array):

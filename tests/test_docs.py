@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from support import ROOT, blobs, command, people, pictures
+from support import ROOT, blobs, command, maps, people, pictures, walks
 from torch.autograd import Function
 
 from wgan._config.schema import _locate
@@ -30,6 +30,9 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(page, monkeypatch):
     for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
         assert (page.parent / target).exists(), target
     np.save("points.npy", blobs()[0])
+    np.savez("measured.npz", points=blobs()[0], conditions=blobs()[0][:, :2])
+    np.savetxt("log.csv", walks(1, 300)[0], "%.3f", ",", header="load,heat", comments="")
+    np.save("maps.npy", maps())
     people().to_csv("people.csv", index=False)
     for index, image in enumerate(pictures()):
         folder = Path("photos", ["cats", "dogs"][index % 2])

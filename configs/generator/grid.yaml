@@ -1,5 +1,5 @@
 _target_: wgan.models.GridGenerator
-components: 64
+components: 96
 width: 32
 hidden: 128
 reach: 0.3

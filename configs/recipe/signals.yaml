@@ -12,6 +12,7 @@ optimizer:
   name: muon
   lr: 0.0005
   critic_lr: 0.001
+  betas: [0.9, 0.99]
 
 evaluation:
   count: 10

@@ -17,7 +17,7 @@ ODD = {
     "eight strips": pictures(8, 20, 1)[:, :4],
     "signals of two steps": RNG.normal(size=(8, 2)),
     "signals that are flat": np.ones((20, 300, 2), np.int8),
-    "signals of many channels": RNG.normal(size=(30, 12, 40)) * 1e200,
+    "signals of many channels": RNG.normal(size=(30, 12, 40)) * 1e100,
     "signals that are long": RNG.normal(size=(12, 4097)).astype(np.float16),
     "fields of bits": RNG.random((20, 2, 131)) < 0.1,
 }

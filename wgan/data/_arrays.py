@@ -27,7 +27,7 @@ def check_unpacked_size(path: Path, size: int) -> None:
 
 def read_numpy(path: Path, key: str | None, labelled: bool) -> tuple[Array, Array | None]:
     """The samples of an npy file (mapped, not read) or an npz file, and the latter's labels."""
-    with reading(path, "an npy or npz file of numbers"):
+    with reading(path, "an npy or npz file of numbers, in which no row is ragged"):
         if not zipfile.is_zipfile(path):
             values, labels = np.lib.format.open_memmap(path, mode="r"), None
         else:

@@ -24,7 +24,7 @@ class Experts(NamedTuple):
     gates: Tensor  # (K, F)
     slopes: Tensor  # (K, F, d)
     stretches: Tensor  # (K, F, d)
-    roots: Tensor  # (K, d, d)
+    roots: Tensor  # (K, d, d), with the principal axes as columns.
     criterion: float  # Schwarz's; lower is better.
 
 
@@ -67,55 +67,60 @@ class Steering(nn.Module):
         """Each sample's centre, and the factors on its component's widths."""
         tables = self.slopes, self.stretches
         centres, logs = ((each[slots] * basis[..., None]).sum(1) for each in tables)
-        return centres, logs.clamp(-_MOST_STRETCH, _MOST_STRETCH).exp()
+        return centres, _widths(logs)
 
 
 def fit_experts(points: Tensor, basis: Tensor, most: int) -> Experts:
     """The number of experts doubles for as long as the data asks for more."""
-    best = _fit(points, basis, 1)
-    while 2 * len(best.gates) <= most:
-        larger = _fit(points, basis, 2 * len(best.gates))
-        if not larger.criterion < best.criterion:
+    rest = points - basis @ torch.linalg.lstsq(basis, points, driver="gelsd").solution
+    best = _fit(points, basis, torch.zeros(len(points)))
+    while (count := 2 * len(best.gates)) <= most:
+        # Peaks may stay apart while their shares change, or all move far along with the condition.
+        starts = k_means(points, count), k_means(rest, count)
+        larger = min((_fit(points, basis, each) for each in starts), key=lambda fit: fit.criterion)
+        if len(larger.gates) == len(best.gates) or not larger.criterion < best.criterion:
             break
         best = larger
     return best
 
 
-def _fit(points: Tensor, basis: Tensor, count: int) -> Experts:
+def _fit(points: Tensor, basis: Tensor, clusters: Tensor) -> Experts:
     (n, d), functions = points.shape, basis.shape[1]
     penalised = torch.diag(basis.new_tensor([1e-6] + [1.0] * (functions - 1)))
-    overall = basis.T @ basis + _GATE_PENALTY * penalised
-    rest = points - basis @ torch.linalg.solve(overall, basis.T @ points)
-    shares = nn.functional.one_hot(k_means(rest, count).long(), count).T.to(points)  # (K, n)
+    identity = torch.eye(functions)
+    overall = basis.T @ basis + _GATE_PENALTY * identity
+    shares = (clusters == clusters.unique()[:, None]).to(points)  # (K, n)
+    count = len(shares)
     gates, stretches = basis.new_zeros(count, functions), basis.new_zeros(count, functions, d)
-    noise = rest.square().mean().expand(count) + 1e-6
+    noise = points.new_ones(count)
     for _ in range(_ITERATIONS):
         weighted, sizes = basis.T * shares[:, None], shares.sum(1)[:, None, None] + 1e-6
         gram = weighted @ basis
         # A prior of unit variance on the slopes: the less noise, the closer they follow the data.
         slopes = torch.linalg.solve(gram + noise[:, None, None] * penalised, weighted @ points)
-        log_widths = (basis @ stretches).clamp(-_MOST_STRETCH, _MOST_STRETCH)
-        errors = (points - basis @ slopes) / log_widths.exp()
+        errors = points - basis @ slopes
         # The slopes have used up some of the points. Few points do not show every direction.
         free = torch.maximum(sizes - functions, sizes / 2) + 1
         floor = torch.eye(d) * (1e-8 + (sizes + 1) ** -2)
-        covariances = (errors.mT * shares[:, None]) @ errors / free + floor
-        roots, variances = torch.linalg.cholesky(covariances), covariances.diagonal(0, 1, 2)
-        noise = variances.mean(1)
+        variances, axes = torch.linalg.eigh((errors.mT * shares[:, None]) @ errors / free + floor)
+        noise, squares = variances.mean(1), (errors @ axes).square() / variances[:, None]
 
-        white = torch.linalg.solve_triangular(roots, errors.mT, upper=False)
-        log_densities = -white.square().sum(1) / 2 - log_widths.sum(2)
-        log_densities -= roots.diagonal(0, 1, 2).log().sum(1, keepdim=True)
+        # One step of Fisher's scoring for the widths along those axes.
+        excess = (squares / _widths(basis @ stretches) ** 2 * (sizes / free) - 1).clamp(max=8) / 2
+        ascent = weighted @ excess - _STRETCH_PENALTY * stretches
+        stretches = stretches + torch.linalg.solve(gram + _STRETCH_PENALTY * identity, ascent)
+        widths = _widths(basis @ stretches)
+        log_densities = -(squares / widths**2 + (widths**2 * variances[:, None]).log()).sum(2) / 2
+
         for _ in range(20):  # Böhning's bound on the Hessian makes each step an ascent.
             ascent = (shares - (gates @ basis.T).softmax(0)) @ basis - _GATE_PENALTY * gates
             gates = gates + 2 * torch.linalg.solve(overall, ascent.T).T
         joint = log_densities + (gates @ basis.T).log_softmax(0)
         shares = joint.softmax(0)
-
-        fitted, excess = stretches, (errors.square() / variances[:, None] - 1).clamp(max=8) / 2
-        ascent = weighted @ excess - _STRETCH_PENALTY * stretches
-        curvature = gram + _STRETCH_PENALTY * torch.eye(functions)
-        stretches = stretches + torch.linalg.solve(curvature, ascent)
     numbers = count * (functions * (1 + d) + d * (d + 1) / 2)
     criterion = numbers * math.log(n) - 2 * float(joint.logsumexp(0).sum())
-    return Experts(gates, slopes, fitted, roots, criterion)
+    return Experts(gates, slopes, stretches, axes * variances[:, None].sqrt(), criterion)
+
+
+def _widths(logarithms: Tensor) -> Tensor:
+    return logarithms.clamp(-_MOST_STRETCH, _MOST_STRETCH).exp()

@@ -13,8 +13,8 @@ from wgan.models._experts import Steering, fit_experts
 from wgan.models._mixture import choose, k_means
 
 _FITTED_POINTS = 20_000
-_POINTS_PER_CLUSTER, _FEWEST_IN_CLUSTER = 50, 8
-_BORROWED = 10  # Points' worth of the pooled covariance.
+_POINTS_PER_CLUSTER, _FEWEST_IN_CLUSTER = 30, 8
+_BORROWED = 3  # Points' worth of the pooled covariance.
 
 
 class Components(NamedTuple):
@@ -23,9 +23,17 @@ class Components(NamedTuple):
     slots: Tensor
     centres: Tensor
     roots: Tensor
+    triangular: bool = True  # Or else their columns are orthogonal.
 
     def draw(self, local: Tensor) -> Tensor:
         return self.centres + (self.roots * local[:, None]).sum(2)
+
+    def locate(self, points: Tensor) -> Tensor:
+        """The noise from which `draw` gives these points."""
+        offsets = (points - self.centres)[:, :, None]
+        if self.triangular:
+            return torch.linalg.solve_triangular(self.roots, offsets, upper=False)[:, :, 0]
+        return (self.roots * offsets).sum(1) / self.roots.square().sum(1)
 
 
 class FromGaussians(Generator):
@@ -95,7 +103,7 @@ class FromGaussians(Generator):
         shares = (self.shares[group].log() + self.steering.odds(group, basis)).softmax(1)
         slots = group * self.components + choose(shares, pick[:, 0])
         centres, widths = self.steering.place(slots, basis)
-        return Components(slots, centres, widths[:, :, None] * self.roots[slots])
+        return Components(slots, centres, self.roots[slots] * widths[:, None], triangular=False)
 
 
 def principal_axes(centred: Tensor, rank: int) -> Tensor:

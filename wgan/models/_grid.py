@@ -118,7 +118,7 @@ class GridGenerator(FromGaussians):
     def __init__(
         self,
         spec: Spec,
-        components: Count = 64,
+        components: Count = 96,
         width: Count = 32,
         hidden: Count = 128,
         reach: Positive = 0.3,

@@ -79,10 +79,8 @@ class SketchGenerator(FromGaussians):
 
     def paired_noise(self, noise: Tensor, samples: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, free = noise.split(self.noise_parts, 1)
-        _, centres, roots = self._components(pick, labels)  # Any component reaches any sketch.
-        offsets = (self._sketch(samples, local) - centres)[:, :, None]
-        place = torch.linalg.solve_triangular(roots, offsets, upper=False)
-        return torch.cat([pick, place[:, :, 0], free], 1)
+        components = self._components(pick, labels)  # Any component reaches any sketch.
+        return torch.cat([pick, components.locate(self._sketch(samples, local)), free], 1)
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, free = noise.split(self.noise_parts, 1)

@@ -58,6 +58,8 @@ class Spectrum(nn.Module):
     def fit(self, samples: Tensor) -> None:
         channels = samples.shape[1]
         parts = torch.cat([self.transform(block) for block in samples.split(256)])
+        for axis in self.mirrored:  # Mirroring doubles the power at zero, also that of noise.
+            parts.unflatten(2, self.frequencies).select(axis - 1, 0).div_(2**0.5)
         for block in torch.arange(parts.shape[2]).split(max(1, 2**22 // (len(parts) * channels))):
             rows = parts[:, :, block].permute(2, 1, 0, 3).flatten(2).double()
             covariances = rows @ rows.mT / len(samples)

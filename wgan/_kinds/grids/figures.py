@@ -41,14 +41,13 @@ def gallery(subject: Subject, preview: Callable[[Array, Array], Array]) -> Itera
         yield Exhibit(
             name.replace(" ", "-"), f"Along {name}", conditions.CAPTION, _table(spec, columns, 1)
         )
-    if subject.snapshots:
+    if subject.snapshots and real is not None:
         frames = []
         for step, samples in subject.snapshots.items():
-            picture = Image.fromarray(preview(fake if real is None else real, samples))
+            picture = Image.fromarray(preview(real, samples))
             frames.append(ImageOps.expand(picture, (0, 16, 0, 0), "white"))
             ImageDraw.Draw(frames[-1]).text((2, 2), f"step {step:,}", "black")
-        if real is not None:
-            yield Exhibit("training", "Training, animated", "The same noise in each frame.", frames)
+        yield Exhibit("training", "Training, animated", "The same noise in each frame.", frames)
 
 
 def _shown(spec: Spec) -> list[tuple[int, str]]:
@@ -152,7 +151,8 @@ def autocorrelations(spec: Spec, sides: Sequence[Column]) -> Exhibit:
 def values(spec: Spec, sides: Sequence[Column]) -> Exhibit:
     figure, panels = _by_channel(spec, "value")
     for channel, axes in panels:
-        edges = np.linspace(*shared_range(sides[0][2][:, channel]), 41)
+        low, high = shared_range(sides[0][2][:, channel])
+        edges = np.linspace(low - (high - low) / 40, high + (high - low) / 40, 43)
         for name, colour, samples in sides:
             shares = np.histogram(samples[:, channel], edges)[0] / samples[:, channel].size
             axes.stairs(shares, edges, color=colour, label=name)

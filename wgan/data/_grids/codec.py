@@ -8,7 +8,11 @@ from torch import Tensor
 
 from wgan.data._base import Array, Codec
 
-_LOGARITHMS_GAIN = 0.05  # In nats for each value; a smaller one is not worth a curved scale.
+_GAIN = 0.05  # In nats for each value; a smaller one is not worth a more curved scale.
+_KNOTS = 49
+# In a smaller grid the generator's Gaussians follow any shape of values, and ranks would only
+# bend the relations between channels.
+_RANKED_FROM = 256
 _MOST_DECIMALS = 6
 _MOST_ORDERED = 16  # Channels.
 _FEWEST_CHANGES = 200  # With fewer, an order between two channels may be chance.
@@ -22,6 +26,7 @@ class GridCodec(Codec):
         has_channels: Whether the input has a last axis for them.
         orders: Pairs of channels of which the first never exceeds the second.
         logged, shift: Whether a channel is seen as log(value + shift).
+        ranked, knots: Whether it is seen as normal scores, and its values at some of those.
         mean, scale: Those of what is seen.
         lowest, highest: The range that samples keep.
         ticks: Values are multiples of one over this, or of nothing if it is 0.
@@ -29,6 +34,8 @@ class GridCodec(Codec):
 
     logged: Tensor
     shift: Tensor
+    ranked: Tensor
+    knots: Tensor
     mean: Tensor
     scale: Tensor
     lowest: Tensor
@@ -42,12 +49,15 @@ class GridCodec(Codec):
         self.dtype, self.has_channels, self.orders = dtype, has_channels, orders
         for name, tensor in tensors.items():
             self.register_buffer(name, tensor)
+        self.any_ranked = bool(self.ranked.any())
 
     def dithered(self, values: Tensor, uniform: Tensor) -> Tensor:
         values = values.double() if self.has_channels else values.double().unsqueeze(-1)
         # Other data may lie far below the training range, where there is no logarithm.
         above_zero = torch.maximum(values + self.shift, (self.lowest + self.shift) / 100)
         seen = torch.where(self.logged, above_zero.log(), values)
+        if self.any_ranked:
+            seen = torch.where(self.ranked, self._places(values), seen)
         return (
             ((seen - self.mean) / torch.where(self.scale > 0, self.scale, 1)).float().movedim(-1, 1)
         )
@@ -55,6 +65,8 @@ class GridCodec(Codec):
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
         seen = samples.double().movedim(1, -1) * self.scale + self.mean
         values = torch.where(self.logged, seen.clamp(max=700).exp() - self.shift, seen)
+        if self.any_ranked:
+            values = torch.where(self.ranked, self._at_places(seen), values)
         values = torch.where(self.ticks > 0, (values * self.ticks).round() / self.ticks, values)
         values = values.minimum(self.highest).maximum(self.lowest)
         if self.orders:
@@ -64,6 +76,19 @@ class GridCodec(Codec):
             values = torch.stack(channels, -1)
         values = values if self.has_channels else values.squeeze(-1)
         return values.to(getattr(torch, self.dtype)).contiguous()
+
+    def _places(self, values: Tensor) -> Tensor:
+        """Where the values lie among the knots: 2.5 is halfway between two of them."""
+        rows = values.flatten(0, -2).T.contiguous()
+        above = torch.searchsorted(self.knots, rows).clamp(1, _KNOTS - 1)
+        left, right = self.knots.gather(1, above - 1), self.knots.gather(1, above)
+        return (above - 1 + ((rows - left) / (right - left)).clamp(-1, 2)).T.reshape(values.shape)
+
+    def _at_places(self, places: Tensor) -> Tensor:
+        below = places.nan_to_num().floor().clamp(0, _KNOTS - 2)
+        starts = (torch.ones_like(self.ranked, dtype=torch.long).cumsum(0) - 1) * _KNOTS
+        knots, index = self.knots.flatten(), starts + below.long()
+        return knots[index] + (places - below) * (knots[index + 1] - knots[index])
 
     def settings(self) -> dict[str, Any]:
         layout = {"dtype": self.dtype, "has_channels": self.has_channels, "orders": self.orders}
@@ -81,9 +106,17 @@ def fit_grid_codec(samples: Array, dtype: np.dtype[Any], has_channels: bool) -> 
 
 def _fit_channel(values: Array) -> dict[str, Any]:
     lowest, highest = values.min(), values.max()
-    shift = 0.0 if lowest > 0 else values.mean()
-    logged = bool(0 <= lowest < highest) and _gain_of_logarithms(values + shift) > _LOGARITHMS_GAIN
-    seen = np.log(values + shift) if logged else values
+    shift, knots = 0.0 if lowest > 0 else values.mean(), np.arange(float(_KNOTS))
+    seen, logged, ranked, best = values, False, False, 0.0
+    if 0 <= lowest < highest:
+        logs = np.log(values + shift)
+        if (gain := _gain(values, logs, -logs)) > _GAIN:
+            seen, logged, best = logs, True, gain
+    if values[0].size >= _RANKED_FROM and (widths := np.diff(found := _knots(values))).all():
+        places = np.interp(values, found, knots)
+        slopes = -np.log(widths)[places.astype(int).clip(max=_KNOTS - 2)]
+        if _gain(values, places, slopes) > best + _GAIN:
+            seen, logged, ranked, knots = places, False, True, found
     unit = np.abs(seen - seen.flat[0]).max() + np.finfo(np.float64).tiny  # Squares cannot overflow.
     offsets = (seen - seen.flat[0]) / unit
     some = values.ravel()[:: 1 + values.size // 100_000]
@@ -91,6 +124,8 @@ def _fit_channel(values: Array) -> dict[str, Any]:
     return {
         "logged": logged,
         "shift": float(shift),
+        "ranked": ranked,
+        "knots": knots,
         "mean": seen.flat[0] + offsets.mean() * unit,
         "scale": offsets.std() * unit,
         "lowest": lowest,
@@ -99,11 +134,18 @@ def _fit_channel(values: Array) -> dict[str, Any]:
     }
 
 
-def _gain_of_logarithms(positive: Array) -> float:
-    """How much likelier the changes are as normal numbers after a logarithm, as prices' are."""
-    logs = np.log(positive / positive.max())
-    plain, curved = (np.diff(each, axis=1).std() for each in (positive / positive.max(), logs))
-    return float(np.log(plain / curved) - logs.mean()) if curved else 0.0
+def _knots(values: Array) -> Array:
+    """Quantiles at even steps of a normal score. They repeat where a value is very common."""
+    reach = -float(torch.special.ndtri(torch.tensor(max(1e-4, 5 / values.size))))
+    shares = torch.special.ndtr(torch.linspace(-reach, reach, _KNOTS - 2, dtype=torch.float64))
+    return np.quantile(values, [0, *shares.tolist(), 1])
+
+
+def _gain(values: Array, seen: Array, log_slopes: Array) -> float:
+    """How much likelier the changes are as normal numbers on the scale `seen`."""
+    unit = np.ptp(values)
+    plain, curved = (np.diff(each, axis=1).std() for each in (values / unit, seen))
+    return float(np.log(plain * unit / curved) + log_slopes.mean()) if plain and curved else 0.0
 
 
 def _orders(samples: Array) -> list[tuple[int, int]]:

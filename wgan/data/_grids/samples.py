@@ -124,9 +124,10 @@ def _wraps(samples: Array, axis: int) -> bool:
 
 def _describe(codec: GridCodec, names: list[str]) -> list[str]:
     notes = []
-    if logged := [name for name, chosen in zip(names, codec.logged, strict=True) if chosen]:
-        more = f" and {len(logged) - 8} more" if len(logged) > 8 else ""
-        notes.append(f"Modelled on a logarithmic scale: {', '.join(logged[:8])}{more}")
+    for scale, marks in (("on a logarithmic scale", codec.logged), ("by rank", codec.ranked)):
+        if chosen := [name for name, marked in zip(names, marks, strict=True) if marked]:
+            more = f" and {len(chosen) - 8} more" if len(chosen) > 8 else ""
+            notes.append(f"Modelled {scale}: {', '.join(chosen[:8])}{more}")
     if codec.orders:
         pairs = ", ".join(f"{names[lower]} ≤ {names[upper]}" for lower, upper in codec.orders)
         notes.append(f"True throughout the data, and kept in samples: {pairs}")

@@ -41,7 +41,7 @@ class Times:
             self.values = inference.read_columns(sheet._replace(columns=dated[:1]), said)[1][:, 0]
         if clocks and self.values is None:
             seconds = _seconds(clocks[0])
-            self.values = seconds + DAY * np.r_[0, np.cumsum(np.diff(seconds) < -DAY / 2)]
+            self.values = seconds - DAY * np.r_[0, np.nancumsum(np.round(np.diff(seconds) / DAY))]
         elif clocks and self.values is not None and not np.nansum(self.values % DAY):
             self.values += _seconds(clocks[0])
         sheet.columns[:] = [cells for cells in sheet.columns if cells.name not in self.names]

@@ -1,0 +1,4 @@
+# @package _global_
+optimizer:
+  lr: 0.0001
+  betas: [0.0, 0.99]
