@@ -8,11 +8,13 @@ defaults:
   - critic: mlp
   - recipe: points
   - optional tuning: null
+  - optimizer: null
   - experiment: null
 
 run: null
 resume: false
 trust: false
+init: null
 seed: 0
 device: auto
 

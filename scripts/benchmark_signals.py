@@ -39,6 +39,11 @@ def runs(name: str, *overrides: str) -> Iterator[tuple[str, wgan.Run]]:
         yield f"{name}, {setting} ({meta(folder)['steps']:,} steps)", wgan.load(folder)
 
 
+def made_up() -> np.random.Generator:
+    """Tuning never sees the data that is scored."""
+    return np.random.default_rng(0 if options.overrides else 1)
+
+
 def saved(name: str, **arrays: Array) -> str:
     options.runs.mkdir(parents=True, exist_ok=True)
     np.savez(path := options.runs / f"{name}.npz", **arrays)
@@ -109,7 +114,7 @@ def known_power() -> Array:
 
 
 def gaussian_fields(count: int) -> Array:
-    first, second = np.random.default_rng(0).normal(size=(2, count, SIDE, SIDE))
+    first, second = made_up().normal(size=(2, count, SIDE, SIDE))
     white = np.stack([first, 0.6 * first + 0.8 * second], 1)
     return np.fft.ifft2(np.fft.fft2(white) * known_power() ** 0.5).real
 
@@ -146,7 +151,7 @@ def law(condition: Array) -> tuple[Array, Array, Array]:
 
 
 def peaks() -> None:
-    rng = np.random.default_rng(0)
+    rng = made_up()
     conditions = rng.random(12_000)
     conditions = conditions[(conditions < LEFT_OUT[0]) | (conditions > LEFT_OUT[1])]
     places, shares, widths = law(conditions)

@@ -59,7 +59,7 @@ class Counting(TorchDispatchMode):
 
 def count(options: Sequence[str]) -> Counting:
     """Of the second step, when the optimisers have their state."""
-    config = compose.compose(overrides.parse(options), None)
+    config = compose.compose(overrides.parse(options))
     data = build.source(config, Path(), trust=True).load()
     # torch has its fused Adam and autocast for a GPU, and not for meta tensors.
     with mock.patch("torch.optim.adam._device_dtype_check_for_fused"), mock.patch("torch.autocast"):

@@ -15,7 +15,7 @@ from PIL import Image
 from support import ROOT, blobs, command, maps, people, pictures, walks
 from torch.autograd import Function
 
-from wgan._config.schema import _locate
+from wgan._config.schema import locate
 from wgan.data import Data
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -81,7 +81,7 @@ def test_the_options_page_lists_exactly_the_options():
     }
     for group in ("data", "objective", "generator", "critic"):
         for path in (ROOT / "configs" / group).iterdir():
-            target = _locate(yaml.safe_load(path.read_text())["_target_"], trust=False)
+            target = locate(yaml.safe_load(path.read_text())["_target_"], trust=False)
             assert listed.pop(f"{group}={path.stem}") == set(
                 inspect.signature(target).parameters
             ) - {"spec"}

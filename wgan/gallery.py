@@ -31,7 +31,9 @@ def _gallery(
 
     folder, formats = RunFolder(run), [format] if isinstance(format, str) else format
     if folder.jobs() and not folder.is_run():
-        page = sweep_page.render(folder, formats, trust)
+        page = sweep_page.render(
+            folder, formats, checkpoint=checkpoint, trust=trust, data_path=data_path
+        )
     else:
         loaded = wgan.load(run, checkpoint=checkpoint, trust=trust, data_path=data_path)
         page = loaded.gallery(formats)

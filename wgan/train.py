@@ -1,6 +1,6 @@
 """Train a Wasserstein GAN.
 
-usage: python -m wgan.train [-m] [--config-dir FOLDER] [--cfg] [key=value ...]
+usage: python -m wgan.train [-m] [--config-dir FOLDER] [--config-name NAME] [key=value ...]
 
   data=NAME            ring (default), gaussians8, gaussians25, moons, swiss_roll,
                        array, table, images, signals, fields, fashion_mnist, mnist
@@ -12,6 +12,8 @@ usage: python -m wgan.train [-m] [--config-dir FOLDER] [--cfg] [key=value ...]
                        critic_sinkhorn, ot_gan, wgan_qc, wgan_gp, wgan_clip
   generator=NAME       mlp, residual, warp, mixture, table, sketch, conv, resnet, grid
   critic=NAME          mlp, conv, resnet, grid, pretrained
+  optimizer=NAME       adam, adamw, rmsprop, soap, muon
+  init=FOLDER          start from the weights of that run
   run=FOLDER           where the run goes (default: a new folder under runs/)
   resume=true          continue that run; add trust=true if it uses your own classes
   train.steps=N        the budget in generator updates, or
@@ -22,8 +24,12 @@ usage: python -m wgan.train [-m] [--config-dir FOLDER] [--cfg] [key=value ...]
   seed=N  device=auto|cpu|cuda|cuda:N|mps
 
   -m, --multirun       one job for each combination of comma-separated values
-  --config-dir FOLDER  also look there for YAML files
-  --cfg                print every option with its value, and stop
+  hydra/launcher=NAME  joblib, submitit_local or submitit_slurm, with the sweeps extra
+  hydra/sweeper=optuna search for the best validation score
+  --config-dir FOLDER  also look there for YAML files; --config-path FOLDER looks there first
+  --config-name NAME   the primary config (default: train)
+  --cfg [job|hydra|all]  print every option with its value, and stop
+  --info, --resolve, --package, --hydra-help  as in any Hydra application
 
 examples:
   python -m wgan.train data=table data.path=people.csv
@@ -31,11 +37,10 @@ examples:
 """
 
 import argparse
-import shlex
 from typing import NoReturn
 
 from wgan._app import cli
-from wgan._runtime.errors import WganError, say
+from wgan._runtime.errors import WganError, for_shell, say
 
 __all__: list[str] = []
 
@@ -45,35 +50,49 @@ class _Parser(argparse.ArgumentParser):
         raise WganError(f"{message}. See --help.")
 
 
-def _train(arguments: list[str]) -> None:
+def _flags(arguments: list[str]) -> argparse.Namespace:
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-r", "--run", action="store_true")
     parser.add_argument("-cd", "--config-dir")
-    parser.add_argument("-c", "--cfg", action="store_true")
+    parser.add_argument("-cn", "--config-name", default="train")
+    parser.add_argument("-cp", "--config-path")
+    parser.add_argument("-p", "--package")
+    parser.add_argument("--resolve", action="store_true")
+    parser.add_argument("--hydra-help", action="store_true")
+    parser.add_argument("-c", "--cfg", nargs="?", const="job")
+    parser.add_argument("-i", "--info", nargs="?", const="all")
     flags = parser.parse_intermixed_args(arguments)
-    from wgan._config import compose, overrides
+    for name, default in (("cfg", "job"), ("info", "all")):
+        if (word := getattr(flags, name)) and ("=" in word or word.startswith("~")):
+            flags.overrides.insert(0, word)  # It is the first override, not the flag's value.
+            setattr(flags, name, default)
+    return flags
 
-    # Hydra's habit is `--cfg job`.
-    words = [word for word in flags.overrides if not (flags.cfg and word == "job")]
-    jobs = overrides.parse_jobs(words, flags.multirun)
-    first_job, _ = jobs[0]
-    if flags.cfg:
-        import yaml
 
-        print(yaml.safe_dump(compose.compose(first_job, flags.config_dir), sort_keys=False), end="")
+def _train(arguments: list[str]) -> None:
+    flags = _flags(arguments)
+    from wgan._app import inspection
+    from wgan._config.application import Sweep
+    from wgan._config.overrides import parse
+    from wgan._config.sources import Sources
+
+    sources = Sources(flags.config_dir, flags.config_name, flags.config_path)
+    if flags.cfg or flags.info or flags.hydra_help or flags.resolve:
+        inspection.show(flags, sources)
         return
     from wgan._app import launch, sweep
     from wgan._runtime.team import Team
 
-    if flags.multirun:
-        path, command = sweep.sweep(jobs, flags.config_dir).path, "gallery"
+    if flags.multirun or inspection.asks_for_a_sweep(flags.overrides, sources):
+        path, command = sweep.sweep(Sweep(flags.overrides, sources)).path, "gallery"
     else:
-        path, command = launch.launch(first_job, flags.config_dir).folder.path, "sample"
+        path, command = launch.launch(parse(flags.overrides), sources).folder.path, "sample"
     if Team.join().leads:
         say(f"Saved in {path}")
-        say(f"  watch:   tensorboard --logdir {shlex.quote(str(path))}")
-        say(f"  {command + ':':8} python -m wgan.{command} {shlex.quote(f'run={path}')}")
+        say(f"  watch:   tensorboard --logdir {for_shell(str(path))}")
+        say(f"  {command + ':':8} python -m wgan.{command} {for_shell(f'run={path}')}")
 
 
 if __name__ == "__main__":

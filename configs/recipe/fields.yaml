@@ -5,12 +5,12 @@ defaults:
 
 train:
   minutes: 5
-  batch_size: 32
+  batch_size: 64
   ema: 0.2
 
 optimizer:
   name: muon
-  lr: 0.0005
+  lr: 0.0002
   critic_lr: 0.001
   betas: [0.9, 0.99]
 

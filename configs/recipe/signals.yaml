@@ -10,7 +10,7 @@ train:
 
 optimizer:
   name: muon
-  lr: 0.0005
+  lr: 0.0002
   critic_lr: 0.001
   betas: [0.9, 0.99]
 

@@ -49,7 +49,10 @@ def resize(browser, width, height):
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
 
 
-@pytest.mark.parametrize(("kind", "figures"), [("points", 8), ("images", 8), ("table", 6)])
+@pytest.mark.parametrize(
+    ("kind", "figures"),
+    [("points", 8), ("images", 8), ("table", 6), ("signals", 10), ("fields", 7)],
+)
 def test_the_gallery_is_whole_offline_and_fits_a_phone(browser, fit, kind, figures):
     data, options = some_data(kind, labelled=True)
     page = fit(data, *options, "log.pictures=2").gallery()
@@ -105,7 +108,8 @@ def test_tensorboard_shows_a_sweep_with_a_resumed_job(browser):
     with tensorboard("s") as address:
         for tab, texts in {
             "custom_scalars": ["Is it learning?", "Is the solver healthy?", "Is memory flat?"],
-            "hparams": ["critic_drift", "final/validation_score", "30.000"],
+            "timeseries": ["1_quality/validation_score", "2_losses/critic"],
+            "hparams": ["critic_drift", "emd", "objective.cost", "objective.epsilon"],
             "images": ["samples"],
             "text": ["batch_size: 128"],
         }.items():

@@ -9,7 +9,7 @@ import wgan
 from wgan import WganError
 from wgan._config import build
 from wgan._config.compose import compose
-from wgan._config.overrides import parse, parse_jobs
+from wgan._config.overrides import parse
 
 
 def config(*overrides):
@@ -42,7 +42,12 @@ def config(*overrides):
         ("generator=conv", "for images"),
         ("train.augment=[flip]", "images only"),
         ("resume=true", "no run at"),
-        ("hydra.run.dir=x", "run="),
+        ("hydra.job.chdir=true", "run="),
+        ("optimizer=adamm", "Did you mean adam"),
+        ("optimizer.lrr=1", "Did you mean optimizer.lr"),
+        ("~train.stpes", "Did you mean train.steps"),
+        ("~train.batch_size", "train.batch_size is missing"),
+        ("init=absent", "no run at absent. Check init="),
     ],
 )
 def test_a_bad_option_is_named_before_anything_is_written(fit, override, message):
@@ -84,13 +89,6 @@ def test_every_data_config_builds(path):
     assert (
         build.source(composed, Path(), trust=False) and build.settings(composed, trust=False).train
     )
-
-
-def test_sweeps_expand():
-    names = [
-        name for _, name in parse_jobs(["seed=range(2)", "data.path=a,b", "train.steps=1"], True)
-    ]
-    assert names == [f"seed={seed},data.path={path}" for seed in (0, 1) for path in "ab"]
 
 
 def test_a_small_form_of_the_gpu_experiment(fit):

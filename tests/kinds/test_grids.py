@@ -34,7 +34,7 @@ def test_the_spectrum_colours_noise_like_its_data(periodic):
     white = torch.randn(2, 3000, 2, 6, 7)
     data = (white[0] + white[0].roll(1, 3)) * torch.tensor([1.0, 50])[:, None, None]
     data[:, 1] += 50 * data[:, 0]
-    spectrum = Spectrum(Spec("fields", (2, 6, 7), periodic=periodic))
+    spectrum = Spectrum(Spec("fields", (2, 6, 7), periodic=periodic), bands=1)
     torch.testing.assert_close(spectrum.inverse(spectrum.transform(white[0])), white[0])
     spectrum.fit(data)
     made = spectrum.inverse(spectrum.colour(spectrum.transform(white[1])))

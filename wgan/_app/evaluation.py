@@ -40,10 +40,15 @@ def full(
     return report
 
 
-def quick(run: Trained) -> Report:
+def quick(run: Trained, on_validation: bool = False) -> Report:
     """Few samples and no pretrained network, so that a gallery takes seconds."""
     samples = Samples(run.sampler, run.kind.quick_count, seed=0, label=None)
-    return _evaluate(run, samples, run.data.test, neighbours.quick_search(run.data.train))
+    reference = run.data.validation if on_validation else run.data.test
+    report = _evaluate(run, samples, reference, neighbours.quick_search(run.data.train))
+    report["protocol"]["against"] = (
+        f"the held-out {'validation' if on_validation else 'test'} split"
+    )
+    return report
 
 
 def _evaluate(
@@ -75,7 +80,7 @@ def _evaluate(
         }
 
     ours, floor = score(fake), score(data.train.values(slice(count)))
-    if data.spec.condition_size and reference.condition().given:
+    if data.spec.condition_size and reference is data.test:
         ours["condition_auc"], floor["condition_auc"] = _with_conditions(run, count, samples.seed)
     # Training data is its own copy, so validation data stands in here.
     queries = [embed(fake[:2000]), embed(data.validation.values(slice(2000))), real_vectors[:2000]]

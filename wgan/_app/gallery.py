@@ -34,11 +34,21 @@ def render(run: Trained, formats: Sequence[str] = ()) -> Path:
         hint = " This is a quick look; python -m wgan.evaluate gives the full one."
     snapshots = {step: values.numpy() for step, values in folder.snapshots().items()}
     with style.applied():
-        parts = run.kind.gallery(Subject(run.sampler, data, snapshots, run.critic))
+        parts = run.kind.gallery(Subject(run.sampler, data, snapshots, run.critic, run.objective))
         page.add(next(parts))
         if scores is not None:
             caption = report.protocol(scores) + hint
             page.add(Listing("Metrics", caption, report.HEADER, report.rows(scores)))
-        for part in (*parts, *curves.exhibits(log)):
+        for part in (*parts, *curves.exhibits(log, _exact_cost(run))):
             page.add(part)
     return page.write()
+
+
+def _exact_cost(run: Trained) -> str | None:
+    """The cost for which the generator's loss is a Wasserstein distance and nothing else."""
+    objective, train = run.config["objective"], run.config["train"]
+    plain = not (
+        train["column_weight"] or train["likelihood_weight"] or run.kind.spec.condition_size
+    )
+    is_emd = objective["_target_"] == "wgan.objectives.Emd"
+    return objective.get("cost", "sqeuclidean") if is_emd and plain else None

@@ -21,13 +21,15 @@ _EXTRAS = {"data.label": "labels", "data.condition": "conditions"}
 
 def describe(data: Any, scratch: Path, given: Sequence[Override]) -> tuple[list[Override], bool]:
     """The overrides that select `data`, and whether it had to be written into `scratch`."""
-    said = {key: value for key, value, _ in given}
+    said = {each.key: each.value for each in given}
     if data is None:
         return [], False
     if isinstance(data, str | os.PathLike):
         path = existing_path(Path(data), "an array, a table or images")
     elif "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        path = _write_frame(data, scratch / "input.parquet")
+        from wgan.data._table.frames import write_frame
+
+        path = write_frame(data, scratch / "input.parquet")
     else:
         extras = [name for option, name in _EXTRAS.items() if said.get(option) is True]
         path = _write_arrays(data, scratch, extras)
@@ -43,24 +45,7 @@ def _source(path: Path, key: str | None) -> str:
     return "table" if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() else "images"
 
 
-def _write_frame(frame: Any, path: Path) -> Path:
-    from pandas.api.types import infer_dtype
-
-    frame = frame.rename(columns=str).reset_index(drop=True)
-    if frame.columns.has_duplicates:
-        name = frame.columns[frame.columns.duplicated()][0]
-        raise WganError(f"Two columns are named {name!r}. Rename one.")
-    for name in frame.columns:
-        if frame[name].dtype == object and infer_dtype(frame[name]).startswith("mixed"):
-            frame[name] = frame[name].astype("string")
-        elif frame[name].dtype == "category" and frame[name].cat.categories.dtype == "interval":
-            frame[name] = frame[name].cat.rename_categories(str)
-    with reading("the DataFrame", "columns of numbers, text, booleans or dates"):
-        frame.to_parquet(path, index=False)
-    return path
-
-
-def _as_array(item: Any) -> Array:
+def as_array(item: Any) -> Array:
     if isinstance(item, torch.Tensor):
         item = item.detach().cpu()
         return (item.float() if item.dtype == torch.bfloat16 else item).numpy()
@@ -79,9 +64,9 @@ def _write_arrays(data: Any, scratch: Path, extras: list[str]) -> Path:
         if isinstance(data, Dataset):
             rows = [item if isinstance(item, tuple | list) else (item,) for item in _items(data)]
             columns = list(zip(*rows, strict=True))[: len(wanted)]
-            arrays = [np.stack([_as_array(item) for item in column]) for column in columns]
+            arrays = [np.stack([as_array(item) for item in column]) for column in columns]
         else:
-            arrays = list(map(_as_array, data if extras and isinstance(data, tuple) else [data]))
+            arrays = list(map(as_array, data if extras and isinstance(data, tuple) else [data]))
         values = arrays[0]
     if values.dtype.kind not in "fiub":
         raise WganError(

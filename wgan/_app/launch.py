@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import platform
-import shlex
 import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -18,16 +17,18 @@ from wgan._app.trained import Trained, read_run
 from wgan._config import build, compose
 from wgan._config.overrides import Override
 from wgan._config.schema import checked
+from wgan._config.sources import Sources
 from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint
 from wgan._runs.folder import RunFolder
 from wgan._runtime import randomness
 from wgan._runtime.device import choose_device
-from wgan._runtime.errors import InterruptedRunError, WganError, reason, say
+from wgan._runtime.errors import InterruptedRunError, WganError, for_shell, reason, say
 from wgan._runtime.team import Team, next_launch_token
 from wgan._training import limits, loop
-from wgan._training.monitoring.recorder import Recorder
+from wgan._training.monitoring.recorder import Callback, Recorder
 from wgan._training.options import Train
+from wgan._training.start import Donor
 from wgan._training.state import State
 from wgan._training.step import Step
 from wgan.data import Data
@@ -43,9 +44,13 @@ class Request(NamedTuple):
     trust: bool = False
 
     @classmethod
-    def of(cls, overrides: Sequence[Override]) -> "Request":
-        given = {key: value for key, value, _ in overrides if key in cls._fields}
-        return cls(**checked(cls, given, ""))
+    def of(cls, overrides: Sequence[Override], config: compose.Config | None) -> "Request":
+        """From the composed `config`, or without one from the overrides alone."""
+        given = {
+            "run" if each.key in compose.FOLDER_KEYS else each.key: each.value for each in overrides
+        }
+        said = given if config is None else config
+        return cls(**checked(cls, {key: said[key] for key in cls._fields if key in said}, ""))
 
 
 class _Plan(NamedTuple):
@@ -57,13 +62,16 @@ class _Plan(NamedTuple):
 
 
 def launch(
-    overrides: Sequence[Override], config_dir: str | Path | None = None, keep_data: bool = False
+    overrides: Sequence[Override],
+    sources: Sources,
+    keep_data: bool = False,
+    callback: Callback | None = None,
 ) -> Trained:
     """Train one run, and draw its gallery. `keep_data` copies the file at data.path into it."""
     team, token = Team.join(), next_launch_token()
-    plan = team.from_leader(lambda: _plan(overrides, config_dir, token))
+    plan = team.from_leader(lambda: _plan(overrides, sources, token))
     with team.together():
-        data = _train(plan, team, keep_data)
+        data = _train(plan, team, keep_data, callback)
     config, saved = team.from_leader(lambda: read_run(plan.folder, checkpoint=None))
     with team.together():
         run = Trained(plan.folder, config, saved, "cpu", plan.trust)
@@ -75,9 +83,15 @@ def launch(
     return run
 
 
-def _plan(overrides: Sequence[Override], config_dir: str | Path | None, token: str | None) -> _Plan:
-    request = Request.of(overrides)
-    options = [each for each in overrides if each.key not in Request._fields]
+def _plan(overrides: Sequence[Override], sources: Sources, token: str | None) -> _Plan:
+    request, config = Request.of(overrides, None), None
+    # A run is resumed from its own config, unless that folder's name must still be worked out.
+    if not (request.resume and request.run and Path(request.run).expanduser().exists()):
+        config = compose.compose(overrides, sources)
+        request = Request.of(overrides, config)
+    options = [
+        each for each in overrides if each.key not in (*Request._fields, *compose.FOLDER_KEYS)
+    ]
     own = RunFolder.begun_by(token, request.run)
     if own is not None and own.is_run():
         return _Plan(own, compose.adjust(own.config(), options), True, True, token)
@@ -85,8 +99,10 @@ def _plan(overrides: Sequence[Override], config_dir: str | Path | None, token: s
         if not request.run:
             raise WganError("resume=true needs the run's folder. Add run=<folder>.")
         folder = RunFolder.existing(request.run)
+        if config is not None and not Request.of(overrides, None).resume:
+            options = compose.with_experiment_spelled_out(options, config, sources)
         return _Plan(folder, compose.adjust(folder.config(), options), True, request.trust, token)
-    config = compose.compose(options, config_dir)
+    assert config is not None
     for key in Request._fields:
         del config[key]
     folder = RunFolder(request.run) if request.run else RunFolder.fresh(config["choices"]["data"])
@@ -94,13 +110,15 @@ def _plan(overrides: Sequence[Override], config_dir: str | Path | None, token: s
     return _Plan(folder, config, False, True, token)
 
 
-def _train(plan: _Plan, team: Team, keep_data: bool) -> Data:
+def _train(plan: _Plan, team: Team, keep_data: bool, callback: Callback | None) -> Data:
     folder, config = plan.folder, plan.config
     settings = build.settings(config, plan.trust)
     device = choose_device(settings.device, shared=team.size > 1)
     with contextlib.ExitStack() as stack:
         if plan.resumed and team.leads:
             stack.enter_context(folder.locked())
+        if callback is not None and not settings.evaluation.count:
+            raise WganError("A callback is called at validations. Set evaluation.count above 0.")
         data = _load(plan, keep_data)
         limits.check_batch(settings, data.spec, device)
         saved = team.from_leader(lambda: _restore(folder, data) if plan.resumed else None)
@@ -108,7 +126,8 @@ def _train(plan: _Plan, team: Team, keep_data: bool) -> Data:
             codec = kind_of(saved.spec, saved.codec).codec
             data = dataclasses.replace(data, codec=codec, spec=saved.spec)
         stack.enter_context(_torch_settings(device, settings.train))
-        state = State(settings, data, device, team, saved)
+        donor = _donor(settings.init, data) if settings.init and saved is None else None
+        state = State(settings, data, device, team, saved, donor)
         step = Step(state)
         stack.callback(step.batches.close)
         team.largest()  # Nothing is written unless every process has come this far.
@@ -124,10 +143,11 @@ def _train(plan: _Plan, team: Team, keep_data: bool) -> Data:
         _introduce(folder, config["choices"], state)
         with (
             _noting_the_end(folder),
-            contextlib.closing(Recorder(folder, state, config, saved)) as recorder,
+            contextlib.closing(Recorder(folder, state, config, saved, callback)) as recorder,
         ):
             loop.train(step, recorder)
     early = " (early: the validation score stopped improving)" if recorder.out_of_patience else ""
+    early = " (early: the callback asked for it)" if recorder.called_off else early
     say(f"Trained {state.step:,} steps in {state.seconds:.1f} s{early}.")
     if settings.evaluation.use == "best" and recorder.tally.best_step:
         say(f"Samples come from step {recorder.tally.best_step:,}, which validated best.")
@@ -142,6 +162,15 @@ def _load(plan: _Plan, from_memory: bool) -> Data:
             raise
         message = str(error).replace(plan.config["data"]["path"], "The argument `data`")
         raise WganError(message) from None
+
+
+def _donor(path: str, data: Data) -> Donor:
+    try:
+        folder = RunFolder.existing(path)
+    except WganError as error:
+        raise WganError(str(error).replace("run=", "init=")) from None
+    _, saved = read_run(folder, checkpoint=None)
+    return Donor(path, saved, same_data=folder.meta()["data_fingerprint"] == data.fingerprint)
 
 
 def _restore(folder: RunFolder, data: Data) -> Checkpoint | None:
@@ -169,7 +198,7 @@ def _noting_the_end(folder: RunFolder) -> Iterator[None]:
         yield
     except InterruptedRunError as stop:
         folder.update_meta(status="interrupted")
-        command = f"python -m wgan.train {shlex.quote(f'run={folder.path}')} resume=true"
+        command = f"python -m wgan.train {for_shell(f'run={folder.path}')} resume=true"
         raise InterruptedRunError(f"{stop} Continue with: {command}", stop.signal_number) from None
     except Exception as error:
         if folder.is_still_ours():

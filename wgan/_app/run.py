@@ -1,19 +1,29 @@
 """`fit`, `load` and the `Run` that they return."""
 
+import functools
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from wgan._app import evaluation, inputs, outputs
 from wgan._app.launch import launch
+from wgan._app.scores import scores
 from wgan._app.trained import Trained, open_run
 from wgan._config.overrides import parse
 from wgan._config.schema import checked
+from wgan._config.sources import Sources
 from wgan._runs.sampler import Samples
-from wgan._runtime.errors import WganError, explained
+from wgan._runtime import randomness
+from wgan._runtime.errors import WganError, explained, reading
 from wgan._runtime.ranges import Count, Natural
-from wgan.data._condition_vectors import check_request, requested_vectors
+from wgan._training.monitoring.recorder import Callback
+from wgan.data._base import Array
+from wgan.data._condition import Condition
+from wgan.data._condition_vectors import check_request, draw_condition, requested_vectors
+from wgan.models import Critic, Generator
 from wgan.models._pretrained import DEFAULT_NETWORK
 
 
@@ -31,6 +41,73 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<wgan.Run {self.path}: {self._trained.kind.spec.kind}, step {self.step}>"
+
+    @property
+    def generator(self) -> Generator:
+        """The torch module that samples come from. It works in the model's units."""
+        return self._trained.sampler.generator
+
+    @functools.cached_property
+    def critic(self) -> Critic | None:
+        """Likewise; None if the objective has none."""
+        found = self._trained.critic()
+        return found[0].to(self._trained.sampler.device) if found else None
+
+    @property
+    def validation_score(self) -> float:
+        """That of the weights in use; lower is better."""
+        with explained():
+            return self._trained.validation_score()
+
+    def history(self) -> Any:
+        """metrics.jsonl as a DataFrame, with a row for each step."""
+        import pandas as pd
+
+        return pd.DataFrame(list(self._trained.folder.metrics()))
+
+    def generate(self, noise: Any, label: Any = None, condition: Any = None) -> Any:
+        """Samples as `sample` gives them, from (n, `generator.noise_size`) standard normal `noise`.
+
+        `label` and `condition` are as for `sample`; there may also be a label for each row.
+        """
+        sampler, size = self._trained.sampler, self.generator.noise_size
+        with reading("the noise", "an array or a tensor of numbers"):
+            given = torch.tensor(inputs.as_array(noise), dtype=torch.float32)
+        if given.shape[1:] != (size,) or not len(given) or not given.isfinite().all():
+            raise WganError(
+                f"noise has shape {tuple(given.shape)}. Give (n, {size}) finite numbers."
+            )
+        # Decoding a table takes noise too, for a number's place within its bin.
+        more = randomness.normal(
+            randomness.stream(0, "decoding"), len(given), sampler.noise_size - size
+        )
+        drawn = self._conditions(len(given), label, condition)
+        return self._trained.kind.present(sampler.generate(torch.cat([given, more], 1), drawn))
+
+    def score(self, samples: Any, label: Any = None, condition: Any = None) -> Array:
+        """(n,) from the critic, for `samples` as `sample` gives them; higher is more real.
+
+        A conditional run needs their `label` or `condition`, as `generate` does, unless they
+        are a table's rows.
+        """
+        kind = self._trained.kind
+        with explained():
+            values, own_labels = kind.absorb(samples, self._trained.config["data"].get("label"))
+            label = own_labels if label is None else label
+            if (kind.spec.classes and label is None) or (
+                kind.spec.condition_size and condition is None
+            ):
+                raise WganError("This run is conditional. Give the samples' label= or condition=.")
+            return scores(
+                self._trained, values, self._conditions(len(values), label, condition)
+            ).numpy()
+
+    def _conditions(self, count: int, label: Any, condition: Any) -> Condition:
+        vectors = self._samples(count, 0, label, condition).vectors
+        vectors = None if vectors is None else vectors.expand(count, -1)
+        return draw_condition(
+            self._trained.kind.spec, count, randomness.stream(0, "labels"), label, vectors
+        )
 
     def _samples(self, n: int, seed: int, label: object = None, condition: Any = None) -> Samples:
         amount, sampler = checked(_amount, {"n": n, "seed": seed}, ""), self._trained.sampler
@@ -122,7 +199,11 @@ def load(
 
 
 def fit(
-    data: Any = None, overrides: Sequence[str] = (), *, config_dir: str | Path | None = None
+    data: Any = None,
+    overrides: Sequence[str] = (),
+    *,
+    config_dir: str | Path | None = None,
+    callback: Callback | None = None,
 ) -> Run:
     """Train a run. Under torchrun, every process gets it.
 
@@ -132,10 +213,12 @@ def fit(
             What is given in memory is saved in the run folder, to resume and evaluate it.
         overrides: Options, as on the command line.
         config_dir: Another folder to look for YAML files in.
+        callback: Called at each validation with the step and its row of the log. Returning False
+            ends the run there.
     """
     if isinstance(overrides, str):
         raise WganError(f"overrides must be a list of strings, such as {overrides.split()}.")
     parsed = parse(overrides)
     with explained(), tempfile.TemporaryDirectory() as scratch:
         implied, in_memory = inputs.describe(data, Path(scratch), parsed)
-        return Run(launch([*implied, *parsed], config_dir, keep_data=in_memory))
+        return Run(launch([*implied, *parsed], Sources(config_dir), in_memory, callback))

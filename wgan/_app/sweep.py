@@ -1,79 +1,118 @@
 """A multirun: one subfolder for each job, and a failed job does not end the others."""
 
 import gc
+import itertools
+import math
 import re
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
+
+import torch
 
 from wgan._app.launch import Request, launch
 from wgan._config import build, compose
+from wgan._config.application import Stop, Sweep, Trial
 from wgan._config.overrides import Override
 from wgan._runs.folder import RunFolder
+from wgan._runtime.device import usable_cores
 from wgan._runtime.errors import InterruptedRunError, WganError, explain, notify, reason, say
 from wgan._runtime.team import LostContactError, Team, next_launch_token
 
-Job = tuple[list[Override], str]
 
-
-def sweep(jobs: list[Job], config_dir: str | None) -> RunFolder:
-    team, request, token = Team.join(), Request.of(jobs[0][0]), next_launch_token()
-    folder = RunFolder(team.from_leader(lambda: _prepare(jobs, request, config_dir, token)))
-    failures, galleries = [], False
-    for index, (overrides, name) in enumerate(jobs):
-        job = RunFolder(folder.path / _folder_name(index, name, len(jobs)))
-        resume = request.resume and job.is_run()
-        place = [Override("run", str(job.path), literal=True), Override("resume", resume)]
-        if team.leads:
-            say(f"\nJob {index + 1} of {len(jobs)}: {name}")
-        try:
-            galleries |= launch([*overrides, *place], config_dir).config["log"]["gallery"]
-        except InterruptedRunError as stop:
-            advice = f"Continue the sweep with the same command and run={folder.path} resume=true"
-            raise InterruptedRunError(f"Stopped, and saved. {advice}", stop.signal_number) from None
-        except LostContactError:
-            raise
-        except Exception as error:
-            failures.append(f"{name}: {reason(error)}")
-            if explain(error) is None:
-                traceback.print_exc()
-            if team.leads:
-                notify(f"This job failed. {reason(error)}")
-                if not job.is_run():
-                    job.record_failure(reason(error))
-        gc.collect()
-    if galleries and team.leads:
+def sweep(plan: Sweep) -> RunFolder:
+    team, token = Team.join(), next_launch_token()
+    if team.size > 1 and (plan.searches or not plan.in_process):
+        raise WganError("torchrun shares each job among its processes. Use it or Hydra's plug-ins.")
+    request = Request.of(plan.fixed, plan.first)
+    folder = RunFolder(team.from_leader(lambda: _prepare(plan, request, token)))
+    with team.together():
+        plan.run(folder.path, _Job(plan, folder.path, request))
+    jobs = folder.jobs()
+    if team.leads and any(job.is_run() and job.config()["log"]["gallery"] for job in jobs):
         from wgan._app import sweep_page
 
         say(f"\nComparison: {sweep_page.render(folder, ['png'], trust=True)}")
+    failures = team.from_leader(
+        lambda: [f"{job.path.name}: {job.failure()}" for job in jobs if job.failure()]
+    )
     if failures:
         counts = f"{len(failures)} of {len(jobs)}"
         raise WganError(f"{counts} jobs in {folder.path} failed. {failures[0]}")
     return folder
 
 
-def _prepare(jobs: list[Job], request: Request, config_dir: str | None, token: str | None) -> Path:
-    """Find a mistyped option now, not after hours of other jobs."""
+@dataclass
+class _Job:
+    plan: Sweep
+    folder: Path
+    request: Request
+
+    def __call__(self, trial: Trial) -> float:
+        team, plan, cores = Team.join(), self.plan, usable_cores()
+        if not plan.in_process and (neighbours := plan.neighbours(cores)) > 1:
+            torch.set_num_threads(max(1, cores // neighbours))
+        name = ",".join(f"{each.key}={each.value}" for each in trial.varied)
+        job = RunFolder(self.folder / _folder_name(trial.number, name, plan.count))
+        # A new sweep began in an empty folder, so a run there is this very job, requeued.
+        place = {"run": str(job.path), "resume": job.is_run()}
+        place["trust"] = self.request.trust or not self.request.resume
+        overrides = [*plan.fixed, *trial.varied, *(Override(*each, True) for each in place.items())]
+        if team.leads:
+            say(f"\nJob {trial.number + 1} of {plan.count}: {name}")
+        try:
+            run = launch(overrides, plan.sources)
+            return run.validation_score() if plan.searches else 0.0
+        except InterruptedRunError as stop:
+            advice = f"Continue the sweep with the same command and run={self.folder} resume=true"
+            message = f"Stopped, and saved. {advice}"
+            raise Stop(InterruptedRunError(message, stop.signal_number)) from None
+        except LostContactError as error:
+            raise Stop(error) from None
+        except Exception as error:
+            if explain(error) is None:
+                traceback.print_exc()
+            if team.leads:
+                notify(f"This job failed. {reason(error)}")
+                job.record_failure(reason(error))
+            return math.inf
+        finally:
+            gc.collect()
+
+
+def _prepare(plan: Sweep, request: Request, token: str | None) -> Path:
     if (own := RunFolder.begun_by(token, request.run)) is not None:
         return own.path
     folder = RunFolder(request.run) if request.run else RunFolder.fresh("sweep")
-    if not folder.jobs():
+    if not folder.is_sweep():
         folder.require_vacant()
     elif not request.resume:
         advice = "Add resume=true, or choose another run=."
         raise WganError(f"{folder.path} already holds a sweep. {advice}")
-    errors = []
-    for overrides, _ in jobs:
-        config = compose.compose(overrides, config_dir)
-        try:
-            build.settings(config, trust=True)
-            build.source(config, folder.path, trust=True)
-        except WganError as error:
-            errors.append(error)
-    if len(errors) == len(jobs):
-        raise errors[0]
+    _check(plan, folder.path)
     if token is not None:
         folder.update_meta(launch=token)
     return folder.path
+
+
+def _check(plan: Sweep, folder: Path) -> None:
+    """Find a mistyped option now, not after hours of other jobs."""
+    for axis in plan.axes:
+        if "interval(" in (axis.sweep or "") and not plan.searches:
+            raise WganError(f"{axis.sweep} needs a sweeper that searches: hydra/sweeper=optuna.")
+        if axis.choices[0].key in compose.GROUPS:
+            for choice in axis.choices[1:]:
+                compose.compose([*plan.fixed, choice], plan.sources)
+    errors = []
+    for varied in itertools.product(*(axis.choices for axis in plan.axes)):
+        config = compose.compose([*plan.fixed, *varied], plan.sources)
+        try:
+            build.settings(config, trust=True)
+            build.source(config, folder, trust=True)
+            return
+        except WganError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _folder_name(index: int, name: str, count: int) -> str:

@@ -2,95 +2,67 @@
 
 import contextlib
 import csv
+import functools
 import io
 import statistics
+import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wgan._app import evaluation
+from wgan._app.sweep_jobs import Job, read_jobs
 from wgan._app.trained import Trained, open_run
 from wgan._kinds.base import Subject
 from wgan._plots import curves, style
-from wgan._plots.page import Listing, Page
+from wgan._plots.page import Link, Listing, Page
 from wgan._plots.style import Exhibit
 from wgan._runs.folder import RunFolder
-from wgan._runtime.errors import WganError, notify
+from wgan._runtime.errors import WganError
 from wgan._runtime.files import write_atomically
 from wgan.data import Data
 
-_HEADLINES = (
-    *("frechet/", "modes_found", "within_3_sigma", "column_error", "detection_auc", "target_"),
-    *("w2", "sliced_w2", "precision", "recall"),
-)
 
-
-@dataclass
-class Job:
-    folder: RunFolder
-    state: str
-    run: Trained | None = None  # None where the job has failed.
-    report: evaluation.Report | None = None
-
-    @property
-    def setting(self) -> str:
-        """What tells a job's group from the others: its name without its number and its seed."""
-        number, _, rest = self.folder.path.name.partition("-")
-        parts = (rest if number.isdigit() else self.folder.path.name).split(",")
-        return ",".join(part for part in parts if not part.startswith("seed=")) or "all jobs"
-
-    def figures(self) -> dict[str, float]:
-        meta, metrics = self.folder.meta(), self.report["metrics"] if self.report else {}
-        found = {key: meta[key] for key in ("steps", "seconds") if key in meta}
-        return found | {
-            k: entry["value"] for k, entry in metrics.items() if k.startswith(_HEADLINES)
-        }
-
-
-def render(folder: RunFolder, formats: Sequence[str], trust: bool) -> Path:
-    jobs = [_open(each, trust) for each in folder.jobs()]
-    _score([job for job in jobs if job.run])
+def render(folder: RunFolder, formats: Sequence[str], **opening: Any) -> Path:
+    """`opening` holds arguments of `open_run`."""
+    jobs = read_jobs(folder, functools.partial(open_run, **opening))
     groups: dict[str, list[Job]] = {}
+    peers: dict[tuple[str, str], list[Job]] = {}
     for job in jobs:
         groups.setdefault(job.setting, []).append(job)
+        if job.score is not None:
+            peers.setdefault(job.yardstick, []).append(job)
     failed = sum(job.run is None for job in jobs)
-    page = Page(folder.gallery, f"A sweep of {len(jobs)} jobs; {failed} failed.", formats)
+    summary = [f"A sweep of {len(jobs)} jobs; {failed} failed.", *map(_best, peers.values())]
+    page = Page(folder.gallery, " ".join(summary), formats)
     page.add(_results(groups, folder.gallery / "summary.csv"))
     with style.applied():
-        for exhibit in (*_quality(groups), *_samples(groups)):
+        for index, alike in enumerate(peers.values()):
+            suffix = f"-{index + 1}" if index else ""
+            for exhibit in (*_against_options(alike), *_against_time(alike)):
+                page.add(exhibit._replace(name=exhibit.name + suffix))
+        for exhibit in _samples(groups):
             page.add(exhibit)
-    states = [[job.folder.path.name, job.state] for job in jobs]
-    page.add(Listing("Jobs", "Each has its gallery in its folder.", ["folder", "state"], states))
+    header = "folder", "validation score", "state"
+    page.add(Listing("Jobs", "A link leads to the job's own gallery.", header, [*map(_row, jobs)]))
     return page.write()
 
 
-def _open(folder: RunFolder, trust: bool) -> Job:
-    try:
-        run = None if folder.failure() else open_run(folder.path, trust=trust)
-    except WganError as error:
-        return Job(folder, f"failed: {error}")
-    return Job(folder, folder.status(), run, folder.evaluation(run.step) if run else None)
+def _measure(job: Job) -> str:
+    return f"{job.yardstick[0]} on {job.data_name}"
 
 
-def _score(jobs: list[Job]) -> None:
-    """Full evaluations stay if every job has one of the same protocol; else all get quick ones."""
-    protocols = {job.report and str(job.report["protocol"]) for job in jobs}
-    if len(protocols) == 1 and None not in protocols:
-        return
-    for job in jobs:
-        assert job.run is not None
-        try:
-            job.report = job.folder.evaluation(job.run.step, quick=True) or evaluation.quick(
-                job.run
-            )
-        except WganError as error:
-            job.report = None
-            notify(f"{job.folder.path} is not scored. {error}")
-        with contextlib.suppress(AttributeError):
-            del job.run.data  # Or memory would hold the data once for each job.
+def _best(peers: list[Job]) -> str:
+    best = min(peers, key=lambda job: job.score or 0)
+    name = best.folder.path.name
+    return f"The best by validation score ({_measure(best)}) is {name}, with {best.score:.5g}."
+
+
+def _row(job: Job) -> list[str]:
+    name, drawn = job.folder.path.name, (job.folder.gallery / "index.html").exists()
+    score = "" if job.score is None else f"{job.score:.5g}"
+    return [Link(name, f"../{name}/gallery/index.html") if drawn else name, score, job.state]
 
 
 def _results(groups: dict[str, list[Job]], file: Path) -> Listing:
@@ -114,34 +86,58 @@ def _results(groups: dict[str, list[Job]], file: Path) -> Listing:
         table.writerow(numbers)
         shown.append(cells)
     write_atomically(file, text.getvalue())
-    if report := next((job.report for jobs in groups.values() for job in jobs if job.report), None):
-        floors = [report["metrics"].get(name, {}).get("real") for name in names]
-        shown.append(["real data", "", "", *("" if v is None else f"{v:.4g}" for v in floors)])
-    caption = "Mean ± standard deviation over the seeds, on held-out data; also in summary.csv."
+    scored = [job for jobs in groups.values() for job in jobs if job.report]
+    by_data = {job.yardstick[1]: job for job in scored}
+    for job in by_data.values():
+        assert job.report is not None
+        floors = [job.report["metrics"].get(name, {}).get("real") for name in names]
+        title = "real data" if len(by_data) == 1 else f"real {job.data_name}"
+        shown.append([title, "", "", *("" if v is None else f"{v:.4g}" for v in floors)])
+    against = next((job.report["protocol"]["against"] for job in scored if job.report), "real data")
+    caption = f"Mean ± standard deviation over the seeds, against {against}; also in summary.csv."
     return Listing("Results", caption, counts + names, shown)
 
 
-def _quality(groups: dict[str, list[Job]]) -> Iterator[Exhibit]:
+def _against_options(peers: list[Job]) -> Iterator[Exhibit]:
+    values = {key: {str(job.varied.get(key)) for job in peers} for key in peers[0].varied}
+    keys = [key for key in values if len(values[key]) > 1 and key != "seed"][:12]
+    if not keys:
+        return
+    figure, all_axes = style.panels(len(keys), 2, 3.75, 2.8)
+    for axes, key in zip(all_axes, keys, strict=True):
+        settings: list[Any] = [job.varied.get(key) for job in peers]
+        if not all(type(each) in (int, float) for each in settings):
+            settings = [str(each)[-20:] for each in settings]
+            axes.tick_params(axis="x", labelrotation=30)
+            axes.margins(x=0.2)
+        elif 0 < 10 * min(settings) <= max(settings):
+            axes.set_xscale("log")
+        axes.scatter(settings, np.array([job.score for job in peers]), s=18)
+        axes.set(xlabel=key, ylabel=peers[0].yardstick[0])
+        style.plain_log_labels(axes)
+    caption = (
+        f"The validation score, {_measure(peers[0])}. One point for each job; lower is better."
+    )
+    yield Exhibit("options", "Quality against each option", caption, figure)
+
+
+def _against_time(peers: list[Job]) -> Iterator[Exhibit]:
     figure, (axes,) = style.panels(1, 1, 7.5, 3.8)
-    for index, (setting, jobs) in enumerate(groups.items()):
-        round_of_colours, colour = divmod(index, len(style.PALETTE))
+    settings, named = list(dict.fromkeys(job.setting for job in peers)), set[str]()
+    for job in peers:
+        if "validation/score" not in (log := curves.collect(job.folder.metrics())):
+            continue
+        round_of_colours, colour = divmod(settings.index(job.setting), len(style.PALETTE))
+        (steps, scores), durations = log["validation/score"].T, log["time/step_seconds"][:, 1]
+        seconds = (np.cumsum(durations) - durations[0])[steps.astype(int) - 1]
+        label = None if job.setting in named or len(named) >= 16 else style.shorten(job.setting, 40)
+        named.add(job.setting)
         marks = (".-", ".--", ".:")[round_of_colours % 3]
-        logs = (curves.collect(job.folder.metrics()) for job in jobs if job.run)
-        for seed, log in enumerate(log for log in logs if "validation/score" in log):
-            (steps, scores), durations = log["validation/score"].T, log["time/step_seconds"][:, 1]
-            seconds = np.cumsum(durations) - durations[0]
-            label = None if seed else style.shorten(setting, 40)
-            axes.plot(
-                seconds[steps.astype(int) - 1],
-                scores,
-                marks,
-                color=style.PALETTE[colour],
-                label=label,
-            )
+        axes.plot(seconds, scores, marks, color=style.PALETTE[colour], label=label)
     if axes.lines:
-        axes.set(xlabel="training time (s)", ylabel="validation score")
+        axes.set(xlabel="training time (s)", ylabel=peers[0].yardstick[0])
         figure.legend(loc="outside right upper")
-        caption = "One line for each job; lower and further left is better."
+        caption = f"The validation score, {_measure(peers[0])}. Lower and further left is better."
         yield Exhibit("quality", "Quality against time", caption, figure)
 
 
@@ -153,8 +149,8 @@ def _samples(groups: dict[str, list[Job]]) -> Iterator[Exhibit]:
     data = _shared_data([run for _, run in firsts])
     figure, all_axes = style.panels(len(firsts), 3, 2.6, 2.7)
     for axes, (setting, run) in zip(all_axes, firsts, strict=True):
-        run.kind.panel(axes, Subject(run.sampler, data, {}, run.critic))
-        axes.set_title(setting.replace(",", "\n"))
+        run.kind.panel(axes, Subject(run.sampler, data, {}, run.critic, run.objective))
+        axes.set_title("\n".join(textwrap.fill(part, 26) for part in setting.split(",")))
     if data is not None:
         style.legend(figure, all_axes[0])
     yield Exhibit("samples", "Samples side by side", "From each setting's first seed.", figure)

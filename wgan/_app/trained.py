@@ -11,10 +11,13 @@ from wgan._config import build
 from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint, load_weights
 from wgan._runs.folder import RunFolder
-from wgan._runtime.device import choose_device
+from wgan._runtime.device import CPU, choose_device
 from wgan._runtime.errors import WganError, explained, notify
+from wgan._training.monitoring.validation import Validator
+from wgan._training.objective_state import ObjectiveState
 from wgan.data import Data
 from wgan.models import Critic
+from wgan.objectives import Objective
 
 
 class Trained:
@@ -28,6 +31,7 @@ class Trained:
         load_weights(generator, saved.average)
         generator.to(choose_device(device)).eval().requires_grad_(False)
         self.sampler = self.kind.sampler(generator)
+        self._objective_weights = saved.networks.get("objective")
         self._critic_weights, self._critic_role = saved.networks.get("critic"), saved.critic_role
 
     @functools.cached_property
@@ -43,7 +47,25 @@ class Trained:
         with torch.random.fork_rng([]):
             critic = build.critic(self.config, self.trust)(self.kind.spec)
         load_weights(critic, self._critic_weights)
-        return critic.eval(), self._critic_role
+        return critic.eval().requires_grad_(False), self._critic_role
+
+    def objective(self) -> Objective:
+        """As it was at the end of training."""
+        with torch.random.fork_rng([]):
+            objective = build.objective(self.config, self.trust)
+        state = ObjectiveState(objective, CPU)
+        if self._objective_weights:
+            state.load(self._objective_weights)
+        if state.counts_steps:
+            objective.step = self.step
+        objective.progress = 1.0
+        return objective
+
+    def validation_score(self) -> float:
+        for row in self.folder.metrics():
+            if row["step"] == self.step and "validation/score" in row:
+                return row["validation/score"]
+        return Validator(self.sampler, self.data, self.config["evaluation"]["score"]).score()
 
 
 def read_run(folder: RunFolder, checkpoint: str | None) -> tuple[dict[str, Any], Checkpoint]:

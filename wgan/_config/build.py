@@ -1,33 +1,70 @@
 """From a config to checked options and components."""
 
+import dataclasses
+import inspect
 from functools import partial
 from pathlib import Path
 
-from wgan._config.compose import Config
-from wgan._config.schema import checked, component, section
+import torch
+
+from wgan._config.compose import GROUPS, SECTIONS, Config
+from wgan._config.schema import checked, component, locate, section
+from wgan._runtime import randomness
+from wgan._runtime.device import CPU
+from wgan._runtime.errors import WganError, notify, suggest
 from wgan._runtime.ranges import Natural
 from wgan._training import options
 from wgan.data import DataSource
 from wgan.models import Critic, Generator
 from wgan.objectives import Objective
 
+_KNOWN = {*GROUPS, *SECTIONS, "run", "resume", "trust", "init", "seed", "device", "choices"}
 
-def _top_level(seed: Natural, device: str) -> None: ...
+
+def _top_level(seed: Natural, device: str, init: str | None) -> None: ...
 
 
 def settings(config: Config, trust: bool) -> options.Settings:
-    objective = component(config["objective"], "objective", Objective, trust)()
+    for key in config.keys() - _KNOWN:
+        notify(f"{key} in the config is no option, and is not used. {suggest(key, _KNOWN)}")
+    top = checked(_top_level, {key: config[key] for key in ("seed", "device", "init")}, "")
+    with randomness.seeded(
+        randomness.stream(top["seed"], "objective"), CPU
+    ):  # It may have weights.
+        built = objective(config, trust)
     return options.Settings(
-        **checked(_top_level, {key: config[key] for key in ("seed", "device")}, ""),
+        **top,
         train=section(options.Train, config["train"], "train"),
-        optimizer=section(options.Optimizer, config["optimizer"], "optimizer"),
+        optimizer=_optimizer(config["optimizer"], trust),
         checkpoint=section(options.Checkpoint, config["checkpoint"], "checkpoint"),
         log=section(options.Log, config["log"], "log"),
         evaluation=section(options.Evaluation, config["evaluation"], "evaluation"),
-        objective=objective,
+        objective=built,
         make_generator=generator(config, trust),
         make_critic=critic(config, trust),
     )
+
+
+def _optimizer(node: Config, trust: bool) -> options.Optimizer:
+    shared = {each.name for each in dataclasses.fields(options.Optimizer)} - {"make"}
+    if "_target_" not in node:
+        for key in node.keys() - shared:
+            known = [f"optimizer.{each}" for each in shared]
+            raise WganError(
+                f"optimizer.{key} is not an option. {suggest(f'optimizer.{key}', known)}"
+            )
+        return section(options.Optimizer, node, "optimizer")
+    common = section(options.Optimizer, {k: v for k, v in node.items() if k in shared}, "optimizer")
+    # The user's class gets those of the shared options that it names.
+    wanted = inspect.signature(locate(str(node["_target_"]), trust)).parameters
+    own = {k: v for k, v in node.items() if k not in shared or (k in wanted and k != "name")}
+    return dataclasses.replace(
+        common, make=component(own, "optimizer", torch.optim.Optimizer, trust)
+    )
+
+
+def objective(config: Config, trust: bool) -> Objective:
+    return component(config["objective"], "objective", Objective, trust)()
 
 
 def generator(config: Config, trust: bool) -> partial[Generator]:

@@ -23,7 +23,7 @@ _RULES = pydantic.ConfigDict(
 def checked(target: Callable[..., Any], options: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     """The options converted to the types that `target` declares. Unknown ones are refused."""
     declared = inspect.signature(target).parameters
-    parameters = {name: each for name, each in declared.items() if name != "spec"}
+    parameters = {name: each for name, each in declared.items() if name not in ("spec", "params")}
     variadic = [p.name for p in parameters.values() if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     result = dict(options)
     for name, value in options.items():
@@ -66,14 +66,17 @@ def _converted(key: str, value: Any, annotation: Any) -> Any:
 def section(target: Callable[..., T], options: Any, name: str) -> T:
     if not isinstance(options, Mapping):
         raise WganError(f"{name} is a section. Set one of its options, as in {name}.<option>=.")
-    return target(**checked(target, options, f"{name}."))
+    declared = inspect.signature(target).parameters.values()
+    # What was deleted with ~ is null, where that is allowed.
+    nulls = {each.name: None for each in declared if type(None) in typing.get_args(each.annotation)}
+    return target(**checked(target, {**nulls, **options}, f"{name}."))
 
 
 def component(node: Any, name: str, base: type[T], trust: bool) -> functools.partial[T]:
     """The checked constructor that `node` names, with its options bound."""
     if not isinstance(node, Mapping) or not isinstance(node.get("_target_"), str):
         raise WganError(f"The config of {name} needs a _target_ that names a class.")
-    target = _locate(node["_target_"], trust)
+    target = locate(node["_target_"], trust)
     if not (isinstance(target, type) and issubclass(target, base)):
         raise WganError(
             f"{node['_target_']} must be a subclass of {base.__name__} to serve as {name}."
@@ -82,7 +85,7 @@ def component(node: Any, name: str, base: type[T], trust: bool) -> functools.par
     return functools.partial(target, **checked(target, options, f"{name}."))
 
 
-def _locate(dotted: str, trust: bool) -> Any:
+def locate(dotted: str, trust: bool) -> Any:
     package, _, name = dotted.rpartition(".")
     if package in _OWN_PACKAGES and name in importlib.import_module(package).__all__:
         return getattr(sys.modules[package], name)

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from wgan._metrics.neighbours import Embedding, fidelity_and_variety
 from wgan._runs.sampler import Sampler, Samples
-from wgan._runtime.errors import WganError
+from wgan._runtime.errors import WganError, reading
 from wgan.data import Data, Spec
 from wgan.data._base import Array, Codec, Indices, Split
 from wgan.models import Critic, Generator
+from wgan.objectives import Objective
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,10 +45,12 @@ class Subject(NamedTuple):
     data: Data | None  # None where the training data is not at hand.
     snapshots: dict[int, Array]
     critic: Callable[[], tuple[Critic, str] | None]  # With its role: "score" or "features".
+    objective: Callable[[], Objective]
 
     def real_and_fake(self, count: int) -> tuple[Array | None, Array]:
+        """Equally many of each."""
         real = None if self.data is None else self.data.train.values(slice(count))
-        return real, self.sampler.sample(count)
+        return real, self.sampler.sample(count if real is None else len(real))
 
 
 class Kind(abc.ABC):
@@ -82,6 +85,20 @@ class Kind(abc.ABC):
     def present(self, values: Array) -> Any:
         """Decoded values as `Run.sample` returns them."""
         return values
+
+    def absorb(self, samples: Any, label: Any) -> tuple[Array, Any]:
+        """The reverse of `present`, and the samples' classes if they hold the column `label`."""
+        with reading("the samples", "an array of numbers"):
+            values = np.array(
+                samples.detach().cpu() if isinstance(samples, Tensor) else samples, float
+            )
+        wanted = self.codec(torch.zeros(1, *self.spec.shape), None, None).shape[1:]
+        if values.shape[1:] != wanted or not len(values) or not np.isfinite(values).all():
+            raise WganError(
+                f"The samples have shape {values.shape}. Give finite ones of shape "
+                f"{('n', *wanted)}, as sample() returns them."
+            )
+        return values, None
 
     def export_facts(self) -> dict[str, Any]:
         return {}

@@ -38,11 +38,11 @@ def _smoothed(axes: Axes, series: Array, scale: float = 1.0) -> None:
     axes.set_xlabel("step")
 
 
-def exhibits(log: Log) -> Iterator[Exhibit]:
+def exhibits(log: Log, exact_cost: str | None = None) -> Iterator[Exhibit]:
     if "loss/generator" not in log:
         return
     names = {
-        "loss/generator": "generator loss",
+        "loss/generator": "Wasserstein distance" if exact_cost else "generator loss",
         "loss/critic": "critic loss",
         "validation/score": "validation score",
     }
@@ -51,10 +51,18 @@ def exhibits(log: Log) -> Iterator[Exhibit]:
     for axes, key in zip(all_axes, shown, strict=True):
         _smoothed(axes, log[key])
         axes.set_ylabel(names[key])
+    meaning = "A debiased loss settles around zero, and can be negative."
+    if exact_cost:
+        meaning = f"The loss is the exact transport cost ({exact_cost}) between two batches, "
+        meaning += "so it stays above zero."
+        if (log["loss/generator"][:, 1] > 0).all():
+            all_axes[0].set_yscale("log")
+            style.plain_log_labels(all_axes[0])
+    elif "loss/critic" in log:
+        meaning = "The two networks play against each other, so neither loss need fall."
     caption = (
-        "The line is the median of nearby steps, and the band holds 80% of them. A loss with a "
-        "learned critic need not fall, and a debiased one settles around zero. The validation "
-        "score should fall, or stay low."
+        f"The line is the median of nearby steps, and the band holds 80% of them. {meaning} The "
+        "validation score should fall, or stay low."
     )
     yield Exhibit("loss", "Losses", caption, figure)
     figure, (time, memory) = style.panels(2, 2, 3.75, 2.4)

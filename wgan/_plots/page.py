@@ -4,6 +4,7 @@ import html
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from matplotlib.figure import Figure
 
@@ -20,6 +21,17 @@ table { border-collapse: collapse; font-size: .88rem; font-variant-numeric: tabu
 th, td { padding: .25rem .7rem .25rem 0; text-align: left; white-space: nowrap;
          border-bottom: 1px solid #ddd }
 """
+
+
+class Link(str):
+    """A cell's text, which leads to the relative `path`."""
+
+    path: str
+
+    def __new__(cls, text: str, path: str) -> "Link":
+        link = super().__new__(cls, text)
+        link.path = path
+        return link
 
 
 class Listing(NamedTuple):
@@ -78,4 +90,9 @@ class Page:
 
 
 def _line(cells: Sequence[str], tag: str) -> str:
-    return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+    return "<tr>" + "".join(f"<{tag}>{_cell(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+
+def _cell(text: str) -> str:
+    shown = html.escape(text)
+    return f'<a href="{quote(text.path, "/=,")}">{shown}</a>' if isinstance(text, Link) else shown

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -83,6 +84,20 @@ def sides(real: Any, fake: Any) -> list[tuple[str, str, Any]]:
 def shorten(text: str, length: int = 24) -> str:
     text = " ".join(text.split())
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def shorten_apart(texts: list[str], length: int) -> list[str]:
+    """Those that would then read alike keep the place where they differ instead."""
+    short = [shorten(text, length) for text in texts]
+    labels = []
+    for text, label in zip(texts, short, strict=True):
+        others = [
+            each for each, cut in zip(texts, short, strict=True) if cut == label and each != text
+        ]
+        shared = max((len(os.path.commonprefix([text, each])) for each in others), default=0)  # noqa: RUF071
+        tail = text[min(shared, len(text) - (length - 5)) :]
+        labels.append(f"{text[:4]}…{shorten(tail, length - 5)}" if others else label)
+    return labels
 
 
 def spaced(items: list[int], count: int) -> list[int]:

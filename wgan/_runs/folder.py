@@ -71,6 +71,10 @@ class RunFolder:
         children = map(RunFolder, sorted(self.path.iterdir()) if self.path.is_dir() else [])
         return [child for child in children if child.is_run() or child.failure()]
 
+    def is_sweep(self) -> bool:
+        """Hydra writes its file before the first job begins."""
+        return not self.is_run() and (bool(self.jobs()) or (self.path / "multirun.yaml").exists())
+
     def require_vacant(self) -> None:
         if self.is_run():
             raise WganError(

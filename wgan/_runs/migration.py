@@ -15,8 +15,11 @@ def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
         config["train"].setdefault("deterministic", True)
         config["train"].setdefault("solver_iterations", None)
         config["train"].setdefault("cuda_graph", False)
-    if version < 4 and config["data"]["_target_"] in _FILE_SOURCES[:2]:
-        config["data"].setdefault("condition", False)
+    if version < 4:
+        config.setdefault("init", None)
+        config["choices"].setdefault("optimizer", None)
+        if config["data"]["_target_"] in _FILE_SOURCES[:2]:
+            config["data"].setdefault("condition", False)
     return config
 
 

@@ -39,6 +39,11 @@ def choose_device(name: str, shared: bool = False) -> torch.device:
     return torch.device("cuda", index)
 
 
+def usable_cores() -> int:
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
 def float64_device(device: torch.device) -> torch.device:
     """Where to work in float64 on tensors of `device`; MPS has no such type."""
     return CPU if device.type == "mps" else device

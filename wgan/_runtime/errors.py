@@ -4,6 +4,8 @@ import contextlib
 import difflib
 import errno
 import os
+import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from typing import TextIO
@@ -20,6 +22,9 @@ class InterruptedRunError(WganError):
         super().__init__(message)
         self.signal_number = signal_number
 
+    def __reduce__(self) -> tuple[type, tuple[str, int]]:  # A sweep's worker sends it back.
+        return type(self), (str(self), self.signal_number)
+
 
 def say(text: str, stream: TextIO | None = None) -> None:
     """Print a line. Work goes on without it where the terminal or the pipe is gone."""
@@ -32,6 +37,13 @@ def say(text: str, stream: TextIO | None = None) -> None:
         stream.flush()
     except OSError:
         silence(stream)
+
+
+def for_shell(word: str) -> str:
+    """Quoted, so that a printed command can be pasted."""
+    if os.name == "nt":  # Both cmd and PowerShell take double quotes, which no file name holds.
+        return word if re.fullmatch(r"[\w=./:\\-]+", word) else f'"{word}"'
+    return shlex.quote(word)
 
 
 def silence(stream: TextIO) -> None:

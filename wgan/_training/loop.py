@@ -31,8 +31,8 @@ def train(step: Step, recorder: Recorder | None) -> None:
     progress, last_tick = budget.progress(state.step, state.seconds), None
     with _deferred_signals() as signals:
         while progress < 1:
-            (out_of_patience,) = team.largest(recorder is not None and recorder.out_of_patience)
-            if out_of_patience:
+            (stops_early,) = team.largest(recorder is not None and recorder.stops_early)
+            if stops_early:
                 break
             start = time.perf_counter()
             try:

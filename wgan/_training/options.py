@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from annotated_types import Ge
@@ -54,7 +54,7 @@ class Train:
 
 @dataclass(frozen=True)
 class Optimizer:
-    name: Literal["adam", "muon", "soap", "rmsprop"]
+    name: Literal["adam", "adamw", "muon", "soap", "rmsprop"]
     lr: Positive
     critic_lr: Positive
     betas: tuple[Fraction, Fraction]
@@ -62,6 +62,7 @@ class Optimizer:
     weight_decay: NonNegative
     schedule: Literal["constant", "linear", "cosine"]
     warmup: Natural
+    make: Any = None  # The user's own class, with its options bound. It replaces `name`.
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class Evaluation:
 class Settings:
     seed: int
     device: str
+    init: str | None
     train: Train
     optimizer: Optimizer
     checkpoint: Checkpoint

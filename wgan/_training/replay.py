@@ -22,7 +22,8 @@ def check_replayable(settings: Settings, team: Team) -> None:
         "several processes": team.size > 1,
         "train.chunk_size": train.chunk_size is not None,
         "train.solver_iterations=null": train.solver_iterations is None,
-        f"optimizer.name={optimizer}": optimizer not in ("adam", "muon"),
+        f"optimizer.name={optimizer}": optimizer not in ("adam", "adamw", "muon"),
+        "optimizer._target_": settings.optimizer.make is not None,
     }
     if found := [name for name, present in obstacles.items() if present]:
         raise WganError(f"train.cuda_graph does not work with {found[0]}. Give up one of the two.")

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +16,13 @@ from wgan._runtime.team import Team
 from wgan._training.limits import build_network
 from wgan._training.matrix_optimizer import MatrixOptimizer
 from wgan._training.muon import Muon
+from wgan._training.objective_state import ObjectiveState
 from wgan._training.options import Optimizer, Settings
 from wgan._training.soap import Soap
+from wgan._training.start import Donor, start
 from wgan.data import Data
+
+Number = TypeVar("Number", int, float)
 
 
 class State:
@@ -29,6 +33,7 @@ class State:
         device: torch.device,
         team: Team,
         saved: Checkpoint | None,
+        donor: Donor | None = None,
     ) -> None:
         self.settings, self.data, self.device, self.team = settings, data, device, team
         self.kind, self.step, self.seconds = kind_of(data.spec, data.codec), 0, 0.0
@@ -36,15 +41,14 @@ class State:
         with randomness.seeded(randomness.stream(settings.seed, "networks"), CPU):
             self.generator = build_network("generator", settings.make_generator, data.spec)
             self.networks["generator"] = self.generator
+            critic = None
             if settings.objective.critic:
                 critic = build_network("critic", settings.make_critic, data.spec)
                 self.networks["critic"] = critic
             if saved is None:
                 rows = self.kind.initial_rows(data.train)
                 samples = data.codec.encode(data.train.values(rows))
-                self.generator.initialise(samples, data.train.condition(rows).labels)
-                if settings.objective.critic:
-                    critic._calibrate(samples)
+                start(self.generator, critic, samples, data.train.condition(rows).labels, donor)
         for network in self.networks.values():
             network.to(device)
             for parameter in network.parameters():
@@ -59,10 +63,17 @@ class State:
             name: _optimizer(parameters, name, settings.optimizer, device, team)
             for name, parameters in self.parameters.items()
         }
+        self.objective = ObjectiveState(settings.objective, device)
+        if self.objective.parameters:  # They are seldom matrices, and their decay would be a bias.
+            self.optimizers["objective"] = torch.optim.Adam(self.objective.parameters)
         if saved is not None:
             self._restore(saved)
+        if self.objective.counts_steps:
+            settings.objective.step = self.step
         if settings.train.replays_on(device):  # A graph would keep a number's first value.
             settings.objective.progress = torch.zeros((), device=device)
+            if self.objective.counts_steps:
+                settings.objective.step = torch.tensor(self.step, device=device)
             for optimizer in self.optimizers.values():
                 optimizer.param_groups[0].update(lr=torch.zeros((), device=device), capturable=True)
 
@@ -70,6 +81,8 @@ class State:
         """Tell the objective and the optimisers, and return the generator's rate."""
         objective = self.settings.objective
         objective.progress = _set(objective.progress, progress)
+        if self.objective.counts_steps:
+            objective.step = _set(objective.step, self.step)
         options = self.settings.optimizer
         decay = {
             "constant": 1.0,
@@ -99,6 +112,11 @@ class State:
             self.settings.objective.constrain(self.networks[name])
         return norm
 
+    def descend_objective(self) -> None:
+        self.optimizers["objective"].step()
+        for parameter in self.objective.parameters:
+            parameter.grad = None
+
     @torch.no_grad()
     def finish_step(self) -> None:
         """The average spans the last `train.ema` of the steps so far, whatever the run's length."""
@@ -117,7 +135,8 @@ class State:
         return Checkpoint(
             step=self.step,
             average=self.average.state_dict(),
-            networks={name: each.state_dict() for name, each in self.networks.items()},
+            networks={name: each.state_dict() for name, each in self.networks.items()}
+            | ({"objective": own} if (own := self.objective.weights()) else {}),
             spec=self.data.spec,
             codec=self.data.codec.settings(),
             critic_role=self.settings.objective.critic,
@@ -130,14 +149,18 @@ class State:
     def _restore(self, saved: Checkpoint) -> None:
         self.step, self.seconds = saved.step, saved.seconds
         load_weights(self.average, saved.average)
+        for name, network in self.networks.items():
+            load_weights(network, saved.networks[name])
+        if "objective" in saved.networks:  # Before format 4 it was not saved.
+            self.objective.load(saved.networks["objective"])
         for name, optimizer in self.optimizers.items():
-            load_weights(self.networks[name], saved.networks[name])
             # The groups hold what suits this device, so they are not taken from the checkpoint.
             groups = optimizer.state_dict()["param_groups"]
-            optimizer.load_state_dict({"state": saved.optimizers[name], "param_groups": groups})
+            state = saved.optimizers.get(name, {})
+            optimizer.load_state_dict({"state": state, "param_groups": groups})
 
 
-def _set(old: Tensor | float, value: float) -> Tensor | float:
+def _set(old: Tensor | Number, value: Number) -> Tensor | Number:
     return old.fill_(value) if isinstance(old, Tensor) else value
 
 
@@ -146,6 +169,9 @@ def _optimizer(
 ) -> torch.optim.Optimizer | MatrixOptimizer:
     if not parameters:
         raise WganError(f"The {name} has no parameters to train. Give it at least one layer.")
+    if options.make is not None:
+        own: torch.optim.Optimizer = options.make(parameters)
+        return own
     shared: dict[str, Any] = {"eps": options.eps, "weight_decay": options.weight_decay}
     if options.name == "rmsprop":
         return torch.optim.RMSprop(parameters, **shared)

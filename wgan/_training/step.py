@@ -72,6 +72,8 @@ class Step:
         settle(list(losses.values()), self.team, self.options.iterations_on(self.device))
 
         values = {name: loss.value for name, loss in losses.items()}
+        if self.state.objective.parameters:
+            self.state.objective.set_gradients(values, self.team)
         sample_terms = functools.partial(self._sample_terms, losses)
         totals = batch.backward(values, sample_terms, self.state.parameters)
 
@@ -80,7 +82,11 @@ class Step:
             statistics |= loss.statistics
             statistics[f"loss/{name}"] = totals[name]
             statistics[f"gradient_norm/{name}"] = self.state.descend(name)
-        return {k: v.detach() if isinstance(v, Tensor) else v for k, v in statistics.items()}
+        logged = {k: v.detach() if isinstance(v, Tensor) else v for k, v in statistics.items()}
+        if self.state.objective.parameters:  # A statistic may be a view of one.
+            logged = {k: v.clone() if isinstance(v, Tensor) else v for k, v in logged.items()}
+            self.state.descend_objective()
+        return logged
 
     def _forward(self, phase: Phase, draw: Draw) -> tuple[Batch, Batch]:
         # The same seed in a replay gives layers such as dropout the same draws.

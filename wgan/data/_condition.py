@@ -53,9 +53,12 @@ class Condition:
             return Condition(None if drawn is None else torch.from_numpy(drawn))
         if not classes:
             raise WganError("label= needs a conditional run. Train one with data.label.")
-        if (name := str(label)) not in classes:
+        names = [str(each) for each in np.ravel(np.asarray(label, object))]
+        for name in set(names) - set(classes):
             raise WganError(f"label={name} is not a class of this run. {suggest(name, classes)}")
-        return Condition(torch.full((count,), classes.index(name)))
+        if len(names) not in (1, count):
+            raise WganError(f"There are {len(names):,} labels. Give one, or one for each sample.")
+        return Condition(torch.tensor([*map(classes.index, names)]).expand(count).contiguous())
 
     def __getitem__(self, rows: Any) -> "Condition":
         return self if self.labels is None else Condition(self.labels[rows])

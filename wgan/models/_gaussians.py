@@ -60,6 +60,8 @@ class FromGaussians(Generator):
         if self.steering is not None and condition.vectors is not None:
             self.steering.place_knots(condition.vectors[:_FITTED_POINTS])
         self.shares.zero_()
+        self.centres.zero_()
+        self.roots.copy_(torch.eye(self.rank))
         for label, shares in enumerate(self.shares):
             rows = condition.members.get(label, slice(None))
             own, vectors = points[rows][:_FITTED_POINTS], condition[rows].vectors

@@ -124,7 +124,11 @@ class GridGenerator(FromGaussians):
         reach: Positive = 0.3,
     ) -> None:
         require_kind(spec, _KINDS, "generator=grid")
-        values, spectrum = math.prod(spec.shape), Spectrum(spec)
+        # Even the narrowest band has a few independent numbers.
+        values, spectrum = (
+            math.prod(spec.shape),
+            Spectrum(spec, math.isqrt(math.prod(spec.shape[1:]) // 8)),
+        )
         whole = values <= _WHOLE_UP_TO
         super().__init__(spec, components, values if whole else spectrum.bands + _AXES)
         self.shape, self.reach, self.spectrum = spec.shape, reach, spectrum
@@ -161,7 +165,7 @@ class GridGenerator(FromGaussians):
             [self._loudness(self.spectrum.transform(each)) for each in rest.split(256)]
         )
         length = along.square().mean().sqrt().clamp(min=1e-6) if rank else 1.0
-        self.axes[:rank] = axes * length
+        self.axes.zero_()[:rank] = axes * length
         self._fit_mixtures(
             torch.cat([_LOUDNESS * (loudness - 1), along / length], 1).double(), labels
         )
@@ -207,7 +211,7 @@ class GridCritic(Critic):
     def __init__(self, spec: Spec, width: Count = 32, features: Count = 128) -> None:
         super().__init__()
         require_kind(spec, _KINDS, "critic=grid")
-        self.spectrum, stages = Spectrum(spec), _pyramid(spec, width)
+        self.spectrum, stages = Spectrum(spec, max(spec.shape[1:]) // 2), _pyramid(spec, width)
         widths = itertools.pairwise([2 * spec.shape[0], *(each.channels for each in stages)])
         self.downs = nn.ModuleList(
             _Down(*pair, **stage.convolution) for pair, stage in zip(widths, stages, strict=True)
@@ -223,7 +227,8 @@ class GridCritic(Critic):
 
     def forward(self, samples: Tensor, labels: Tensor | None) -> Verdict:
         parts = self.spectrum.transform(samples - self.mean)
-        spectra = (self.spectrum.band_powers(parts) + 0.01).log().flatten(1)
+        # Amplitudes, since their transport cost keeps the mean power, where logarithms' would not.
+        spectra = (self.spectrum.band_powers(parts) + 0.01).sqrt().flatten(1)
         maps, averages = _views(self.spectrum, samples, parts), []
         for down in self.downs:
             maps = down(maps)

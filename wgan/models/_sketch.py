@@ -62,8 +62,14 @@ class SketchGenerator(FromGaussians):
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
         rank = min(self.rank, len(samples) // (_IMAGES_PER_AXIS * len(self.shares)))
-        if not rank:
+        if not rank and not self.axes.any():
             return
+        # With `init=`, the axes stay those that the network has learned to paint from.
+        used = int(self.axes.any(1).sum()) or self._fit_axes(samples, rank)
+        sketches = self._sketch(samples, torch.randn(len(samples), self.rank))
+        self._fit_mixtures(sketches[:, :used].double(), labels)
+
+    def _fit_axes(self, samples: Tensor, rank: int) -> int:
         self.mean.copy_(samples.flatten(1).mean(0))
         centred = samples.flatten(1) - self.mean
         axes = principal_axes(centred, rank)
@@ -71,8 +77,7 @@ class SketchGenerator(FromGaussians):
         # Halfway to white, with a mean variance of 1: the long axes still count the most.
         self.axes[: len(axes)] = axes / (lengths * lengths.mean()).sqrt()[:, None]
         self.blurs[: len(axes)] = self.blur
-        sketches = self._sketch(samples, torch.randn(len(samples), self.rank))
-        self._fit_mixtures(sketches[:, : len(axes)].double(), labels)
+        return len(axes)
 
     def _sketch(self, samples: Tensor, noise: Tensor) -> Tensor:
         return (samples.flatten(1) - self.mean) @ self.axes.T + self.blurs * noise

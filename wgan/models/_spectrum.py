@@ -1,7 +1,5 @@
 """The spectrum of signals or fields, as a filter to and from white noise."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
@@ -22,7 +20,7 @@ class Spectrum(nn.Module):
     power: Tensor  # (channels, frequencies)
     members: Tensor  # (frequencies, bands), of ones and zeros.
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, bands: int) -> None:
         super().__init__()
         channels, *self.grid = spec.shape
         self.sources, self.axes = min(channels, _MOST_SOURCES), list(range(-len(self.grid), 0))
@@ -32,8 +30,7 @@ class Spectrum(nn.Module):
         along = [*map(torch.fft.fftfreq, others), torch.fft.rfftfreq(last)]
         radii = torch.stack(torch.meshgrid(along, indexing="ij")).norm(dim=0)
         self.frequencies = list(radii.shape)
-        # Narrow at low frequencies, but each with a few independent numbers.
-        self.bands = max(1, min(_MOST_BANDS, math.isqrt(math.prod(self.grid) // 8)))
+        self.bands = max(1, min(_MOST_BANDS, bands))  # They are narrower at low frequencies.
         ranks = torch.searchsorted(radii.flatten().sort().values, radii.flatten()) / radii.numel()
         members = nn.functional.one_hot((self.bands * ranks.sqrt()).long(), self.bands)
         self.register_buffer("members", members.float(), persistent=False)

@@ -1,7 +1,7 @@
 """The contract between an objective and the trainer."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
@@ -12,7 +12,10 @@ Phase = Literal["critic", "generator", "both"]
 
 
 class Objective:
-    """Turns two batches into losses. It keeps no state, and may draw from torch's generator."""
+    """Turns two batches into losses. It may draw from torch's generator.
+
+    Attributes that are an `nn.Parameter` or a module are trained, and saved like an `nn.Buffer`.
+    """
 
     critic: Literal["score", "features"] | None = None
     batches: int = 1  # Independent batches on each side, stacked along the rows.
@@ -20,6 +23,14 @@ class Objective:
     generator_needs_real: bool = True  # False spares the critic a pass over the real batch.
     # The used part of the run's budget, which the trainer sets; a tensor under train.cuda_graph.
     progress: Tensor | float = 0.0
+    step: Tensor | int  # Likewise, the steps that are done; unless the name is in use.
+
+    def register_buffer(self, name: str, tensor: Tensor, **options: Any) -> None:
+        """As for a torch module, which an objective may also be."""
+        if isinstance(self, nn.Module):
+            nn.Module.register_buffer(self, name, tensor, **options)
+        else:
+            setattr(self, name, nn.Buffer(tensor, **options))
 
     def phases(self, step: int) -> Sequence[Phase]:
         """The updates that make up a step, each on fresh batches; the generator's comes last."""

@@ -23,10 +23,13 @@ class SampleTerm:
 
 @dataclass(frozen=True)
 class GradientPenalty(SampleTerm):
-    """Adds `weight` · mean((‖∇ score(`points`)‖ − `norms`)²) to the critic's loss, row by row."""
+    """Adds `weight` · mean((‖∇ score(`points`)‖ − `norms`)²) to the critic's loss.
+
+    `points` has a row for each sample of the batch; `norms` is one number, or one for each row.
+    """
 
     points: Tensor
-    norms: Tensor
+    norms: Tensor | float
     weight: float
 
     def chunk_sum(self, network: Any, real: Batch, rows: slice) -> Tensor:
@@ -40,7 +43,10 @@ class GradientPenalty(SampleTerm):
             score = network(points, real.labels).score.sum()
             (gradient,) = torch.autograd.grad(score, points, create_graph=True)
         norms = (gradient.square().flatten(1).sum(1) + 1e-12).sqrt()
-        return self.weight * (norms - self.norms[rows].detach()).square().sum()
+        wanted = self.norms
+        if isinstance(wanted, Tensor):
+            wanted = (wanted[rows] if wanted.ndim else wanted).detach()
+        return self.weight * (norms - wanted).square().sum()
 
 
 class NegativeLikelihood(SampleTerm):

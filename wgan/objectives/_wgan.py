@@ -41,7 +41,7 @@ class WganGp(_ScoreGame):
         assert real.score is not None
         x, y = real.samples.detach(), fake.samples.detach()
         mix = torch.rand(len(x), *[1] * (x.ndim - 1), device=x.device)
-        penalty = GradientPenalty(x.lerp(y, mix), x.new_ones(len(x)), self.penalty)
+        penalty = GradientPenalty(x.lerp(y, mix), 1.0, self.penalty)
         value = super().critic_loss(real, fake).value + self.centring * real.score.square().mean()
         return Loss(value, penalty=penalty)
 

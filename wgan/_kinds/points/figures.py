@@ -17,11 +17,17 @@ from wgan._metrics.distances import partners
 from wgan._plots import GENERATED, REAL, style
 from wgan._plots.style import Exhibit
 from wgan._runs.sampler import Sampler
+from wgan._runtime import randomness
+from wgan._runtime.device import CPU
+from wgan._runtime.team import Team
 from wgan.data import Data
 from wgan.data._base import Array
 from wgan.data._condition_vectors import draw_condition
 from wgan.models import Critic
-from wgan.transport import sinkhorn_divergence
+from wgan.objectives import Batch
+from wgan.objectives._loss import settle
+
+_PATHS = 8  # One for each colour, so that the eye can follow it.
 
 
 def gallery(subject: Subject) -> Iterator[Exhibit]:
@@ -33,10 +39,12 @@ def gallery(subject: Subject) -> Iterator[Exhibit]:
     for index, found in enumerate(conditions.along_each(subject.sampler, 6, 400)):
         yield along_condition(view, subject.data, index, *found)
     if subject.snapshots:
+        count = min(len(fake), *map(len, subject.snapshots.values()))
+        snapshots = {step: points[:count] for step, points in subject.snapshots.items()}
         for figure in (progress, animation, trajectories):
-            yield figure(view, None if real is None else real[:1000], subject.snapshots)
+            yield figure(view, None if real is None else real[:count], snapshots)
     if subject.data is not None and real is not None:
-        yield transport(view, subject.data, real, fake)
+        yield transport(view, subject, subject.data)
         if (critic := subject.critic()) is not None:
             yield landscape(view, subject.data, *critic, real, fake)
 
@@ -142,44 +150,58 @@ def animation(view: View, real: Array | None, snapshots: dict[int, Array]) -> Ex
 
 def trajectories(view: View, real: Array | None, snapshots: dict[int, Array]) -> Exhibit:
     figure, (axes,) = style.panels(1, 1, 4.4, 4.4)
-    paths = np.stack([view.project(points[:60]) for points in snapshots.values()], 1)
-    view.scatter(axes, real, real=True)
-    axes.add_collection(LineCollection(list(paths), colors="0.3", linewidths=0.5))
-    x, y = paths[:, -1].T
-    axes.scatter(x, y, s=14, c=GENERATED, zorder=3, label="generated, at the end")
+    paths = np.stack([view.project(points[:_PATHS]) for points in snapshots.values()], 1)
+    view.scatter(axes, real, real=True).set(color="0.8")
+    colours = [style.PALETTE[index % len(style.PALETTE)] for index in range(len(paths))]
+    axes.add_collection(LineCollection(list(paths), colors=colours, linewidths=1.2))
+    x, y = paths.T
+    axes.scatter(x[0], y[0], s=22, c="white", edgecolors=colours, zorder=3, label="start")
+    axes.scatter(x[-1], y[-1], s=30, c=colours, zorder=4, label="end")
     view.frame(axes)
     style.legend(figure, axes)
     caption = "Each line follows one noise vector from the first step to the last."
     return Exhibit("trajectories", "Trajectories", caption, figure)
 
 
-def transport(view: View, data: Data, real: Array, fake: Array) -> Exhibit:
-    count = min(len(real), len(fake), 200)
-    real, fake = real[:count], fake[:count]
-    x, y = data.codec.encode(real), data.codec.encode(fake).requires_grad_()
+def transport(view: View, subject: Subject, data: Data) -> Exhibit:
+    rows = slice(min(len(data.train) // 2 * 2, 200))
+    real, condition, sampler = data.train.values(rows), data.train.condition(rows), subject.sampler
+    fake = sampler.generate(sampler.draw(len(real), randomness.stream(0, "plan"))[0], condition)
+    x, y = data.codec.encode(real), data.codec.encode(fake)
     figure, (plan, field) = style.panels(2, 2, 3.75, 3.9)
     starts = view.project(fake)
-    lines = np.stack([starts, view.project(real)[partners(y.detach(), x).numpy()]], 1)
+    lines = np.stack([starts, view.project(real)[partners(y, x).numpy()]], 1)
     plan.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.6))
-    with torch.enable_grad():
-        epsilon = 0.05 * float(torch.cdist(x, y.detach()).square().mean()) + 1e-6
-        loss = sinkhorn_divergence(y, x, epsilon=epsilon, iterations=200)  # Needs no compiling.
-    moved = y.detach() - torch.autograd.grad(loss, y)[0] * count / 2
-    arrows = view.project(data.codec(moved, moved, None).numpy()) - starts
+    descent = -_gradient(subject, x, y, condition.labels)
+    descent *= 0.25 * x.std(0).norm() / descent.norm(dim=1).quantile(0.9).clamp(min=1e-30)
+    arrows = view.project(data.codec(y + descent, y, None).numpy()) - starts
     field.quiver(
         *starts.T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=0.004, zorder=3
     )
-    for axes, title in ((plan, "exact plan"), (field, "gradient of the Sinkhorn divergence")):
+    for axes, title in ((plan, "exact plan"), (field, "this run's gradient")):
         view.scatter(axes, real, real=True, size=10)
         view.scatter(axes, fake, real=False, size=10)
         view.frame(axes, title)
     style.legend(figure, plan)
     caption = (
-        f"One batch of {count}. Left: where the optimal plan sends each sample. Right: the descent "
-        "direction that is injected into autograd. Even a perfect generator shows the "
-        "noise of a batch."
+        f"One batch of {len(real)}. Left: where the optimal plan sends each sample. Right: the "
+        "direction in which this run's objective moves it; only the arrows' relative lengths "
+        "count. Even a perfect generator shows the noise of a batch."
     )
     return Exhibit("transport", "Transport plan and gradient field", caption, figure)
+
+
+@torch.enable_grad()
+def _gradient(subject: Subject, x: Tensor, y: Tensor, labels: Tensor | None) -> Tensor:
+    """That of the generator's loss in its samples `y`."""
+    y, critic = y.clone().requires_grad_(), subject.critic()
+    sides = [
+        Batch(each, labels, None, *(critic[0](each, labels) if critic else ())) for each in (x, y)
+    ]
+    with randomness.seeded(randomness.stream(0, "plan"), CPU):
+        loss = subject.objective().generator_loss(*sides)
+    settle([loss], Team(), iterations=200)  # A fixed count needs no compiling.
+    return torch.autograd.grad(loss.value, y, materialize_grads=True)[0]
 
 
 def landscape(

@@ -1,5 +1,6 @@
 """Tables. What needs pandas is imported late, since it loads slowly."""
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from wgan._runtime.errors import WganError, suggest
 from wgan.data import Data
 from wgan.data._base import Array
 from wgan.data._table.codec import TableCodec
+from wgan.data._table.source import TableSource, class_names
 
 
 class Table(Kind):
@@ -29,6 +31,22 @@ class Table(Kind):
         from wgan.data._table.frames import to_frame
 
         return to_frame(self.codec.columns, values, first_row)
+
+    def absorb(self, samples: Any, label: Any) -> tuple[Array, Any]:
+        import pandas as pd
+
+        from wgan.data._table.frames import write_frame
+
+        names = [column.name for column in self.codec.columns]
+        if not isinstance(samples, pd.DataFrame) or not {*names} <= {*map(str, samples.columns)}:
+            raise WganError(f"Give a DataFrame with the run's columns: {', '.join(names)}.")
+        with tempfile.TemporaryDirectory() as scratch:  # So it is read exactly as training data is.
+            path = write_frame(samples, Path(scratch, "samples.parquet"))
+            values = TableSource().read_like(path, self.codec)
+        if label not in names:
+            return values, None
+        index = names.index(label)
+        return values, class_names(self.codec.columns[index], values[:, index])
 
     def export_facts(self) -> dict[str, Any]:
         fields = "name", "kind", "categories", "decimals"

@@ -6,18 +6,20 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from PIL import Image, ImageDraw
 
 from wgan._kinds.base import Subject
 from wgan._kinds.table import metrics
 from wgan._kinds.table.preview import column_bars
-from wgan._plots import style
+from wgan._plots import GENERATED, REAL, style
 from wgan._plots.page import Listing, Part
 from wgan._plots.style import Exhibit
 from wgan.data._base import Array
 from wgan.data._table.codec import TableCodec
-from wgan.data._table.column import Column
+from wgan.data._table.column import DAY, Column
 from wgan.data._table.frames import to_csv
 
 _PER_FIGURE = 18
@@ -36,8 +38,16 @@ def gallery(codec: TableCodec, subject: Subject) -> Iterator[Part]:
             yield progress(codec, real[:1000], subject.snapshots)
 
 
-def _readable(column: Column, values: Array) -> Array:
-    return values / (365.2425 * 86400) + 1970 if column.kind == "date" else values
+def _label_ticks(axis: Axis, column: Column) -> None:
+    if column.kind != "date":
+        axis.set_major_formatter(ticker.ScalarFormatter(useOffset=False))
+        return
+    low, high = axis.get_view_interval()
+    unit = "Y" if high - low > 2000 * DAY else "D" if high - low > 5 * DAY else "m"
+    axis.set_major_locator(ticker.FixedLocator([low + (high - low) * at for at in (0.2, 0.75)]))
+    axis.set_major_formatter(
+        lambda at, _: np.datetime_as_string(np.datetime64(int(at), "s"), unit).replace("T", "\n")  # type: ignore[call-overload]
+    )
 
 
 def distribution(
@@ -60,12 +70,12 @@ def _bars(axes: Axes, names: list[str], sides: list[tuple[str, str, Array]]) -> 
     places = np.arange(len(shown))
     for offset, ((name, colour, _), share) in enumerate(zip(sides, shares, strict=True)):
         axes.barh(places + 0.4 * offset - 0.2, share[shown], 0.4, color=colour, label=name)
-    axes.set_yticks(places, [style.shorten(names[code], 14) for code in shown], fontsize=7)
+    axes.set_yticks(places, style.shorten_apart([names[code] for code in shown], 14), fontsize=7)
     axes.set(xlabel="share of rows", ylim=(len(shown) - 0.4, -0.6))
 
 
 def _histogram(axes: Axes, column: Column, sides: list[tuple[str, str, Array]]) -> None:
-    known = [_readable(column, values[~np.isnan(values)]) for *_, values in sides]
+    known = [values[~np.isnan(values)] for *_, values in sides]
     distinct = np.unique(np.concatenate(known))
     bins = int(np.clip(len(known[0]) ** 0.5, 8, 30))
     edges = np.histogram_bin_edges(distinct, bins)
@@ -76,12 +86,12 @@ def _histogram(axes: Axes, column: Column, sides: list[tuple[str, str, Array]]) 
         heights = np.histogram(part, edges)[0] / len(values)
         width = 0 if name == "real" else 1.5
         axes.stairs(heights, edges, color=colour, label=name, fill=name == "real", linewidth=width)
-    label = "year" if column.kind == "date" else "value"
+    label = "date" if column.kind == "date" else "value"
     if column.missing is not None:
         label += f" (missing: {' / '.join(f'{np.isnan(v).mean():.0%}' for *_, v in sides)})"
     axes.set(xlabel=label, ylabel="share of rows")
     axes.locator_params(nbins=3)
-    axes.ticklabel_format(axis="x", useOffset=False)
+    _label_ticks(axes.xaxis, column)
 
 
 def columns(codec: TableCodec, real: Array | None, fake: Array) -> Iterator[Exhibit]:
@@ -106,7 +116,7 @@ def pairs(codec: TableCodec, real: Array, fake: Array) -> Iterator[Exhibit]:
     real, fake = real[:count], fake[:count]
     matrices = [metrics.dependence(shown, values, real) for values in (real, fake)]
     figure, all_axes = style.panels(2, 2, 3.9, 4.0)
-    names = [style.shorten(column.name, 16) for column in shown]
+    names = style.shorten_apart([column.name for column in shown], 16)
     for axes, matrix, title in zip(all_axes, matrices, ("real", "generated"), strict=True):
         image = axes.imshow(matrix, cmap="cividis", vmin=0, vmax=1, aspect="auto")
         axes.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
@@ -121,12 +131,17 @@ def pairs(codec: TableCodec, real: Array, fake: Array) -> Iterator[Exhibit]:
     if strongest:
         figure, all_axes = style.panels(len(strongest), 3, 2.6, 2.4)
         for axes, pair in zip(all_axes, strongest, strict=True):
-            for name, colour, values in style.sides(real, fake):
-                x, y = (_readable(shown[index], values[:600, index]) for index in pair)
-                axes.scatter(x, y, s=6, c=colour, alpha=0.6, linewidths=0, label=name)
+            # Rings around dots, so that neither hides the other where they coincide.
+            (x, y), (made_x, made_y) = real[:400, pair].T, fake[:400, pair].T
+            axes.scatter(x, y, s=5, c=REAL, linewidths=0, zorder=3, label="real")
+            axes.scatter(
+                made_x, made_y, 18, "none", edgecolors=GENERATED, linewidths=0.7, label="generated"
+            )
             xlabel, ylabel = (style.shorten(shown[index].name) for index in pair)
             axes.set(xlabel=xlabel, ylabel=ylabel)
             axes.locator_params(nbins=3)
+            for axis, index in zip((axes.xaxis, axes.yaxis), pair, strict=True):
+                _label_ticks(axis, shown[index])
         style.legend(figure, all_axes[0])
         caption = "The most dependent pairs of numeric columns."
         yield Exhibit("pairs", "Pairs of numbers", caption, figure)

@@ -8,7 +8,7 @@ import yaml
 from PIL import Image
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.custom_scalar import layout_pb2
-from tensorboard.plugins.hparams import api_pb2, metadata, plugin_data_pb2
+from tensorboard.plugins.hparams import metadata, plugin_data_pb2
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from wgan.data._base import Array
@@ -16,17 +16,25 @@ from wgan.data._base import Array
 _DASHBOARD = {
     "1. Is it learning?": {
         "Validation score (lower is better)": "validation/score",
-        "Losses": "loss/.*",
+        "Generator's loss": "loss/generator",
+        "Critic's loss": "loss/critic",
         "Gradient norms": "gradient_norm/.*",
     },
     "2. Is the solver healthy?": {"Iterations": "solver/iterations", "Residual": "solver/residual"},
     "3. Where does the time go?": {"Seconds": "time/.*"},
     "4. Is memory flat?": {"Bytes": "memory/.*"},
 }
+# TensorBoard opens the first two groups in the alphabet, so these curves are written once more.
+_IN_FRONT = {
+    "validation/score": "1_quality/validation_score",
+    "loss/generator": "2_losses/generator",
+    "loss/critic": "2_losses/critic",
+}
 FINAL_METRICS = ("final/validation_score", "final/steps", "final/minutes")
 
 
 def scalars(values: Mapping[str, float]) -> Summary:
+    values = {**values, **{_IN_FRONT[tag]: values[tag] for tag in _IN_FRONT if tag in values}}
     return Summary(value=[{"tag": tag, "simple_value": value} for tag, value in values.items()])
 
 
@@ -57,22 +65,18 @@ def opening(config: dict[str, Any]) -> Summary:
             _for_plugin("text", "config", "\n".join(f"    {line}" for line in lines).encode()),
         ]
     )
-    start, experiment = plugin_data_pb2.SessionStartInfo(), api_pb2.Experiment()
+    # No experiment is described: TensorBoard would take one run's columns for all of a sweep.
+    start = plugin_data_pb2.SessionStartInfo()
     for name, value in _hyperparameters(config).items():
         if type(value) in (int, float):
-            experiment.hparam_infos.add(name=name, type=api_pb2.DATA_TYPE_FLOAT64)
             start.hparams[name].number_value = value
         else:
-            experiment.hparam_infos.add(name=name, type=api_pb2.DATA_TYPE_STRING)
             start.hparams[name].string_value = str(value)
-    for tag in FINAL_METRICS:
-        experiment.metric_infos.add().name.tag = tag
-    for tag, content in (
-        (metadata.EXPERIMENT_TAG, {"experiment": experiment}),
-        (metadata.SESSION_START_INFO_TAG, {"session_start_info": start}),
-    ):
-        about = metadata.create_summary_metadata(plugin_data_pb2.HParamsPluginData(**content))
-        summary.value.add(tag=tag, metadata=about, tensor=metadata.NULL_TENSOR)
+    content = plugin_data_pb2.HParamsPluginData(session_start_info=start)
+    about = metadata.create_summary_metadata(content)
+    summary.value.add(
+        tag=metadata.SESSION_START_INFO_TAG, metadata=about, tensor=metadata.NULL_TENSOR
+    )
     return summary
 
 
@@ -81,4 +85,5 @@ def _hyperparameters(config: dict[str, Any]) -> dict[str, Any]:
     flat = {group: config["choices"][group] for group in groups} | {"seed": config["seed"]}
     for section in ("train", "optimizer", "objective", "generator", "critic"):
         flat |= {f"{section}.{k}": v for k, v in config[section].items() if k != "_target_"}
+    flat |= {f"data.{k}": v for k, v in config["data"].items() if k not in ("_target_", "recipe")}
     return {name: value for name, value in flat.items() if value is not None}

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from wgan._training.monitoring.validation import Validator
 from wgan._training.state import State
 from wgan._training.step import Statistics
 
+Callback = Callable[[int, dict[str, float]], object]
 _FLUSH_STEPS = 25  # Reading a loss waits for the device, so losses are read in bunches.
 _FLUSH_SECONDS = 1.0
 _UNCONVERGED = 0.1  # A marginal error that changes the gradient noticeably.
@@ -35,9 +37,15 @@ def diverged(step: float, what: object) -> WganError:
 
 class Recorder:
     def __init__(
-        self, folder: RunFolder, state: State, config: dict[str, Any], saved: Checkpoint | None
+        self,
+        folder: RunFolder,
+        state: State,
+        config: dict[str, Any],
+        saved: Checkpoint | None,
+        callback: Callback | None = None,
     ) -> None:
         self.folder, self.state, self.settings = folder, state, state.settings
+        self.callback, self.called_off = callback, False
         self.tally = saved.tally if saved else Tally()
         self.tally.progress = self.settings.train.progress(state.step, state.seconds)
         best = saved and (saved.best or folder.best())  # Release 0.1.0 kept it in its file alone.
@@ -63,6 +71,10 @@ class Recorder:
         patience = self.settings.evaluation.patience
         return patience is not None and self.tally.evaluations_since_best >= patience
 
+    @property
+    def stops_early(self) -> bool:
+        return self.out_of_patience or self.called_off
+
     def record(self, row: Statistics, progress: float, last: bool) -> None:
         """Log a step, and take the picture, the score and the checkpoint that are due after it."""
         row |= self.meter.read()
@@ -83,7 +95,10 @@ class Recorder:
         if scored:
             row["validation/score"] = self._validate()
             row["time/validation_seconds"] = time.perf_counter() - start
-        if saving or self.out_of_patience:
+            if self.callback is not None:
+                answer = self.callback(self.state.step, _to_floats([row])[0])
+                self.called_off = answer is not None and not answer
+        if saving or self.stops_early:
             self.flush()
             self._checkpoint()
         elif len(self.pending) >= _FLUSH_STEPS or self.times[-1] - self.times[0] > _FLUSH_SECONDS:

@@ -1,11 +1,13 @@
 """From decoded values to a DataFrame with the input's types, and to CSV text."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from wgan._runtime.errors import WganError, reading
 from wgan.data._base import Array
 from wgan.data._table.column import Column
 
@@ -30,6 +32,23 @@ def to_csv(columns: list[Column], values: Array, first_row: int = 0) -> str:
         cells[column.name] = texts.fillna(column.missing or "")
     header = [defused(name) for name in cells] if first_row == 0 else False
     return pd.DataFrame(cells).to_csv(index=False, header=header, lineterminator="\n")
+
+
+def write_frame(frame: pd.DataFrame, path: Path) -> Path:
+    frame = frame.rename(columns=str).reset_index(drop=True)
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise WganError(f"Two columns are named {name!r}. Rename one.")
+    for name in frame.columns:
+        if frame[name].dtype == object and pd.api.types.infer_dtype(frame[name]).startswith(
+            "mixed"
+        ):
+            frame[name] = frame[name].astype("string")
+        elif frame[name].dtype == "category" and frame[name].cat.categories.dtype == "interval":
+            frame[name] = frame[name].cat.rename_categories(str)
+    with reading("the DataFrame", "columns of numbers, text, booleans or dates"):
+        frame.to_parquet(path, index=False)
+    return path
 
 
 def defused(text: str) -> str:

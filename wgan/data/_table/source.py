@@ -81,7 +81,10 @@ class TableSource(DataSource):
 
     def load_like(self, path: Path, data: Data) -> Split:
         assert isinstance(data.codec, TableCodec)
-        known = data.codec.columns
+        return _base.shuffled(self.read_like(path, data.codec))
+
+    def read_like(self, path: Path, codec: TableCodec) -> Array:
+        known = codec.columns
         kinds = {column.name: _kind_to_read_as(column) for column in known}
         _, columns, values = dataclasses.replace(self, types=kinds)._read(path)
         position = {column.name: index for index, column in enumerate(columns)}
@@ -92,7 +95,7 @@ class TableSource(DataSource):
                 theirs = columns[position[column.name]].categories
                 table = np.array([*(codes.get(name, len(codes)) for name in theirs), np.nan])
                 part[:] = table[np.nan_to_num(part, nan=-1).astype(int)]
-        return _base.shuffled(values)
+        return values
 
 
 def _kind_to_read_as(column: Column) -> Kind:

@@ -1,0 +1,3 @@
+# @package _global_
+train:
+  column_weight: 100.0

@@ -1,0 +1,2 @@
+_target_: mine.Spectral
+width: 64

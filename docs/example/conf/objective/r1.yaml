@@ -1,0 +1,2 @@
+_target_: mine.R1
+gamma: 0.1

@@ -1,0 +1,62 @@
+"""What a command would do: --cfg and --info."""
+
+import argparse
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from wgan._config import application, compose
+from wgan._config.overrides import Override, parse_axis
+from wgan._config.sources import Sources
+from wgan._runtime.errors import WganError, suggest
+
+
+def show(flags: argparse.Namespace, sources: Sources) -> None:
+    if flags.resolve and not flags.cfg:
+        raise WganError("--resolve only changes what --cfg prints. Add --cfg job.")
+    overrides = _first_job(flags.overrides, flags.multirun)
+    if flags.info or flags.hydra_help:
+        application.report(
+            ["--info", flags.info] if flags.info else ["--hydra-help"], overrides, sources
+        )
+        return
+    in_hydra = flags.cfg != "job" and (flags.package or "hydra").startswith("hydra")
+    if in_hydra:
+        words = ["--cfg", "hydra" if flags.cfg == "all" else flags.cfg]
+        words += ["--resolve"] * flags.resolve + ["--package", flags.package] * bool(flags.package)
+        application.report(words, overrides, sources)
+    if flags.cfg == "job" or (flags.cfg == "all" and not (in_hydra and flags.package)):
+        _show_job(compose.compose(overrides, sources), flags.package)
+
+
+def asks_for_a_sweep(arguments: Sequence[str], sources: Sources) -> bool:
+    """By `hydra.mode`, which a file may set too."""
+    overrides = _first_job(arguments, sweeping=True)
+    given = {each.key: each.value for each in overrides}
+    if given.get("resume") and given.get("run") and Path(given["run"], "config.yaml").exists():
+        return False
+    if sources.name == "train" and not given.keys() & {"experiment", "hydra.mode"}:
+        return False
+    return "MULTIRUN" in str(compose.with_hydra(overrides, sources)[1]["mode"])
+
+
+def _first_job(arguments: Sequence[str], sweeping: bool) -> list[Override]:
+    return [parse_axis(each, sweeping).choices[0] for each in arguments]
+
+
+def _show_job(config: compose.Config, package: str | None) -> None:
+    from wgan._config import build
+
+    build.settings(config, trust=True)
+    build.source(config, Path(), trust=True)
+
+    def part(node: Any, key: str) -> Any:
+        if not isinstance(node, dict) or key not in node:
+            raise WganError(f"--package {package} does not exist. {suggest(key, config)}")
+        return node[key]
+
+    shown = functools.reduce(part, package.split(".") if package else [], config)
+    print(yaml.safe_dump(shown, sort_keys=False), end="")
