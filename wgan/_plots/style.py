@@ -71,7 +71,7 @@ def plain_log_labels(axes: Axes) -> None:
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter(ticker.NullFormatter())
             low, high = axis.get_view_interval()
-            if high < 30 * low:
+            if high < 100 * low:
                 axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
 
 

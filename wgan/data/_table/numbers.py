@@ -16,7 +16,7 @@ _USE_A_TABLE = "Mend it, or use data=table, which models text, dates and missing
 
 
 class Numbers(NamedTuple):
-    values: Array  # NaN is an empty cell.
+    values: Array  # NaN is a missing one.
     names: tuple[str, ...]
     named: bool  # Whether the names are the file's own.
     labels: Array | None
@@ -42,7 +42,7 @@ class Numbers(NamedTuple):
     def require_filled(self, path: Path, remedy: str = _USE_A_TABLE) -> None:
         if np.isnan(self.values).any():
             row, index = np.argwhere(np.isnan(self.values))[0]
-            where = f"Column {self.names[index]!r} of {path} is empty on line {self.lines[row]}"
+            where = f"Column {self.names[index]!r} of {path} has no value on line {self.lines[row]}"
             raise WganError(f"{where}. {remedy}")
 
 
@@ -93,7 +93,7 @@ def _parse(
     types: dict[str, Kind] = {name: "continuous" for name in names if name != label}
     if not types:
         raise WganError(f"{path} has no column of numbers to generate. Give it at least one.")
-    said = inference.Conventions(types, [], dialect.decimal, None, remedy)
+    said = inference.Conventions(types, None, dialect.decimal, None, remedy)
     columns, parsed = inference.read_columns(sheet, said)
     values, labels = parsed[:, [name in types for name in names]], None
     if label:
