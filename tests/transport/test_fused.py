@@ -51,11 +51,10 @@ def compiles_for_sm_90():
 
     from wgan.transport._solvers import fused
 
-    types = ["*fp16"] * 2 + ["*fp32"] * 4 + ["fp32"] + ["i32"] * 2 + ["constexpr"] * 5
+    types = ["*fp32"] * 5 + ["fp32"] + ["i32"] * 3 + ["constexpr"] * 3
     signature = dict(zip(fused.soft_rows.arg_names, types, strict=True))
-    for d, width, with_means in ((16, 16, False), (64, 64, True), (192, 64, True)):
-        constants = {"D": d, "WIDTH": width, "WITH_MEANS": with_means}
-        constants |= {"ROWS": fused.ROWS, "COLUMNS": fused.COLUMNS}
+    for width, with_means in ((16, False), (64, True)):
+        constants = {"TILE": fused.TILE, "WIDTH": width, "WITH_MEANS": with_means}
         source = triton.compiler.ASTSource(fused.soft_rows, signature, constants)
         kernel = triton.compile(source, target=GPUTarget("cuda", 90, 32))
         assert kernel.asm["cubin"] and "sm_90" in kernel.asm["ptx"]

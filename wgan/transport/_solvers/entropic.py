@@ -108,7 +108,7 @@ def _by_potentials(
     if fuses:
         from wgan.transport._solvers.fused import FusedPlans
 
-        plans = FusedPlans(plans, dual, f, g)
+        plans = FusedPlans(plans, a, b, f, g)
     if problem.rho is None:
         return found, plans, None
     value = (rho + 1) * (a * unmoved(f, rho)).sum(1) + rho * (b * unmoved(g, rho)).sum(1)
@@ -124,8 +124,8 @@ def _softmins(problem: Problem) -> tuple[softmin.Softmin, softmin.Softmin]:
     x, y, cost = problem.x, problem.y, problem.cost
     if _fuses(problem):
         with needs_extra("triton", 'backend="triton"'):
-            from wgan.transport._solvers.fused import fused_softmins
-        return fused_softmins(x, y)
+            from wgan.transport._solvers.fused import FusedSoftmin
+        return FusedSoftmin(x, y), FusedSoftmin(y, x)
     if isinstance(cost, str):
         streamed = softmin.streamed_softmin
         return functools.partial(streamed, x, y, cost), functools.partial(streamed, y, x, cost)

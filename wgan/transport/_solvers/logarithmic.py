@@ -16,10 +16,6 @@ from wgan.transport._solvers.scaling import SYNC_EVERY, Iterate, Swept, iterate
 from wgan.transport._solvers.softmin import Softmin
 
 _NO_MASS = -1e30  # The logarithm of a zero weight; differences of it are still numbers.
-# A symmetric update overshoots by a factor of 1 to 2. Chebyshev's three steps for that range
-# leave a hundredth of the error.
-_SYMMETRIC_STEPS = 0.517, 0.937, 0.667
-_GOOD_PROGRESS = 0.7  # The share of the residual that three updates may leave.
 
 
 class Dual(NamedTuple):
@@ -46,35 +42,10 @@ def solve_counted(dual: Dual, iterations: int) -> Iterate:
     return Iterate(f, g, iterations, math.nan, settled=True)
 
 
-def solve_plainly(dual: Dual, tolerance: float, budget: int, symmetric: bool) -> Iterate:
-    """Unaccelerated updates of a balanced problem, for as long as they make good progress.
-
-    On a GPU, Anderson's many small launches cost more than several such updates.
-    """
-    log_a, log_b = log_weights(dual.a), log_weights(dual.b)
-    g, last = torch.zeros_like(dual.b), math.inf
-    for used in range(1, budget + 1):
-        f = dual.over_y(log_b + g, 1.0)
-        target = f if symmetric else dual.over_x(log_a + f, 1.0)
-        if used % len(_SYMMETRIC_STEPS) == 0 or used == budget:
-            residual = float((g - target).clamp_(max=30).expm1_().abs_().mul_(dual.b).sum(1).max())
-            if residual <= tolerance or not residual < _GOOD_PROGRESS * last or used == budget:
-                break
-            last = residual
-        g = g.lerp(f, _SYMMETRIC_STEPS[(used - 1) % 3]) if symmetric else target
-    if symmetric:
-        f = target = torch.where(dual.a > 0, (f + g) / 2, f)
-    return Iterate(f, target, used, residual, settled=True)
-
-
 def solve_logarithmic(
     dual: Dual, tolerance: float, budget: int, spread: float, symmetric: bool
 ) -> Iterate:
     """Like `solve_dense`. An unbalanced residual is relative to the mass that the plan moves."""
-    if dual.rho == math.inf:
-        found = solve_plainly(dual, tolerance, budget, symmetric)
-        if found.residual <= tolerance:
-            return found
     log_a, log_b = log_weights(dual.a), log_weights(dual.b)
 
     def sweep(scale: float, start: Tensor, change: Tensor) -> Swept:
