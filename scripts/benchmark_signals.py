@@ -50,11 +50,13 @@ def saved(name: str, **arrays: Array) -> str:
     return f"data.path={path}"
 
 
-def mixture(values: Array, count: int, covariances: str = "full") -> Array:
+def mixture(values: Array, count: int) -> Array:
     """Eight Gaussians on each value's normal scores."""
     scores = QuantileTransformer(n_quantiles=500, output_distribution="normal", random_state=0)
-    model = GaussianMixture(8, covariance_type=covariances, max_iter=30, random_state=0)
-    drawn = model.fit(scores.fit_transform(values.reshape(len(values), -1))).sample(count)[0]
+    model = GaussianMixture(8, max_iter=30, random_state=0)
+    drawn = model.fit(scores.fit_transform(values.reshape(len(values), -1).astype(float))).sample(
+        count
+    )[0]
     samples = scores.inverse_transform(np.random.default_rng(0).permutation(drawn))
     return samples.reshape(count, *values.shape[1:])
 

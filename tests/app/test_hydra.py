@@ -153,6 +153,7 @@ def test_paths_are_interpolated_and_keys_deleted(fit, monkeypatch):
     run = fit(None, *options, "~objective.sample_epsilon", "~train.minutes")
     assert run.path == Path("r/2") and "sample_epsilon" not in config("r/2")["objective"]
     assert wgan.fit(None, [*options, "resume=true", "train.steps=4"]).step == 4
+    assert fit(None, "run=${hydra:runtime.cwd}/here").path == Path("here").absolute()
 
 
 @pytest.mark.parametrize(

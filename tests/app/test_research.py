@@ -115,6 +115,7 @@ def test_an_objectives_weights_are_trained_and_saved(fit, own, objective):
     shutil.copytree(run, "copy", ignore=shutil.ignore_patterns("step-000000006.pt"))
     wgan.fit(None, ["run=copy", "resume=true", "trust=true"])
     assert torch.equal(weights(run), weights("copy"))
+    assert wgan.load(run).gallery().exists()  # As before, that needs no trust in the objective.
 
 
 @pytest.mark.parametrize("name", choices("optimizer"))

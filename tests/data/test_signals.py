@@ -22,7 +22,9 @@ def recording(**times):
 
 
 def load(frame, name="log.csv", window=8, **options):
-    frame.to_parquet(name) if name.endswith("parquet") else frame.to_csv(name, index=False, na_rep="NaN")
+    frame.to_parquet(name) if name.endswith("parquet") else frame.to_csv(
+        name, index=False, na_rep="NaN"
+    )
     return SignalSource(name, window=window, **options).load()
 
 

@@ -126,7 +126,9 @@ def test_names_and_a_label_column_go_through_a_run(fit):
     assert run.evaluate(against="c.parquet")["metrics"] == run.evaluate(against="b.csv")["metrics"]
 
 
-@pytest.mark.parametrize(("cell", "message"), [("", "'b'.* has no value on line 12"), ("cat", "cat")])
+@pytest.mark.parametrize(
+    ("cell", "message"), [("", "'b'.* has no value on line 12"), ("cat", "cat")]
+)
 def test_a_cell_that_is_no_number_is_named(cell, message):
     Path("a.csv").write_text("a,b\n" + "1.5,2.5\n" * 10 + f"3,{cell}\n")
     with pytest.raises(WganError, match=f"{message}.*data=table"):

@@ -1,13 +1,15 @@
 """From overrides to one plain dictionary: composed by Hydra for a new run, or taken from a run."""
 
+import contextlib
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import hydra
 import yaml
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -42,15 +44,16 @@ def with_hydra(overrides: Sequence[Override], sources: Sources) -> tuple[Config,
         _apply(config, [each for each in values if not each.literal])
         if not any(each.key == "run" for each in values):
             config["run"] = config["run"] or _folder_in(settings)
-        resolved: Any = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
+        with _readable_as_hydra(settings):
+            resolved: Any = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
+            names = [e._replace(value=interpolated(e.value, resolved)) for e in values if e.literal]
     except MissingConfigException as error:
         raise WganError(_missing(error)) from error
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise WganError(f"The config does not compose: {first_line(error)}. Check it.") from error
     if settings["job"]["chdir"]:
         raise WganError("hydra.job.chdir would break relative paths. Set the folder with run=.")
-    names = [each for each in values if each.literal]
-    _apply(resolved, [each._replace(value=interpolated(each.value, resolved)) for each in names])
+    _apply(resolved, names)
     return _with_absolute_path(resolved), settings
 
 
@@ -73,6 +76,18 @@ def interpolated(name: Any, config: Config) -> Any:
     except OmegaConfBaseException as error:
         notify(f"{name} is taken as it is written: {first_line(error)}.")
         return name
+
+
+@contextlib.contextmanager
+def _readable_as_hydra(settings: Config) -> Iterator[None]:
+    """For `${hydra:runtime.cwd}` and its like. A sweep's job has Hydra's own values already."""
+    holder = HydraConfig.instance()
+    before = holder.cfg
+    holder.cfg = before or OmegaConf.create({"hydra": settings})  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        holder.cfg = before
 
 
 def _sets_a_value(override: Override) -> bool:

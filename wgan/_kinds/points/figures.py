@@ -19,6 +19,7 @@ from wgan._plots.style import Exhibit
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan._runtime.device import CPU
+from wgan._runtime.errors import notify, reason
 from wgan._runtime.team import Team
 from wgan.data import Data
 from wgan.data._base import Array
@@ -172,7 +173,11 @@ def transport(view: View, subject: Subject, data: Data) -> Exhibit:
     starts = view.project(fake)
     lines = np.stack([starts, view.project(real)[partners(y, x).numpy()]], 1)
     plan.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.6))
-    descent = -_gradient(subject, x, y, condition.labels)
+    try:
+        descent = -_gradient(subject, x, y, condition.labels)
+    except Exception as error:  # A user's objective may not be trusted, or need its own batch.
+        descent = torch.zeros_like(y)
+        notify(f"The gallery shows no gradient: {reason(error)}")
     descent *= 0.25 * x.std(0).norm() / descent.norm(dim=1).quantile(0.9).clamp(min=1e-30)
     arrows = view.project(data.codec(y + descent, y, None).numpy()) - starts
     field.quiver(
