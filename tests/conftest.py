@@ -1,3 +1,4 @@
+import copy
 import itertools
 import os
 import runpy
@@ -10,6 +11,7 @@ from hypothesis import settings
 from support import QUIET
 
 import wgan
+from wgan._config import compose, sources
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -25,6 +27,25 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(os.environ, "no_proxy", "127.0.0.1,localhost")
     torch.manual_seed(0)
+
+
+_COMPOSED = {}
+
+
+@pytest.fixture(autouse=True)
+def _composed_once(request, monkeypatch):
+    """Hydra takes most of a tiny run's time, and the built-in files never change."""
+    afresh = compose._compose
+
+    def remembered(name, arguments):
+        if sources._MoreFolders.folders:
+            return afresh(name, arguments)
+        if (key := (name, *arguments)) not in _COMPOSED:
+            _COMPOSED[key] = afresh(name, arguments)
+        return copy.deepcopy(_COMPOSED[key])
+
+    if request.path.name not in ("test_hydra.py", "test_options.py"):
+        monkeypatch.setattr(compose, "_compose", remembered)
 
 
 @pytest.fixture

@@ -108,7 +108,7 @@ def test_tensorboard_shows_a_sweep_with_a_resumed_job(browser):
     with tensorboard("s") as address:
         for tab, texts in {
             "custom_scalars": ["Is it learning?", "Is the solver healthy?", "Is memory flat?"],
-            "timeseries": ["1_quality/validation_score", "2_losses/critic"],
+            "timeseries": ["1_quality", "validation_score", "2_losses"],
             "hparams": ["critic_drift", "emd", "objective.cost", "objective.epsilon"],
             "images": ["samples"],
             "text": ["batch_size: 128"],

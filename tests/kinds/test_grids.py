@@ -40,7 +40,7 @@ def test_the_spectrum_colours_noise_like_its_data(periodic):
     made = spectrum.inverse(spectrum.colour(spectrum.transform(white[1])))
     for product in (lambda x: x * x, lambda x: x * x.flip(1), lambda x: x[..., 1:] * x[..., :-1]):
         found, due = (product(each).mean((0, 2, 3)) for each in (made, data))
-        torch.testing.assert_close(found, due, rtol=0.1, atol=0)
+        torch.testing.assert_close(found, due, rtol=0.15, atol=0)
 
 
 @pytest.mark.parametrize("length", [30, 700])

@@ -39,9 +39,8 @@ def start(
 
 def _inherit(name: str, network: nn.Module, weights: Weights, donor: Donor) -> None:
     own = network.state_dict()
-    for key in sorted(
-        own.keys() | weights.keys(), key=lambda key: key not in own or key not in weights
-    ):
+    shared = [key for key in own if key in weights]
+    for key in (*shared, *sorted(own.keys() ^ weights.keys())):
         here, there = (
             tuple(each[key].shape) if key in each else "absent" for each in (own, weights)
         )

@@ -29,7 +29,7 @@ class Condition:
 
     @staticmethod
     def joined(classes: Tensor | None, vectors: Tensor) -> "Condition":
-        first = torch.zeros_like(vectors[:, 0]) if classes is None else classes.to(vectors)
+        first = torch.zeros_like(vectors[:, 0]) if classes is None else classes.to(vectors.dtype)
         return Condition(torch.cat([first[:, None], vectors], 1))
 
     @property

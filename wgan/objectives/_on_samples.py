@@ -19,7 +19,7 @@ class Emd(TransportObjective):
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         x, y = real.cloud().detach(), fake.cloud()
         scale = x.typical_cost(y, self.cost)
-        return Loss([(1.0, Transport(y, x, self.cost, scale=scale, leave_one_out=x.twinned))])
+        return Loss([(1.0, Transport(y, x, self.cost, scale=scale))])
 
 
 @dataclass
