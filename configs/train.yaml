@@ -25,6 +25,7 @@ train:
   chunk_size: null
   ema: 0.03
   likelihood_weight: 0.0
+  transport_every: auto
   column_weight: 0.0
   augment: []
   chroma_noise: 0.0

@@ -8,6 +8,9 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -41,6 +44,17 @@ def timed_run(checkout: Path, run: Path, *overrides: str) -> Path:
     words = command(run, *plain, *overrides)  # `python -m` imports from the working folder first.
     subprocess.run(words, cwd=checkout, check=True, stdout=subprocess.DEVNULL)
     return run
+
+
+def wide_table(rows: int = 5000, columns: int = 300) -> pd.DataFrame:
+    """Eight hidden factors and noise. Every third column is cut into five categories."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(rows, 8)) @ rng.normal(size=(8, columns))
+    values += 2 * rng.normal(size=values.shape)
+    frame = pd.DataFrame(values.round(2)).add_prefix("c")
+    for name in frame.columns[::3]:
+        frame[name] = np.array(list("abcde"))[np.digitize(frame[name], [-3, -1, 1, 3])]
+    return frame
 
 
 def step_seconds(run: Path) -> float:

@@ -2,6 +2,7 @@
 
 cold    the bare command, with nothing compiled yet
 step    a default step on Fashion-MNIST
+wide    default steps on a table of 300 columns, as seconds for 1,000 rows
 losses  value and gradient of single transport problems
 """
 
@@ -13,7 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from _shared import ROOT, command, parser, show, step_seconds, timed_run
+from _shared import ROOT, command, parser, show, step_seconds, timed_run, wide_table
 
 LOSSES = """
 import timeit, torch
@@ -41,6 +42,13 @@ def step(checkout: Path, scratch: Path) -> Seconds:
     }
 
 
+def wide(checkout: Path, scratch: Path) -> Seconds:
+    wide_table().to_csv(scratch / "wide.csv", index=False)
+    options = "data=table", f"data.path={scratch / 'wide.csv'}", "device=cpu", "train.minutes=1"
+    run = timed_run(checkout, scratch / "run", *options)
+    return {"1,000 rows of 300 columns": 1000 * step_seconds(run) / 256}
+
+
 def losses(checkout: Path, scratch: Path) -> Seconds:
     lines = subprocess.check_output([sys.executable, "-c", LOSSES], cwd=checkout, text=True)
     return {name: float(seconds) for name, seconds in map(str.split, lines.splitlines())}
@@ -57,11 +65,11 @@ def compare(measure: Callable[[Path, Path], Seconds], other: Path, rounds: int) 
 
 
 def main() -> None:
-    arguments = parser(__doc__, ["cold", "step", "losses"])
+    arguments = parser(__doc__, ["cold", "step", "wide", "losses"])
     arguments.add_argument("--other", type=Path, required=True)
     arguments.add_argument("--rounds", type=int, default=3)
     options = arguments.parse_args()
-    measures = {"cold": cold, "step": step, "losses": losses}
+    measures = {"cold": cold, "step": step, "wide": wide, "losses": losses}
     for part in options.parts:
         compare(measures[part], options.other, options.rounds)
 

@@ -1,7 +1,9 @@
 """The default settings on tables. The scoring here uses pandas and scikit-learn, not wgan.
 
 adult     two minutes on Adult, three times, scoring 10,000 rows against its test file (--adult)
-ablation  the same with the transport loss alone, and no likelihood term
+ablation  the same with the transport loss alone, with the likelihood alone, and after one step
+taxis     durations and totals of the --taxis trips: with and without rules, and after one step
+wide      two minutes on 300 columns: the default, transport at every step, and one step
 peers     CTGAN and TVAE on the same task (needs the `benchmark` extra)
 others    scikit-learn's diabetes and breast cancer tables, and any --more files, split 70/30
 scaling   time and memory at one and ten times Adult, and of writing 10⁵ and --rows rows
@@ -14,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _shared import command, cost_of, meta, parser, show, train
+from _shared import command, cost_of, logged, meta, parser, show, train, wide_table
 from scipy.stats import ks_2samp
 from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -23,6 +25,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import NearestNeighbors
 
 import wgan
+
+ONE_STEP = "train.steps=1"
 
 
 def withheld(fake: pd.Series, seen: pd.Series) -> bool:
@@ -74,7 +78,7 @@ def ours(run: Path, source: Path, test: pd.DataFrame, target: str | None, *overr
     )
     count, seen = min(10_000, len(test)), pd.read_csv(source)
     model, generated, real = wgan.load(run), [], []
-    for seed in range(1 if count == 10_000 else 10):  # One small draw is mostly noise.
+    for seed in range(1 if count > 1000 else 10):  # One small draw is mostly noise.
         model.write_samples(run / "samples.csv", count, seed)
         fake = pd.read_csv(run / "samples.csv")
         kept = [name for name in fake if not withheld(fake[name], seen[name])]
@@ -109,6 +113,43 @@ def others(runs: Path, more: list[Path]) -> None:
         ours(runs / name, runs / f"{name}.csv", frame.drop(seen.index), target)
 
 
+def taxis(runs: Path, source: Path) -> None:
+    def figures(trips: pd.DataFrame, real: pd.DataFrame) -> dict:
+        took, really = ((each.dropoff - each.pickup).dt.total_seconds() for each in (trips, real))
+        return {
+            "end before start": (took < 0).mean(),
+            "duration KS": ks_2samp(took, really).statistic,
+            "correlation with distance": took.corr(trips.distance),
+            "total below parts": (trips.total < trips.fare + trips.tip + trips.tolls - 1e-6).mean(),
+        }
+
+    real = pd.read_csv(source, parse_dates=["pickup", "dropoff"])
+    show("real trips", figures(real, real))
+    settings = {f"taxis-{seed}": [f"seed={seed}"] for seed in range(3)}
+    settings |= {"taxis-one-step": [ONE_STEP], "taxis-no-rules": ["data.find_rules=false"]}
+    for name, options in settings.items():
+        run = train(runs / name, "data=table", f"data.path={source}", "log.gallery=false", *options)
+        model = wgan.load(run)
+        judged = {"detection_auc": model.evaluate()["metrics"]["detection_auc"]["value"]}
+        show(name, figures(model.sample(20_000), real) | judged | {"seconds": meta(run)["seconds"]})
+
+
+def wide(runs: Path) -> None:
+    table = wide_table(7000)
+    table[:5000].to_csv(runs / "wide.csv", index=False)
+    settings = {"wide": [], "wide-one-step": [ONE_STEP]}
+    settings["wide-every-step"] = ["train.transport_every=1", "generator.width=128"]
+    for name, options in settings.items():
+        ours(runs / name, runs / "wide.csv", table[5000:], None, *options)
+        show(
+            "  validation",
+            {
+                "steps": meta(runs / name)["steps"],
+                "−log likelihood": min(logged(runs / name, "validation/score")),
+            },
+        )
+
+
 def scaling(runs: Path, seen: pd.DataFrame, rows: int) -> None:
     for times in (1, 10):
         frame, run = pd.concat([seen] * times), runs / f"adult-x{times}-{os.getpid()}"
@@ -129,18 +170,28 @@ def scaling(runs: Path, seen: pd.DataFrame, rows: int) -> None:
 
 
 def main() -> None:
-    arguments = parser(__doc__, ["adult", "ablation", "peers", "others", "scaling"])
+    arguments = parser(
+        __doc__, ["adult", "ablation", "taxis", "wide", "peers", "others", "scaling"]
+    )
+    arguments.add_argument("--taxis", type=Path, help="seaborn's taxis.csv")
     arguments.add_argument("--adult", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
     arguments.add_argument("--more", type=Path, nargs="*", default=[])
     arguments.add_argument("--epochs", type=int, default=300, help="the peers' own default")
     arguments.add_argument("--rows", type=int, default=10_000_000)
     options = arguments.parse_args()
     options.runs.mkdir(parents=True, exist_ok=True)
-    if not options.adult and options.parts != ["others"]:
+    if not options.adult and set(options.parts) - {"others", "taxis", "wide"}:
         arguments.error("give --adult TRAIN TEST")
+    if not options.taxis and "taxis" in options.parts:
+        arguments.error("give --taxis FILE")
+    without_adult = {
+        "others": lambda: others(options.runs, options.more),
+        "taxis": lambda: taxis(options.runs, options.taxis.resolve()),
+        "wide": lambda: wide(options.runs),
+    }
     for part in options.parts:
-        if part == "others":
-            others(options.runs, options.more)
+        if part in without_adult:
+            without_adult[part]()
             continue
         source, test = options.adult[0].resolve(), pd.read_csv(options.adult[1])
         if part == "adult":
@@ -149,6 +200,10 @@ def main() -> None:
         elif part == "ablation":
             alone = "train.likelihood_weight=0", "evaluation.patience=null", "evaluation.use=last"
             ours(options.runs / "adult-transport-alone", source, test, "income", *alone)
+            for seed in range(3):
+                alone = "objective.feature_weight=0", "objective.sample_weight=0", f"seed={seed}"
+                ours(options.runs / f"adult-likelihood-{seed}", source, test, "income", *alone)
+            ours(options.runs / "adult-one-step", source, test, "income", ONE_STEP)
         elif part == "peers":
             peers(pd.read_csv(source), test, options.epochs)
         else:

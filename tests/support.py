@@ -15,7 +15,9 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from wgan.data import Spec
+from wgan.data import Spec, TableSource
+from wgan.data._table.frames import to_frame
+from wgan.data._table.typed import write_frame
 
 ROOT = Path(__file__).resolve().parents[1]
 QUIET = ["log.gallery=false", "log.pictures=0", "evaluation.count=0", "device=cpu"]
@@ -134,3 +136,14 @@ def some_data(kind, labelled=False):
         return ((values, *extras.values()), options + switches) if labelled else (values, options)
     values = blobs()[0] if kind == "points" else pictures()
     return ((values, np.arange(len(values)) % 2), ["data.label=true"]) if labelled else (values, [])
+
+
+def drawn(table, count=2000, **options):
+    """A table's loaded data, and samples of independent codes: what the codec alone ensures."""
+    path = table if isinstance(table, str | Path) else write_frame(table, Path("drawn.parquet"))
+    data = TableSource(str(path), **options).load()
+    rows, rng = data.codec.encode(data.train.values()), np.random.default_rng(0)
+    blocks = rows.split([*map(len, data.spec.blocks), len(data.spec.blocks)], 1)
+    mixed = torch.cat([block[rng.integers(len(rows), size=count)] for block in blocks], 1)
+    values = data.codec(mixed, torch.randn(count, data.codec.noise_size), None).numpy()
+    return data, to_frame(data.codec.columns, values)

@@ -11,3 +11,7 @@ encoding: null
 header: null
 sheet: null
 holdout: null
+drop: []
+rules: []
+find_rules: true
+reader: 2

@@ -1,2 +1,2 @@
 _target_: wgan.models.TableGenerator
-width: 128
+width: null

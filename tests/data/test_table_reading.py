@@ -7,7 +7,6 @@ from support import outside_data, people
 
 from wgan import WganError
 from wgan.data import TableSource
-from wgan.data._table import files
 
 HEADER = ["größe", "pay", "day", "town"]
 ROWS = [["1.5", "1234.5", "2024-01-31", "Zürich"], ["", "20", "2024-02-01", "Köln, Süd"]] * 5
@@ -26,9 +25,14 @@ def spelled(changes, separator=","):
     return text(separator, change=lambda cell: changes.get(cell, cell))
 
 
+def columns_of(path, **options):
+    source = TableSource(**options)
+    return source._read(source._sheet(path), source.types)
+
+
 def read(content, **options):
     Path("t.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-    _, columns, values = TableSource(**options)._read("t.csv")
+    columns, values = columns_of("t.csv", **options)
     return [(c.name, c.kind, c.categories) for c in columns], values
 
 
@@ -105,7 +109,7 @@ def test_bad_tables(content, message):
 
 
 def test_too_many_rows(monkeypatch):
-    monkeypatch.setattr(files, "MAX_ROWS", 5)
+    monkeypatch.setattr("wgan.data._table.sheet.MAX_ROWS", 5)
     with pytest.raises(WganError, match="limits"):
         read(text())
 
@@ -118,12 +122,12 @@ def test_types_are_inferred_alike_in_every_format():
         frame.to_excel(book, index=False, startrow=2)
         for cell in book.sheets["Sheet1"]["D"]:
             cell.data_type = "s"  # Text, although it starts with "=".
-    read = [TableSource()._read(f"t.{suffix}") for suffix in ("csv", "parquet", "xlsx")]
+    read = [columns_of(f"t.{suffix}") for suffix in ("csv", "parquet", "xlsx")]
     kinds = "identifier continuous integer category integer category boolean date constant"
-    for _, columns, values in read:
+    for columns, values in read:
         assert [column.kind for column in columns] == kinds.split()
         assert columns[5].categories == ["00501", "01234", "90210"]
-        np.testing.assert_array_equal(values, read[0][2])
+        np.testing.assert_array_equal(values, read[0][1])
 
 
 def test_types_can_be_overridden():

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.stats import ks_2samp
-from support import ENVIRONMENT, QUIET, people
+from support import ENVIRONMENT, QUIET, people, rows
 
 import wgan
-from wgan.data._table import codec
 
 
 @pytest.fixture(scope="module")
@@ -172,6 +172,75 @@ def test_no_sample_falls_between_two_seasons(fit):
 
 def test_a_run_keeps_its_codes_when_they_would_now_be_chosen_otherwise(fit, monkeypatch):
     whole, part = (fit(people(), "optimizer.schedule=constant", f"train.steps={n}") for n in (6, 3))
-    monkeypatch.setattr(codec, "_gaps", lambda distinct, reach: True)
+    monkeypatch.setattr("wgan.data._table.coding._gaps", lambda distinct, reach: True)
     resumed = wgan.fit(None, [f"run={part.path}", "resume=true", "train.steps=6"])
     pd.testing.assert_frame_equal(resumed.sample(100), whole.sample(100))
+
+
+def trips(count=1500):
+    rng = np.random.default_rng(0)
+    start = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 10**7, count), "s")
+    took = pd.to_timedelta(rng.integers(60, 3000, count), "s")
+    rows = pd.DataFrame({"start": start, "end": start + took, "month": start.month})
+    rows["stop"], rows["price"] = rng.integers(0, 9, count), rng.uniform(1, 9, count).round(2)
+    return rows.assign(zone=rows.stop // 3, total=(rows.price * rows.stop).round(2))
+
+
+def test_the_evaluation_sees_broken_rules(fit):
+    kept, loose = (
+        {key: each["value"] for key, each in fit(trips(), option).evaluate()["metrics"].items()}
+        for option in ("data.find_rules=true", "data.find_rules=false")
+    )
+    assert kept["rules_broken"] == kept["rule/end >= start"] == kept["exact_copies"] == 0
+    assert 0.3 < loose["rule/end >= start"] < 0.6 < loose["rule/total = stop * price"]
+    assert kept["detection_auc"] < 0.75 and loose["detection_auc"] > 0.95
+
+
+def test_exact_copies_are_counted(fit):
+    run = fit(trips(100))
+    data = run._trained.data
+    rows = np.r_[data.train.values(slice(3)), data.test.values(slice(9))]
+    assert run._trained.kind.copying(data.train, rows) == {"exact_copies": 0.25}
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "pt2"])
+def test_an_export_keeps_the_rules(fit, suffix):
+    run = fit(trips(300))
+    sampler = run._trained.sampler
+    noise = torch.randn(200, sampler.noise_size)
+    if suffix == "onnx":
+        runtime = pytest.importorskip("onnxruntime", reason="needs the export extra")
+        session = runtime.InferenceSession(run.export("model.onnx")[0])
+        (got,) = session.run(None, {"noise": noise.numpy()})
+    else:
+        got = torch.export.load(run.export("model.pt2")[0]).module()(noise).numpy()
+    assert len(sampler.codec.rules) >= 4
+    assert not any(rule.broken(sampler.codec.columns, got).any() for rule in sampler.codec.rules)
+    assert (np.abs(got - sampler(noise).numpy()) < 1.5).all(1).mean() > 0.95
+
+
+@pytest.mark.parametrize("label", [[], ["data.label=member"]])
+def test_the_likelihood_is_that_of_the_samples(fit, label):
+    rows = people()[["school", "zip", "member"]].assign(
+        n=np.arange(400) % 3 + np.arange(400) // 300
+    )
+    generator = fit(rows, *label, "train.steps=20", "optimizer.lr=0.1")._trained.sampler.generator
+    labels = torch.ones(40_000, dtype=torch.long) if label else None
+    samples, counts = generator(torch.randn(40_000, generator.noise_size), labels).unique(
+        dim=0, return_counts=True
+    )
+    chances = generator.log_likelihood(samples, labels[: len(samples)] if label else None).exp()
+    assert (chances - counts / 40_000).abs().max() < 0.006
+
+
+def test_steps_between_transports_train_on_the_likelihood(fit):
+    runs = [
+        fit(people(), "train.transport_every=3", "train.steps=6", f"train.chunk_size={size}")
+        for size in ("null", 5)
+    ]
+    whole, chunked = (rows(run.path) for run in runs)
+    assert ["loss/critic" in row for row in whole] == [True, False, False] * 2
+    for key in ("loss/generator", "gradient_norm/generator"):
+        assert [row[key] for row in whole] == pytest.approx([row[key] for row in chunked], rel=1e-3)
+    with pytest.raises(wgan.WganError, match="needs a likelihood"):
+        fit(people(), "train.transport_every=3", "train.likelihood_weight=0")

@@ -15,6 +15,7 @@ from support import ROOT, pictures, rows
 
 import wgan
 from wgan._config import build
+from wgan._kinds.table import relations
 from wgan._runs.migration import migrated
 from wgan.data._points import PointCodec
 
@@ -52,6 +53,8 @@ def test_it_evaluates_and_draws(expected, monkeypatch):
     if json.loads(Path("run/meta.json").read_text("utf-8"))["format_version"] == 1:
         # That release measured vectors in their raw units, where one column could hide the others.
         monkeypatch.setattr(PointCodec, "comparable", lambda _, rows: torch.tensor(rows).float())
+    # Before format 5, a table's classifier saw no differences or ratios.
+    monkeypatch.setattr(relations, "features", lambda *_: lambda values: values[:, :0])
     run = wgan.load("run")
     metrics = {key: entry["value"] for key, entry in run.evaluate(network=None)["metrics"].items()}
     assert all(map(math.isfinite, metrics.values()))
@@ -77,3 +80,13 @@ def test_an_old_run_keeps_its_brightness_and_its_classes():
     config["data"] |= {"path": "photos", "label": True}
     data = build.source(migrated(config, 1), Path(), trust=False).load()
     assert data.spec.classes == ("test", "train") and data.train.store.max() == 16
+
+
+@pytest.mark.parametrize("guess", ["cp1251", "utf-8", None])
+def test_a_run_reads_its_own_text_whatever_is_guessed_today(monkeypatch, guess):
+    shutil.copytree(ROOT / "tests/fixtures/format-4/visits", "run")
+    monkeypatch.setattr("chardet.detect", lambda *_, **__: {"encoding": guess})
+    assert len(wgan.load("run")._trained.data.train) == 48
+    Path("run/input.csv").write_bytes(b"a,b\n" + b"1,2\n3,5\n" * 9)
+    with pytest.raises(wgan.WganError):
+        wgan.load("run").evaluate()

@@ -88,6 +88,8 @@ def _evaluate(
     fake_gaps, validation_gaps, real_gaps = gaps.split([len(each) for each in queries])
     ours |= neighbours.closeness(fake_gaps, real_gaps)
     floor |= neighbours.closeness(validation_gaps, real_gaps)
+    ours |= run.kind.copying(data.train, fake)
+    floor |= run.kind.copying(data.train, real)
     protocol["training_samples_searched"] = min(searched, len(data.train))
     metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
     return {"step": run.step, "protocol": protocol, "metrics": metrics}

@@ -27,7 +27,7 @@ def describe(data: Any, scratch: Path, given: Sequence[Override]) -> tuple[list[
     if isinstance(data, str | os.PathLike):
         path = existing_path(Path(data), "an array, a table or images")
     elif "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        from wgan.data._table.frames import write_frame
+        from wgan.data._table.typed import write_frame
 
         path = write_frame(data, scratch / "input.parquet")
     else:

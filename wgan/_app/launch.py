@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import torch
 
 from wgan import __version__
+from wgan._app.own_data import own_data
 from wgan._app.trained import Trained, read_run
 from wgan._config import build, compose
 from wgan._config.overrides import Override
 from wgan._config.schema import checked
 from wgan._config.sources import Sources
 from wgan._kinds import kind_of
-from wgan._runs.checkpoint import Checkpoint
 from wgan._runs.folder import RunFolder
 from wgan._runtime import randomness
 from wgan._runtime.device import choose_device
@@ -121,7 +121,7 @@ def _train(plan: _Plan, team: Team, keep_data: bool, callback: Callback | None) 
             raise WganError("A callback is called at validations. Set evaluation.count above 0.")
         data = _load(plan, keep_data)
         limits.check_batch(settings, data.spec, device)
-        saved = team.from_leader(lambda: _restore(folder, data) if plan.resumed else None)
+        saved = team.from_leader(lambda: folder.newest() if plan.resumed else None)
         if saved is not None:  # The weights belong to the codes that they were trained on.
             codec = kind_of(saved.spec, saved.codec).codec
             data = dataclasses.replace(data, codec=codec, spec=saved.spec)
@@ -155,6 +155,8 @@ def _train(plan: _Plan, team: Team, keep_data: bool, callback: Callback | None) 
 
 
 def _load(plan: _Plan, from_memory: bool) -> Data:
+    if plan.resumed:
+        return own_data(plan.folder, plan.config, plan.trust)
     try:
         return build.source(plan.config, plan.folder.path, plan.trust).load()
     except WganError as error:
@@ -171,11 +173,6 @@ def _donor(path: str, data: Data) -> Donor:
         raise WganError(str(error).replace("run=", "init=")) from None
     _, saved = read_run(folder, checkpoint=None)
     return Donor(path, saved, same_data=folder.meta()["data_fingerprint"] == data.fingerprint)
-
-
-def _restore(folder: RunFolder, data: Data) -> Checkpoint | None:
-    folder.require_same_data(data.fingerprint)
-    return folder.newest()
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from wgan._app.own_data import own_data
 from wgan._config import build
 from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint, load_weights
@@ -36,8 +37,7 @@ class Trained:
 
     @functools.cached_property
     def data(self) -> Data:
-        data = build.source(self.config, self.folder.path, self.trust).load()
-        self.folder.require_same_data(data.fingerprint)
+        data = own_data(self.folder, self.config, self.trust)
         return replace(data, codec=self.kind.codec, spec=self.kind.spec)
 
     def critic(self) -> tuple[Critic, str] | None:

@@ -110,6 +110,10 @@ class Kind(abc.ABC):
         embed = self.embedding(data)
         return lambda values: fidelity_and_variety(embed(real), embed(values))
 
+    def copying(self, train: Split, values: Array) -> dict[str, float]:
+        """Metrics of how `values` repeat the training data, beyond the distances to it."""
+        return {}
+
     @abc.abstractmethod
     def embedding(self, data: Data) -> Embedding:
         """The space in which samples are compared."""
@@ -146,11 +150,12 @@ def write_npy(path: Path, samples: Samples) -> None:
             file.write(block.tobytes())
 
 
-def write_parquet(path: Path, frames: Iterator[Any]) -> None:
+def write_parquet(path: Path, blocks: Iterator[Any]) -> None:
+    """Each block is a DataFrame or an Arrow table."""
     import pyarrow
     from pyarrow import parquet
 
-    tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    tables = map(pyarrow.table, blocks)
     first = next(tables)
     with path.open("wb") as file, parquet.ParquetWriter(file, first.schema) as writer:
         writer.write_table(first)

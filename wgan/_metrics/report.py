@@ -14,6 +14,9 @@ _MEANINGS = {
     "spectrum_error": "relative error of the power, on average over frequencies; lower is better",
     "autocorrelation_error": "largest error in the changes' autocorrelation; lower is better",
     "column": "this column's KS or total variation distance",
+    "rules_broken": "share of rows that break any rule of the data; 0 is best",
+    "rule": "share of rows that break this rule",
+    "exact_copies": "share of rows that equal a training row; held-out rows give the real figure",
     "frechet": "Fréchet distance in that network's features; lower is better",
     "kernel": "kernel distance in that network's features; lower is better",
     "modes_found": "modes with at least half their due",
@@ -35,7 +38,7 @@ HEADER = ("metric", "generated", "real", "meaning")
 
 
 def rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
-    ordered = sorted(report["metrics"].items(), key=lambda item: item[0].startswith("column/"))
+    ordered = sorted(report["metrics"].items(), key=lambda item: "/" in item[0])
     lines: list[tuple[str, ...]] = []
     for name, entry in ordered:
         real = "" if entry["real"] is None else f"{entry['real']:.4g}"

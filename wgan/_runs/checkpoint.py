@@ -15,7 +15,7 @@ from wgan._runtime.errors import WganError
 from wgan._runtime.files import write_atomically
 from wgan.data import Spec
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 Weights = dict[str, Any]
 # Weights that a table generator's first checkpoints lack. A new network has neutral ones.
 _ADDED_LATER = ("paces", "trend.")

@@ -20,6 +20,12 @@ def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
         config["choices"].setdefault("optimizer", None)
         if config["data"]["_target_"] in _FILE_SOURCES[:2]:
             config["data"].setdefault("condition", False)
+    if version < 5:
+        config["train"].setdefault("transport_every", 1)
+    if version < 5 and config["data"]["_target_"] == "wgan.data.TableSource":
+        config["data"] = {"drop": [], "rules": [], "find_rules": False, "reader": 1} | config[
+            "data"
+        ]
     return config
 
 

@@ -14,6 +14,7 @@ from wgan.models import Critic, Generator
 from wgan.objectives import Objective
 
 Augmentation = Literal["auto", "flip", "translate", "colour", "cutout"]
+_COLUMNS_AT_EVERY_STEP = 40
 _ACCELERATOR_ITERATIONS = 50  # They bring the image default to about a CPU's tolerance.
 
 
@@ -25,6 +26,7 @@ class Train:
     chunk_size: Count | None
     ema: Fraction
     likelihood_weight: NonNegative
+    transport_every: Count | Literal["auto"]
     column_weight: NonNegative
     augment: Sequence[Augmentation]
     chroma_noise: NonNegative
@@ -42,6 +44,12 @@ class Train:
         if self.solver_iterations != "auto":
             return self.solver_iterations
         return None if device.type == "cpu" else _ACCELERATOR_ITERATIONS
+
+    def transport_period(self, columns: int) -> int:
+        """A table's columns are drawn one by one, which is slow; their likelihood is not."""
+        if self.transport_every != "auto":
+            return self.transport_every
+        return max(1, round((columns / _COLUMNS_AT_EVERY_STEP) ** 2))
 
     def replays_on(self, device: torch.device) -> bool:
         return self.cuda_graph and device.type == "cuda"

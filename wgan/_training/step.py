@@ -14,7 +14,8 @@ from wgan._training import limits
 from wgan._training.batches import Batches, Draw
 from wgan._training.replay import Replay, Update, check_replayable
 from wgan._training.state import State
-from wgan._training.whole_batch import WholeBatch
+from wgan._training.whole_batch import WholeBatch, add_up_gradients, chunks_of
+from wgan.models import Generator
 from wgan.objectives import Batch, Loss
 from wgan.objectives._base import Phase
 from wgan.objectives._columns import column_distance
@@ -49,16 +50,42 @@ class Step:
         self.updates: dict[Phase, Update] = {
             phase: functools.partial(self._update, phase) for phase in get_args(Phase)
         }
+        self.period = self._transport_period()
         if self.options.replays_on(self.device):
             check_replayable(state.settings, self.team)
             self.updates = {k: Replay(update, self.device) for k, update in self.updates.items()}
 
     def __call__(self, progress: float) -> Statistics:
         statistics: Statistics = {"optimizer/lr": self.state.set_progress(progress)}
-        for index, phase in enumerate(self.objective.phases(self.state.step)):
-            statistics |= self.updates[phase](self.batches.get(self.state.step, index))
+        if self.state.step % self.period:
+            statistics |= self._update_by_likelihood(self.batches.get(self.state.step, 0))
+        else:
+            for index, phase in enumerate(self.objective.phases(self.state.step // self.period)):
+                statistics |= self.updates[phase](self.batches.get(self.state.step, index))
         self.state.finish_step()
         return statistics
+
+    def _transport_period(self) -> int:
+        period = self.options.transport_period(len(self.state.data.spec.blocks))
+        has_likelihood = type(self.state.generator).log_likelihood is not Generator.log_likelihood
+        if has_likelihood and self.options.likelihood_weight:
+            return period
+        if self.options.transport_every not in ("auto", 1):
+            raise WganError(
+                "train.transport_every needs a likelihood to train on in the other steps. Leave it "
+                "out, or use generator=table with a train.likelihood_weight above 0."
+            )
+        return 1
+
+    def _update_by_likelihood(self, draw: Draw) -> Statistics:
+        terms, weights = [], self.state.parameters["generator"]
+        for chunk in chunks_of(draw, self.options.chunk_size):
+            chunk.seed_torch(1 + chunk.rows.start)
+            term = self._sample_terms({}, "generator", chunk)
+            torch.autograd.backward(term, inputs=weights)
+            terms.append(term.detach())
+        loss = add_up_gradients(torch.stack(terms).sum(), weights, self.team)
+        return {"loss/generator": loss, "gradient_norm/generator": self.state.descend("generator")}
 
     def _update(self, phase: Phase, draw: Draw) -> Statistics:
         forward = functools.partial(self._forward, phase)
@@ -128,11 +155,11 @@ class Step:
         return {"generator": generator_loss, "critic": critic_loss}
 
     def _sample_terms(self, losses: dict[str, Loss], name: str, chunk: Draw) -> Tensor:
-        terms: dict[str, tuple[float, SampleTerm | None]] = {
-            "generator": (self.options.likelihood_weight, NegativeLikelihood()),
-            "critic": (1.0, losses[name].penalty),
-        }
-        weight, term = terms[name]
+        term: SampleTerm | None
+        if name == "generator":
+            weight, term = self.options.likelihood_weight, NegativeLikelihood()
+        else:
+            weight, term = 1.0, losses[name].penalty
         if term is None or not weight:
             return chunk.real.new_zeros(())
         with self.autocast():

@@ -17,12 +17,23 @@ Forward = Callable[[Draw], tuple[Batch, Batch]]
 SampleTerms = Callable[[str, Draw], Tensor]  # A chunk's part of a network's per-sample terms.
 
 
+def chunks_of(draw: Draw, size: int | None) -> list[Draw]:
+    return [draw.part(at, size) for at in range(0, len(draw.real), size)] if size else [draw]
+
+
+def add_up_gradients(own_terms: Tensor, weights: list[nn.Parameter], team: Team) -> Tensor:
+    """Over the processes, in one message with their terms, whose sum is returned."""
+    terms, *sums = team.add_up([own_terms, *(w.grad for w in weights)], like=[own_terms, *weights])
+    for weight, gradient in zip(weights, sums, strict=True):
+        weight.grad = gradient
+    assert terms is not None
+    return terms
+
+
 class WholeBatch:
     def __init__(self, forward: Forward, draw: Draw, chunk_size: int | None, team: Team) -> None:
         self.forward, self.team = forward, team
-        self.chunks = [draw]
-        if chunk_size:
-            self.chunks = [draw.part(at, chunk_size) for at in range(0, len(draw.real), chunk_size)]
+        self.chunks = chunks_of(draw, chunk_size)
         with torch.set_grad_enabled(len(self.chunks) == 1):
             passes = [forward(chunk) for chunk in self.chunks]
         self.graph = passes[0] if len(passes) == 1 else None
@@ -44,14 +55,8 @@ class WholeBatch:
         parts = [
             self._send_back(chunk, gradients, sample_terms, parameters) for chunk in self.chunks
         ]
-        own_terms = torch.stack(parts).sum(0)
         weights = [weight for name in losses for weight in parameters[name]]
-        terms, *sums = self.team.add_up(
-            [own_terms, *(w.grad for w in weights)], like=[own_terms, *weights]
-        )
-        for weight, gradient in zip(weights, sums, strict=True):
-            weight.grad = gradient
-        assert terms is not None
+        terms = add_up_gradients(torch.stack(parts).sum(0), weights, self.team)
         return {
             name: losses[name].detach() + term for name, term in zip(losses, terms, strict=True)
         }

@@ -18,7 +18,7 @@ from wgan.data._condition import Condition
 Array = NDArray[Any]
 Indices = NDArray[np.int64]
 MAX_CLASSES = 1000
-_MIN_SAMPLES = 8
+MIN_SAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -160,8 +160,8 @@ def split(
     Every class, and as far as there is room every group of each grouping, stays in training.
     """
     count = len(store)
-    if count < _MIN_SAMPLES:
-        raise WganError(f"The data has {count} samples; training needs at least {_MIN_SAMPLES}.")
+    if count < MIN_SAMPLES:
+        raise WganError(f"The data has {count} samples; training needs at least {MIN_SAMPLES}.")
     usual = min(max(count / 10, min(count / 5, 400)), 20_000)
     held_out = usual if holdout is None else holdout * count
     each = min(max(2, round(held_out / 2)), count // 2 - 2)

@@ -1,5 +1,8 @@
 """A generator that draws a table's row one column at a time."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -15,13 +18,45 @@ from wgan.models._trend import Trend
 # It learns at full pace with this many rows in it, or this many in the table.
 _AMPLE_IN_BIN, _AMPLE_IN_TABLE = 70, 25_000
 _BIN_PACE, _CATEGORY_PACE = 0.5, 3.0
+_GROUP_CODES = 1500  # So that a group's logits stay in a processor's cache.
+
+
+def _default_width(columns: int) -> int:
+    return 16 * max(2, min(8, round(8 * (40 / columns) ** 0.7)))
+
+
+class _Group(nn.Module):
+    """Neighbouring columns with about equally many codes, padded to be predicted at once."""
+
+    codes: Tensor  # (columns, codes): their places in a row.
+    padding: Tensor  # −∞ beyond a column's own codes, else 0.
+
+    def __init__(self, columns: slice, sizes: list[int]) -> None:
+        super().__init__()
+        self.columns, own = columns, torch.tensor(sizes[columns])[:, None]
+        starts = torch.tensor([0, *sizes]).cumsum(0)[columns, None]
+        places = torch.arange(max(sizes[columns]))
+        padding = torch.where(places < own, 0.0, -torch.inf)
+        self.register_buffer("codes", starts + places.minimum(own - 1), persistent=False)
+        self.register_buffer("padding", padding, persistent=False)
+
+
+def _groups(sizes: list[int]) -> Iterator[_Group]:
+    start = 0
+    for stop in range(1, len(sizes) + 1):
+        longer = sizes[start : stop + 1]
+        padded = len(longer) * max(longer)
+        if stop == len(sizes) or padded > min(1.2 * sum(longer) + 64, _GROUP_CODES):
+            yield _Group(slice(start, stop), sizes)
+            start = stop
 
 
 class TableGenerator(Generator):
     """Each column's code is drawn given the earlier ones.
 
     Samples are exact one-hot codes; gradients pass straight through to their probabilities.
-    `spec` gives the columns, and `width` the size of the network and of each code's embedding.
+    `spec` gives the columns, and `width` the size of the network and of each code's embedding:
+    by default 128, and less from 50 columns on.
     """
 
     basis: Tensor
@@ -30,10 +65,11 @@ class TableGenerator(Generator):
     ranks: Tensor
     numbers: Tensor
 
-    def __init__(self, spec: Spec, width: Count = 128) -> None:
+    def __init__(self, spec: Spec, width: Count | None = None) -> None:
         super().__init__()
         require_kind(spec, "table", "generator=table")
         self.sizes = [len(block) for block in spec.blocks]
+        width = width or _default_width(len(self.sizes))
         self.noise_size, codes = len(self.sizes), sum(self.sizes)
         ranks = torch.tensor([rank for block in spec.blocks for rank in block])
         # Neighbouring bins of a number share weights through smooth functions of their rank.
@@ -53,6 +89,7 @@ class TableGenerator(Generator):
         self.shift = LabelShift(spec, width, 0.3)
         self.body = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.SiLU())
         self.trend = Trend(spec)
+        self.groups = nn.ModuleList(_groups(self.sizes))
         self.register_buffer("paces", torch.ones(codes, 1))
 
     @torch.no_grad()
@@ -90,16 +127,39 @@ class TableGenerator(Generator):
         return torch.cat(codes + ranks, 1)
 
     def log_likelihood(self, samples: Tensor, labels: Tensor | None) -> Tensor:
-        blocks = samples[:, : len(self.bias)].split(self.sizes, 1)
-        embed, predict = (weight.split(self.sizes) for weight in self._weights())
+        """All codes are known here, so the columns of a group are predicted together."""
+        groups: list[Any] = list(self.groups)
+        passed = samples[:, : len(self.bias)].float().cumsum(1)  # Rises by 1 at each column's code.
+        rises = torch.arange(len(self.sizes), device=samples.device).repeat(len(samples), 1) + 0.5
+        codes = torch.searchsorted(passed, rises).T  # (columns, rows)
+        predictions = self.trend.given(codes, Condition(labels))
         context = self.shift(samples.new_zeros(len(samples), self.places.shape[1]), labels)
-        predictions = self.trend.begin(samples, Condition(labels))
-        total = samples.new_zeros(len(samples))
-        parts = zip(blocks, embed, predict, self.bias.split(self.sizes), self.places, strict=True)
-        for column, (code, embedding, readout, bias, place) in enumerate(parts):
-            logits = functional.linear(self.body(context + place), readout, bias)
-            logits = self.trend.tilt(logits.float(), predictions, column)
-            total = total + (logits.log_softmax(1) * code).sum(1)
-            predictions = self.trend.after(predictions, column, code.argmax(1))
-            context = context + code @ embedding
+        counts, total = [len(group.codes) for group in groups], samples.new_zeros(len(samples))
+        parts = zip(groups, *self._by_group(groups), self.places.split(counts), strict=True)
+        for group, weights, bias, places in parts:
+            own = codes[group.columns] - group.codes[:, :1]
+            embed, predict = weights.chunk(2, 2)
+            rows = own + torch.arange(len(own), device=own.device)[:, None] * embed.shape[1]
+            added = functional.embedding(rows, embed.flatten(0, 1))  # (columns, rows, width)
+            earlier = added.new_ones(len(own) + 1, len(own)).tril(-1)
+            sums = (earlier @ added.flatten(1)).unflatten(1, added.shape[1:]) + context
+            contexts, context = sums.split([len(own), 1])
+            hidden = self.body(contexts + places[:, None])
+            logits = torch.baddbmm((bias + group.padding)[:, None], hidden, predict.mT).float()
+            logits = logits + self.trend.tilts(predictions, group.columns, group.codes)
+            losses = functional.cross_entropy(logits.flatten(0, 1), own.flatten(), reduction="none")
+            total = total - losses.view(own.shape).sum(0)
         return total
+
+    def _by_group(self, groups: list[_Group]) -> tuple[list[Tensor], list[Tensor]]:
+        """Each group's weights, as (columns, codes, 2 × width), and its biases."""
+        codes = torch.cat([group.codes.flatten() for group in groups])
+        sizes, counts = [g.codes.numel() for g in groups], [len(g.codes) for g in groups]
+        free = functional.embedding(codes, self.paces * self.free).split(sizes)
+        biases = functional.embedding(codes, self.bias[:, None]).split(sizes)
+        parts = zip(groups, free, self.smooth.split(counts), strict=True)
+        weights = [
+            torch.baddbmm(own.unflatten(0, group.codes.shape), self.basis[group.codes], smooth)
+            for group, own, smooth in parts
+        ]
+        return weights, [each.view(g.codes.shape) for g, each in zip(groups, biases, strict=True)]

@@ -8,6 +8,7 @@ import itertools
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from wgan.data import Spec
 from wgan.data._condition import Condition
@@ -65,9 +66,29 @@ class Trend(nn.Module):
         if column < self.first:
             return logits
         codes, number = slice(*self.starts[column : column + 2]), column - self.first
-        misses = (self.scores[codes] - predictions[:, number, None]).square()
-        weights = self.present[codes] * self.precisions[number] / (_FREEDOM - 2)
-        return logits - (_FREEDOM + 1) / 2 * (1 + misses * weights).log()
+        misses = self.scores[codes] - predictions[:, number, None]
+        return logits + _log_density(misses, self.present[codes] * self.precisions[number])
+
+    def given(self, codes: Tensor, condition: Condition) -> Tensor:
+        """(columns, rows): each number's prediction from the known `codes` of earlier columns."""
+        categories, numbers = codes[: self.first], codes[self.first :]
+        shifts = self.shifts[self.classes :]
+        if shifts.numel():
+            shifted = functional.embedding_bag(categories.T, shifts, mode="sum")
+        else:
+            shifted = shifts.new_zeros(())
+        predictions = (
+            self.begin(codes.T, condition) + shifted + self.scores[numbers].T @ self.slopes
+        )
+        return functional.pad(predictions.T, (0, 0, self.first, 0))
+
+    def tilts(self, predictions: Tensor, columns: slice, codes: Tensor) -> Tensor:
+        """What `tilt` adds, for several columns at once: (columns, rows, codes)."""
+        if columns.stop <= self.first:
+            return predictions.new_zeros(())
+        precisions = functional.pad(self.precisions, (self.first, 0))[columns, None]
+        misses = self.scores[codes][:, None] - predictions[columns, :, None]
+        return _log_density(misses, (self.present[codes] * precisions)[:, None])
 
     def fit(self, codes: Tensor, condition: Condition, bias: Tensor) -> None:
         """Fit to one-hot `codes`, and move `bias` so that each code stays as frequent as it was."""
@@ -89,6 +110,11 @@ class Trend(nn.Module):
             if column >= self.first:
                 _keep_shares(logits, self.tilt(torch.zeros_like(logits), predictions, column))
             predictions = self.after(predictions, column, chosen[column])
+
+
+def _log_density(misses: Tensor, precisions: Tensor) -> Tensor:
+    """That of Student's t, up to a constant."""
+    return -(_FREEDOM + 1) / 2 * (1 + misses.square() * (precisions / (_FREEDOM - 2))).log()
 
 
 def _regress(features: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:

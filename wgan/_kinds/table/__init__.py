@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_parquet
-from wgan._kinds.table import metrics
+from wgan._kinds.table import metrics, relations
 from wgan._kinds.table.preview import column_bars
 from wgan._metrics.neighbours import Embedding
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError, suggest
-from wgan.data import Data
-from wgan.data._base import Array
+from wgan.data import Data, Spec
+from wgan.data._base import Array, Split
 from wgan.data._table.codec import TableCodec
 from wgan.data._table.source import TableSource, class_names
 
@@ -23,6 +24,11 @@ class Table(Kind):
     codec: TableCodec
     make_codec = TableCodec
     default_format = ".csv"
+
+    def __init__(self, spec: Spec, codec: TableCodec) -> None:
+        super().__init__(spec, codec)
+        # A wide table's rows are slow to draw.
+        self.preview_count = max(100, min(self.preview_count, self.block_values // spec.shape[0]))
 
     def describe(self, count: int) -> str:
         return f"{count:,} samples"
@@ -35,7 +41,7 @@ class Table(Kind):
     def absorb(self, samples: Any, label: Any) -> tuple[Array, Any]:
         import pandas as pd
 
-        from wgan.data._table.frames import write_frame
+        from wgan.data._table.typed import write_frame
 
         names = [column.name for column in self.codec.columns]
         if not isinstance(samples, pd.DataFrame) or not {*names} <= {*map(str, samples.columns)}:
@@ -66,14 +72,24 @@ class Table(Kind):
         if target not in names:
             raise WganError(f"target={target} is not a generated column. {suggest(target, names)}")
 
+        # Found anew, so that a run which keeps no rules is measured by them too.
+        seen = data.train.store[np.r_[data.train.indices, data.validation.indices]]
+        rules = relations.rules_to_check(self.codec, seen)
+        features = relations.features(self.codec, rules, seen)
+
         def score(values: Array) -> dict[str, float]:
             own = metrics.compare(columns, names.index(target), real[:, used], values[:, used])
-            return own | usual(values)
+            sides = [np.c_[side[:, used], features(side)] for side in (real, values)]
+            own["detection_auc"] = metrics.detection_auc(columns, *sides)
+            return own | relations.broken(self.codec, rules, values) | usual(values)
 
         return score
 
+    def copying(self, train: Split, values: Array) -> dict[str, float]:
+        return {"exact_copies": relations.copied_share(self.codec.varying, train, values)}
+
     def writers(self) -> dict[str, Writer]:
-        return {".csv": self._write_csv, ".parquet": self._write_parquet}
+        return {".csv": self._write_csv, ".parquet": self._write_parquet, ".xlsx": self._write_xlsx}
 
     def _write_csv(self, path: Path, samples: Samples) -> None:
         from wgan.data._table.frames import to_csv
@@ -82,8 +98,20 @@ class Table(Kind):
             file.writelines(to_csv(self.codec.columns, rows, at) for at, rows in samples.blocks())
 
     def _write_parquet(self, path: Path, samples: Samples) -> None:
-        frames = (self.present(block, start) for start, block in samples.blocks())
-        write_parquet(path, frames)
+        from wgan.data._table.frames import to_arrow
+
+        write_parquet(
+            path, (to_arrow(self.codec.columns, rows, at) for at, rows in samples.blocks())
+        )
+
+    def _write_xlsx(self, path: Path, samples: Samples) -> None:
+        from wgan.data._table.workbook import MAX_WRITTEN_ROWS, write_workbook
+
+        if samples.count > MAX_WRITTEN_ROWS:
+            raise WganError(
+                f"An xlsx sheet holds {MAX_WRITTEN_ROWS:,} rows. Lower n, or write CSV or Parquet."
+            )
+        write_workbook(path, (self.present(block, start) for start, block in samples.blocks()))
 
     def preview(self, real: Array, fake: Array) -> Array:
         return column_bars(self.codec, real, fake)
@@ -96,7 +124,6 @@ class Table(Kind):
     def panel(self, axes: Any, subject: Subject) -> None:
         from wgan._kinds.table import figures
 
-        figures.distribution(
-            axes, self.codec, self.codec.modelled[-1], *subject.real_and_fake(2000)
-        )
+        shown = [index for index in self.codec.modelled if index in self.codec.varying][-1]
+        figures.distribution(axes, self.codec, shown, *subject.real_and_fake(2000))
         axes.set_xlabel(axes.get_title())

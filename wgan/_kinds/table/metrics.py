@@ -19,7 +19,6 @@ def compare(columns: list[Column], target: int, real: Array, fake: Array) -> dic
     return {
         "column_error": float(np.mean(list(errors.values()))),
         "pair_error": float(gaps.sum() / max(1, gaps.size - len(gaps))),
-        "detection_auc": detection_auc(columns, real, fake),
         **usefulness(columns, target, real, fake),
         **errors,
     }
@@ -77,7 +76,9 @@ def _trees(columns: list[Column], rows: int, regression: bool = False) -> Any:
 
 
 def detection_auc(columns: list[Column], real: Array, fake: Array) -> float:
+    """Values beyond `columns` are further numbers for the classifier."""
     rows = np.concatenate([real, fake])
+    columns = [*columns, *[Column("", "continuous")] * (rows.shape[1] - len(columns))]
     trees, design = _trees(columns, len(rows)), _design(columns, rows, rows)
     return detection.auc(trees, design, len(real), folds=5)
 

@@ -14,7 +14,7 @@ _WIDTH, _HEIGHT, _LEVELS = 150, 90, 10
 
 
 def column_bars(codec: TableCodec, real: Array, fake: Array) -> Array:
-    shown = sorted(codec.modelled[:24])
+    shown = codec.varying[:24]
     picture = Image.new("RGB", (4 * _WIDTH, math.ceil(len(shown) / 4) * _HEIGHT + 14), "white")
     pen = ImageDraw.Draw(picture)
     pen.text((4, 0), "real", REAL)

@@ -22,8 +22,8 @@ from wgan.data._table.column import TABLE_SUFFIXES, DecimalMark, Dialect
 
 if TYPE_CHECKING:  # They load pandas, which is slow.
     from wgan.data._grids.times import Times
-    from wgan.data._table.files import Sheet
     from wgan.data._table.numbers import Numbers
+    from wgan.data._table.sheet import Sheet
 
 _FILES = "an npy, npz, CSV or Parquet file"
 _REMEDY = "Mend it, or leave the column out with data.drop=[{name}]."

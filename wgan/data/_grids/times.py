@@ -4,14 +4,14 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from wgan._runtime.errors import WganError
 from wgan.data._base import Array
 from wgan.data._table import inference, spellings
 from wgan.data._table.column import DAY
-from wgan.data._table.files import Cells, Sheet
 from wgan.data._table.numbers import Numbers
+from wgan.data._table.readings import Conventions
+from wgan.data._table.sheet import Cells, Sheet
 
 _CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?"
 _TIME_NAME = re.compile(
@@ -35,9 +35,7 @@ class Times:
         self.names, self.values = [cells.name for cells in (*dated, *clocks)], None
         if dated:
             remedy = "Mend it, or leave the column out with data.drop=[{name}]."
-            said = inference.Conventions(
-                {dated[0].name: "date"}, None, None, self.day_first, remedy
-            )
+            said = Conventions({dated[0].name: "date"}, None, None, self.day_first, remedy)
             self.values = inference.read_columns(sheet._replace(columns=dated[:1]), said)[1][:, 0]
         if clocks and self.values is None:
             seconds = _seconds(clocks[0])
@@ -90,8 +88,7 @@ def _holds_clocks(cells: Cells) -> bool:
 
 
 def _seconds(cells: Cells) -> Array:
-    texts = cells.texts.str.replace(",", ".").str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
-    return np.asarray(pd.to_timedelta(texts, errors="coerce").dt.total_seconds())[cells.rows]
+    return spellings.parse_clocks(cells.texts)[cells.rows]
 
 
 def _counts(name: str, values: Array) -> bool:

@@ -1,6 +1,6 @@
-"""A table's values as codes: categories, spikes, ranges of a number, and "missing"."""
+"""Between a table's values and the model's codes, by way of the rules between its columns."""
 
-import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,212 +8,126 @@ import torch
 from torch import Tensor, nn
 
 from wgan._runtime.errors import WganError
+from wgan._runtime.randomness import stream
 from wgan.data._base import Array, Codec, Indices
-from wgan.data._table.column import DAY, Column
+from wgan.data._table.coding import LABEL, NOTHING, Coding, Decoder, Encoder, fit_coding
+from wgan.data._table.column import Column
+from wgan.data._table.rules.keeping import Keeper, fit_keeper
+from wgan.data._table.rules.plan import Plan
+from wgan.data._table.rules.rule import Rule
 
 MAX_CODES = 40_000
-_QUANTILES = 64
-_LABEL, _NOTHING = -1, -2  # Sources of a column's code, besides a block.
 
 
-@dataclasses.dataclass
-class Coding:
-    """How one column's code is found, and what it stands for."""
-
-    edges: Tensor  # The largest value of each code; "missing" is the code after them.
-    quantiles: Tensor  # (codes, q): the values within each code.
-    smooth: Tensor  # For each code, whether values between its quantiles occur.
-    ranks: Tensor  # The standardised rank of each code; zero for categories.
-    source: int = _NOTHING  # The block of the model that decides this column.
-    lookup: Tensor | None = None  # From the source's code to this column's, if it is derived.
-
-    def codes(self, values: Array) -> Indices:
-        found = np.minimum(np.searchsorted(self.edges.numpy(), values), max(len(self.edges) - 1, 0))
-        return np.where(np.isnan(values), len(self.ranks) - 1, found)
-
-
-def _gaps(distinct: Array, reach: int) -> Array:
-    """Whether each step between neighbours dwarfs the span of `reach` values on either side.
-
-    No range crosses such a gap, or samples would fall into it and the two sides would mix.
-    """
-    gaps, steps = np.zeros(len(distinct) - 1, bool), np.arange(reach, len(distinct) - 1 - reach)
-    below, above = distinct[steps], distinct[steps + 1]
-    spans = np.maximum(below - distinct[steps - reach], distinct[steps + 1 + reach] - above)
-    gaps[steps] = above - below > 3 * spans
-    return gaps
-
-
-def _fit_coding(column: Column, values: Array, exact: bool) -> Coding:
-    ordered = np.sort(values[~np.isnan(values)])
-    distinct, counts = np.unique(ordered, return_counts=True)
-    budget = np.clip(len(ordered) ** 0.5, 8, 160)
-    last = np.ones(len(distinct), bool)  # Whether a value is the last of its code.
-    if column.numeric and not exact and len(distinct) > budget:
-        spikes = counts >= max(len(ordered) / budget, 0.1 * min(len(ordered), 500))
-        rest = np.cumsum(counts * ~spikes)
-        count = int(np.clip(rest[-1] ** 0.5, 4, 64))
-        ranges = np.ceil(rest / max(rest[-1], 1) * count)
-        last[:-1] = spikes[:-1] | spikes[1:] | (ranges[:-1] != ranges[1:])
-        last[:-1] |= _gaps(distinct, max(8, len(distinct) // (2 * count)))
-    stops = np.cumsum(counts)[last]
-    groups = np.split(ordered, stops[:-1]) if len(ordered) else []
-    smooth = [len(np.unique(group)) > max(1, len(group) / 2) for group in groups]
-    levels = np.linspace(0, 1, 1 if last.all() else _QUANTILES)
-    middles = (np.arange(len(levels)) + 0.5) / len(levels)
-    quantiles = [
-        np.quantile(group, levels) if between else group[(middles * len(group)).astype(int)]
-        for group, between in zip(groups, smooth, strict=True)
+def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec":
+    """Fit to the training rows."""
+    columns, steps = plan.columns, plan.steps()
+    keepers = [fit_keeper(columns[rules[0].target], rules, values) for rules in steps]
+    built = _keepers(columns, keepers)
+    uniform = torch.from_numpy(stream(0, "dither").random(len(values)))
+    values = _modelled(built, torch.from_numpy(values), uniform).numpy()
+    drawn = _as_drawn(columns, built)
+    codings = [
+        fit_coding(each, values[:, i], exact=i == plan.fixed) for i, each in enumerate(drawn)
     ]
-    centres = (stops - np.diff(stops, prepend=0) / 2) / max(len(ordered), 1)
-    ranks = ((centres - 0.5) * 12**0.5 * column.numeric).tolist()
-    if len(ordered) < len(values):
-        quantiles, smooth, ranks = [*quantiles, levels * np.nan], [*smooth, False], [*ranks, 0.0]
-    arrays = distinct[last], np.array(quantiles), np.array(smooth), np.array(ranks, np.float32)
-    edges, table, flags, scores = map(torch.from_numpy, arrays)
-    return Coding(edges, table, flags, scores)
-
-
-def _lookup(parent: Indices, child: Indices, size: int) -> Tensor | None:
-    """The child's code for each of the parent's, if the parent determines it in every row."""
-    table = np.zeros(size, np.int64)
-    for rows in (slice(300), slice(None)):  # Most pairs fail on the first rows.
-        table[parent[rows]] = child[rows]
-        if (table[parent[rows]] != child[rows]).any():
-            return None
-    return torch.from_numpy(table)
-
-
-def fit_codec(
-    columns: list[Column], values: Array, labels: Indices | None, label_column: int | None
-) -> "TableCodec":
-    """Fit to the training rows. A column that another determines is looked up, not modelled."""
-    codings = [_fit_coding(each, values[:, i], i == label_column) for i, each in enumerate(columns)]
-    codes = [coding.codes(values[:, index]) for index, coding in enumerate(codings)]
     sizes = [len(coding.ranks) for coding in codings]
-    parents: dict[int, int] = {}
-    modelled: list[int] = []
-    label = [] if labels is None else [(_LABEL, labels, int(labels.max()) + 1)]
-    varying = [index for index, size in enumerate(sizes) if size > 1]
-    for child in sorted(varying, key=lambda index: -sizes[index]):
-        candidates = [(i, codes[i], sizes[i]) for i in modelled if sizes[i] <= len(values) / 5]
-        for parent, parent_codes, size in label + candidates:
-            if (table := _lookup(parent_codes, codes[child], size)) is not None:
-                parents[child], codings[child].lookup = parent, table
-                break
-        else:
-            modelled.append(child)
-    if not modelled:
-        raise WganError("No column varies, apart from identifiers and text. Set data.types.")
+    modelled = [index for index, size in enumerate(sizes) if size > 1 and index != plan.fixed]
+    if not any(columns[index].generated for index in modelled):
+        raise WganError(
+            "No column varies, apart from identifiers, text and what follows from the label. Set "
+            "data.types, or data.find_rules=false."
+        )
     if sum(sizes) > MAX_CODES:
         raise WganError(f"The columns have {sum(sizes):,} codes, over {MAX_CODES:,}. Use fewer.")
     # A column is drawn given those before it, and a number that is often missing says little.
-    holes = [
-        each.numeric * np.isnan(values[:, i]).mean().round(1) for i, each in enumerate(columns)
-    ]
-    modelled.sort(key=lambda index: (columns[index].numeric, holes[index], sizes[index], index))
-    for index in [*modelled, *parents]:
-        source = parents.get(index, index)
-        codings[index].source = _LABEL if source == _LABEL else modelled.index(source)
-    return TableCodec([vars(column) for column in columns], [vars(coding) for coding in codings])
+    holes = [each.numeric * np.isnan(values[:, i]).mean().round(1) for i, each in enumerate(drawn)]
+    modelled.sort(key=lambda index: (drawn[index].numeric, holes[index], sizes[index], index))
+    for block, index in enumerate(modelled):
+        codings[index].source = block
+    if labels is not None and plan.fixed is not None:
+        firsts = np.unique(labels, return_index=True)[1]
+        codes = np.searchsorted(codings[plan.fixed].edges.numpy(), values[firsts, plan.fixed])
+        codings[plan.fixed].source, codings[plan.fixed].lookup = LABEL, torch.from_numpy(codes)
+    rules = [tuple(rule) for rule in plan.rules]
+    return TableCodec([*map(vars, columns)], [*map(vars, codings)], keepers, rules)
+
+
+def _keepers(columns: list[Column], arguments: Sequence[dict[str, Any]]) -> list[Keeper]:
+    return [Keeper(columns[each["rules"][0][0]], **each) for each in arguments]
+
+
+def _as_drawn(columns: list[Column], keepers: Sequence[Keeper]) -> list[Column]:
+    """What a column adds to its base is a plain number."""
+    drawn = list(columns)
+    for keeper in keepers:
+        if keeper.has_base:
+            column = columns[keeper.target]
+            kind: Any = "continuous" if keeper.bounded else "category"
+            drawn[keeper.target] = Column(column.name, kind, decimals=column.decimals)
+    return drawn
+
+
+def _modelled(keepers: Sequence[Keeper], values: Tensor, uniform: Tensor) -> Tensor:
+    if not any(keeper.has_base for keeper in keepers):
+        return values
+    columns = values.double().unbind(1)
+    drawn = list(columns)
+    for keeper in keepers:
+        drawn[keeper.target] = keeper.modelled(columns, uniform)
+    return torch.stack(drawn, 1)
 
 
 class TableCodec(Codec):
     """Decodes to a float64 matrix of values; `frames` turns that into a DataFrame."""
 
-    def __init__(self, columns: list[dict[str, Any]], codings: list[dict[str, Any]]) -> None:
+    def __init__(
+        self,
+        columns: list[dict[str, Any]],
+        codings: list[dict[str, Any]],
+        keepers: Sequence[dict[str, Any]] = (),
+        rules: Sequence[tuple[Any, ...]] = (),
+    ) -> None:
         super().__init__()
+        self._settings = {
+            "columns": columns,
+            "codings": codings,
+            "keepers": keepers,
+            "rules": rules,
+        }
         self.columns = [Column(**column) for column in columns]
         self.codings = [Coding(**coding) for coding in codings]
-        self.decoders = nn.ModuleList(map(_Decoder, self.columns, self.codings))
+        self.rules = [Rule(*rule) for rule in rules]
+        self.keepers = _keepers(self.columns, keepers)
+        self.kept = nn.ModuleList(self.keepers)  # So that they move with the codec.
+        drawn = _as_drawn(self.columns, self.keepers)
+        self.decoders = nn.ModuleList(map(Decoder, drawn, self.codings))
         own = [i for i, each in enumerate(self.codings) if each.source >= 0 and each.lookup is None]
         self.modelled = sorted(own, key=lambda index: self.codings[index].source)
         self.blocks = tuple(tuple(self.codings[index].ranks.tolist()) for index in self.modelled)
-        self.encoder = _Encoder(self.modelled, [self.codings[index] for index in self.modelled])
+        self.encoder = Encoder(self.modelled, [self.codings[index] for index in self.modelled])
         self.varying = [
             i for i, c in enumerate(self.columns) if c.generated and c.kind != "constant"
         ]
+        self.personal = [index for index, column in enumerate(self.columns) if column.personal]
         self.noise_size = len(columns)
+        self.dither_size = int(any(keeper.has_fillers for keeper in self.keepers))
 
     def settings(self) -> dict[str, Any]:
-        return {"columns": [*map(vars, self.columns)], "codings": [*map(vars, self.codings)]}
+        return self._settings
 
     def dithered(self, values: Tensor, uniform: Tensor) -> Tensor:
-        rows: Tensor = self.encoder(values)
+        rows: Tensor = self.encoder(_modelled(self.keepers, values, uniform.sum(1)))
         return rows
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
         blocks = samples.split([*map(len, self.blocks), len(self.blocks)], 1)[:-1]
         sources: dict[int, Any] = dict(enumerate(block.argmax(1) for block in blocks))
-        sources |= {_NOTHING: torch.zeros_like(sources[0]), _LABEL: labels}
-        places = ((1 + torch.erf(noise / 2**0.5)) / 2).clamp(0.0, 1 - 1e-6).double()
-        parts = zip(self.decoders, self.codings, places.T, strict=True)
-        return torch.stack(
-            [decode(sources[each.source], place) for decode, each, place in parts], 1
-        )
-
-
-class _Encoder(nn.Module):
-    """`Coding.codes` for all modelled columns at once: one-hot blocks, and then their ranks."""
-
-    columns: Tensor
-    edges: Tensor
-    last_edges: Tensor
-    starts: Tensor
-    ranks: Tensor
-
-    def __init__(self, columns: list[int], codings: list[Coding]) -> None:
-        super().__init__()
-        edges = [each.edges for each in codings]
-        tables = {
-            "columns": torch.tensor(columns),
-            "edges": nn.utils.rnn.pad_sequence(edges, batch_first=True, padding_value=torch.inf),
-            "last_edges": torch.tensor([len(each) - 1 for each in edges]),
-            "starts": torch.tensor([0, *(len(each.ranks) for each in codings)]).cumsum(0),
-            "ranks": torch.cat([each.ranks for each in codings]),
-        }
-        for name, table in tables.items():
-            self.register_buffer(name, table, persistent=False)
-
-    def forward(self, values: Tensor) -> Tensor:
-        given = values.T[self.columns].double().contiguous()
-        found = torch.searchsorted(self.edges, given).T.minimum(self.last_edges)
-        codes = torch.where(given.T.isnan(), self.starts[1:] - 1, self.starts[:-1] + found)
-        rows = self.ranks.new_zeros(len(values), len(self.ranks) + len(self.columns))
-        rows[:, len(self.ranks) :] = self.ranks[codes]
-        return rows.scatter_(1, codes, 1.0)
-
-
-class _Decoder(nn.Module):
-    """One column's tables as buffers, so that an export takes them along to another device."""
-
-    quantiles: Tensor
-    smooth: Tensor
-    lookup: Tensor | None
-    scale: Tensor
-
-    def __init__(self, column: Column, coding: Coding) -> None:
-        super().__init__()
-        self.column = column
-        for name in ("quantiles", "smooth", "lookup"):
-            self.register_buffer(name, getattr(coding, name), persistent=False)
-        scale = torch.tensor(10.0 ** (column.decimals or 0), dtype=torch.float64)
-        self.register_buffer("scale", scale, persistent=False)
-
-    def forward(self, code: Tensor, place: Tensor) -> Tensor:
-        """The value at a uniform `place` within each code, at the column's precision."""
-        if self.lookup is not None:
-            code = self.lookup[code]
-        count, flat = self.quantiles.shape[1], self.quantiles.flatten()
-        if count == 1:
-            return flat[code]
-        smooth = self.smooth.double()[code]
-        position = place * (count - smooth)
-        below = code * count + position.long()
-        above = below + smooth.long()
-        value = flat[below] + (position - position.floor()) * (flat[above] - flat[below])
-        if self.column.whole_days:
-            return (value / DAY).round() * DAY
-        if self.column.decimals is None:
-            return value
-        return (value * self.scale).round() / self.scale
+        sources |= {NOTHING: torch.zeros_like(sources[0]), LABEL: labels}
+        places = ((1 + torch.erf(noise / 2**0.5)) / 2).clamp(0.0, 1 - 1e-6).double().unbind(1)
+        parts = zip(self.decoders, self.codings, places, strict=True)
+        columns = [decode(sources[each.source], place) for decode, each, place in parts]
+        for keeper in self.keepers:
+            columns[keeper.target] = keeper(columns, places[keeper.target])
+        for index in self.personal:  # One seed for all, so that columns which repeat still do.
+            columns[index] = columns[index] + (places[self.personal[0]] * 2**16).floor()
+        return torch.stack(columns, 1)

@@ -1,52 +1,35 @@
 """Detecting a text file's encoding and separator."""
 
-import codecs
 import collections
 import csv
 import io
 import itertools
-import re
 from pathlib import Path
+
+import chardet
 
 from wgan._runtime.errors import WganError, reading
 
 _SEPARATORS = ",;\t|"
-_BOMS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def decode(path: Path, encoding: str | None, notes: list[str]) -> str:
     content = path.read_bytes()
-    encoding = encoding or next(
-        (name for bom, name in _BOMS.items() if content.startswith(bom)), None
-    )
-    if encoding is None and b"\0" not in content[:1000]:
-        try:
-            return content.decode("utf-8-sig").rstrip("\x1a")
-        except UnicodeDecodeError:
-            pass
     if encoding is None:
-        encoding = _guess_encoding(path, content)
-        notes.append(f"{path.name} is not UTF-8; it was read as {encoding} (see data.encoding).")
+        era = chardet.EncodingEra.MODERN_WEB
+        guess = chardet.detect(
+            content, encoding_era=era, prefer_superset=True, max_bytes=len(content)
+        )
+        if (encoding := guess["encoding"]) is None:
+            raise WganError(
+                f"{path} is not text. Give a CSV, TSV, Parquet or xlsx file, or set data.encoding."
+            )
+        if not content.isascii() and not encoding.lower().startswith("utf"):
+            notes.append(
+                f"{path.name} is not UTF-8; it was read as {encoding} (see data.encoding)."
+            )
     with reading(path, f"text in {encoding}; set data.encoding if it is not"):
-        return content.decode(encoding).removeprefix("\ufeff")
-
-
-def _guess_encoding(path: Path, content: bytes) -> str:
-    from charset_normalizer import from_bytes
-
-    # Detectors confuse the Latin code pages, and the Western one is by far the most common.
-    western = content.decode("cp1252", errors="replace")
-    if not re.search(r"[\0\ufffd]|[^\0-\x7f]{3}|[a-z][^\w\0-\x7f’´–—][a-z]", western):
-        return "cp1252"
-    best = from_bytes(content).best()
-    if best is None:
-        raise WganError(f"{path} is not text. Give a CSV, TSV, Parquet or xlsx file.")
-    return best.encoding
+        return content.decode(encoding).removeprefix("\ufeff").rstrip("\x1a")
 
 
 def sniff_separator(text: str) -> str:

@@ -7,45 +7,25 @@ import itertools
 import re
 import statistics
 import unicodedata
-import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from wgan._runtime.errors import WganError, reading, suggest
+from wgan._runtime.errors import WganError, reading
 from wgan.data._arrays import check_unpacked_size
-from wgan.data._base import Indices
-from wgan.data._table import dialect
+from wgan.data._base import MIN_SAMPLES
+from wgan.data._table import dialect, typed
+from wgan.data._table.sheet import Cells, Row, Sheet, check_size
+from wgan.data._table.workbook import Worksheet
 
-MAX_ROWS = 20_000_000
-MAX_COLUMNS = 1000
-MAX_CELLS = 300_000_000
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
-Row = tuple[int, list[str]]  # With its line number.
 
 
 class HeaderDoubtError(WganError):
     """The first row may hold names or data."""
-
-
-class Cells(NamedTuple):
-    """A column as its distinct texts, and each row's index into them."""
-
-    name: str
-    texts: "pd.Series[str]"
-    rows: Indices
-    dtype: str = ""  # The pandas type, where the file has types.
-
-
-class Sheet(NamedTuple):
-    columns: list[Cells]
-    lines: Indices
-    separator: str | None  # None where numbers are stored as numbers.
-    notes: list[str]
 
 
 def read_sheet(
@@ -56,16 +36,16 @@ def read_sheet(
     with path.open("rb") as file:
         magic = file.read(4)
     if magic == b"PAR1":
-        return _read_parquet(path)
+        return typed.read_parquet(path)
     if magic == b"\xd0\xcf\x11\xe0":
         raise WganError(f"{path} is an old or encrypted Excel file. Save it as xlsx or CSV.")
-    notes: list[str] = []
     if magic == b"PK\x03\x04":
         with reading(path, "an xlsx workbook"):
-            return _tabulate(path, _excel_rows(path, sheet, notes), header, None, notes, pad=True)
+            return _read_workbook(path, sheet, header)
     check_unpacked_size(path, path.stat().st_size)
     rows = _count_lines(path) - 1
     check_size(path, rows, 1)
+    notes: list[str] = []
     text = dialect.decode(path, encoding, notes)
     declared = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's own hint.
     text = "\n" + text[declared.end() :] if declared else text
@@ -92,13 +72,20 @@ def _count_lines(path: Path) -> int:
     return lines
 
 
-def check_size(path: Path, rows: int, columns: int) -> None:
-    if rows > MAX_ROWS or columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        found = f"{rows:,} rows" if rows > MAX_ROWS else f"{columns:,} columns and {rows:,} rows"
-        raise WganError(
-            f"{path} is over the limits of {MAX_ROWS:,} rows, {MAX_COLUMNS:,} columns and "
-            f"{MAX_CELLS:,} cells, with at least {found}. Use a part."
-        )
+def _read_workbook(path: Path, name: str | None, header: bool | None) -> Sheet:
+    book = Worksheet(path, name)
+    try:
+        sheet = _tabulate(path, book.rows(), header, None, book.notes, pad=True, dtypes=book.dtypes)
+        if book.others and len(sheet.lines) < MIN_SAMPLES:
+            raise WganError(f"{path} has only {len(sheet.lines)} rows.")
+    except WganError as error:
+        if not book.others:
+            raise
+        raise type(error)(
+            f"{error} That is its first sheet, {book.title!r}; choose one of {book.others} with "
+            "data.sheet."
+        ) from None
+    return sheet
 
 
 def _text_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
@@ -114,34 +101,6 @@ def _text_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
         raise WganError(f"{path}, line {line}: {error}. Check the quotes on that line.") from None
 
 
-def _excel_rows(path: Path, name: str | None, notes: list[str]) -> Iterator[Row]:
-    import openpyxl
-
-    with zipfile.ZipFile(path) as archive:
-        check_unpacked_size(path, sum(entry.file_size for entry in archive.infolist()))
-    with path.open("rb") as file:
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        if name is not None and name not in book.sheetnames:
-            raise WganError(f"{path} has no sheet {name!r}. {suggest(name, book.sheetnames)}")
-        sheet = book[name] if name else book.worksheets[0]
-        if name is None and len(book.sheetnames) > 1:
-            notes.append(f"Read the first sheet, {sheet.title!r}; data.sheet chooses another.")
-        sheet.reset_dimensions()  # Some writers state a wrong size, which would drop rows.
-        for line, row in enumerate(sheet.iter_rows(), 1):
-            cells = [_excel_text(cell) for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            yield line, cells
-
-
-def _excel_text(cell: Any) -> str:
-    if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
-        return str(cell.value).zfill(len(cell.number_format))  # A code shown with leading zeros.
-    if isinstance(cell.value, float):
-        return f"{cell.value:.15g}"  # Excel's own precision.
-    return "" if cell.value is None else str(cell.value)
-
-
 def _tabulate(
     path: Path,
     source: Iterable[Row],
@@ -149,6 +108,7 @@ def _tabulate(
     separator: str | None,
     notes: list[str],
     pad: bool = False,
+    dtypes: Mapping[int, str] | None = None,
 ) -> Sheet:
     stripped = ((line, [_tidy(cell) for cell in row]) for line, row in source)
     rows = (row for row in stripped if any(row[1]))
@@ -186,13 +146,13 @@ def _tabulate(
         blocks.append(np.array(indices))
     if not blocks:
         raise WganError(f"{path} has no rows under its header. Give a table with data.")
-    columns = [
-        Cells(name or f"column_{index + 1}", pd.Series(list(known), dtype="string"), indices)
-        for index, (name, known, indices) in enumerate(
-            zip(names, seen, np.hstack(blocks), strict=True)
-        )
-        if name or any(known)  # A trailing separator makes a column with nothing in it.
-    ]
+    columns = []
+    for index, (name, known, indices) in enumerate(
+        zip(names, seen, np.hstack(blocks), strict=True)
+    ):
+        if name or any(known):  # A trailing separator makes a column with nothing in it.
+            texts, dtype = pd.Series(list(known), dtype="string"), (dtypes or {}).get(index, "")
+            columns.append(Cells(name or f"column_{index + 1}", texts, indices, dtype))
     _refuse_totals(path, columns, lines[-1])
     return Sheet(columns, np.array(lines), separator, notes)
 
@@ -226,32 +186,3 @@ def _looks_like_data(rows: list[Row]) -> bool:
     columns = itertools.zip_longest(*(row for _, row in rows), fillvalue="")
     numeric = [c for c in columns if sum(bool(_NUMBER.fullmatch(t)) for t in c[1:]) >= len(c) / 2]
     return bool(numeric) and all(_NUMBER.fullmatch(column[0]) for column in numeric)
-
-
-def _read_parquet(path: Path) -> Sheet:
-    from pyarrow import parquet
-
-    with reading(path, "a Parquet file of plain columns"), path.open("rb") as file:
-        source = parquet.ParquetFile(file)
-        check_size(path, source.metadata.num_rows, source.metadata.num_columns)
-        frame = source.read().to_pandas(integer_object_nulls=True)
-        for column in (source.schema_arrow.pandas_metadata or {}).get("columns", []):
-            if column["pandas_type"] == "categorical" and column["name"] in frame:
-                frame = frame.astype({column["name"]: "category"})  # Arrow loses it for numbers.
-        frame = frame.reset_index(drop=not all(frame.index.names))
-        columns = [_typed_cells(str(name), series) for name, series in frame.items()]
-    return Sheet(columns, np.arange(len(frame)) + 1, None, [])
-
-
-def _typed_cells(name: str, series: "pd.Series[Any]") -> Cells:
-    rows, distinct = series.factorize()
-    dtype = str(series.dtype)
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        dtype = f"category:{series.dtype.categories.dtype}"
-    elif series.dtype == object or pd.api.types.is_string_dtype(series):
-        dtype = "text" if all(isinstance(value, str) for value in distinct) else ""
-    values = distinct.to_numpy() if dtype == "float32" else distinct  # Their shortest spelling.
-    texts = [str(value) for value in values]
-    if (rows < 0).any():
-        texts.append("")
-    return Cells(name, pd.Series(texts, dtype="string"), rows % max(1, len(texts)), dtype)

@@ -1,85 +1,20 @@
-"""Inferring each column's type, and turning its cells into numbers."""
+"""Turning each column's cells into numbers, by its given or guessed type."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from wgan._runtime.errors import WganError, suggest
 from wgan.data._base import Array
-from wgan.data._table import spellings
-from wgan.data._table.column import DAY, Column, Kind
-from wgan.data._table.files import Cells, Sheet
+from wgan.data._table import guesses, personal, precision, spellings, stand_ins, typed
+from wgan.data._table.column import DAY, Column, Kind, Personal
+from wgan.data._table.guesses import MAX_CATEGORIES
+from wgan.data._table.readings import Conventions, Readings
+from wgan.data._table.sheet import Sheet
 
-MAX_CATEGORIES = 5000
-_ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|uuid|guid|ssn|iban|phone|e-?mail|passport)$|^(key|index)$)|[a-z]I[dD]$|^column_1$"
-)
-_PERSONAL_NAME = re.compile(r"(?i)name$|address|comment|note|description|remark")
-
-
-class _Reader:
-    """One column's readings as numbers and as dates, each in both conventions."""
-
-    def __init__(self, cells: Cells, lines: Array, missing: Sequence[str] | None) -> None:
-        self.cells, self.lines = cells, lines
-        texts, lowered = cells.texts, cells.texts.str.lower()
-        self.counts = np.bincount(cells.rows, minlength=len(texts))
-        usual = lowered.isin(spellings.MISSING)
-        self.absent = (usual if missing is None else texts.isin(["", *missing])).to_numpy(bool)
-        vague = lowered.isin(spellings.MISSING_AMONG_VALUES).to_numpy(bool)
-        self.no_value = self.absent | (vague & (missing is None))
-        self.filled = int(self.counts[~self.no_value].sum())
-        self.numbers = {mark: spellings.parse_numbers(texts, mark) for mark in ".,"}
-        self.dates = {first: spellings.parse_dates(texts, first) for first in (True, False)}
-
-    def share(self, parsed: Array) -> float:
-        """The part of the filled cells that a reading understands."""
-        return float(self.counts[~np.isnan(parsed) & ~self.no_value].sum() / max(1, self.filled))
-
-    def mostly(self, readings: Mapping[Any, Array]) -> bool:
-        """Whether what a reading misses is stray: under a fifth of the cells, or just one."""
-        share = max(map(self.share, readings.values()))
-        return share > 0.8 or (share > 0.5 and round((1 - share) * self.filled) == 1)
-
-    def evidence(self, readings: Mapping[Any, Array]) -> set[object]:
-        """The convention in which alone this whole column can be read, if there is one."""
-        complete = {key for key, parsed in readings.items() if self.share(parsed) == 1}
-        return complete if len(complete) == 1 else set()
-
-    def choose(
-        self, readings: Mapping[Any, Array], hint: object, forced: bool, doubt: Callable[[str], str]
-    ) -> Array:
-        if forced:
-            return readings[hint]
-        first, second = readings.values()
-        if self.share(first) != self.share(second):
-            return max(first, second, key=self.share)
-        differing = ~np.isnan(first) & (first != second) & ~self.no_value
-        if differing.any() and hint is None:
-            raise WganError(doubt(self.example(differing)))
-        return readings.get(hint, first)
-
-    def example(self, texts: Array) -> str:
-        row = int(np.argmax(texts[self.cells.rows]))
-        text = self.cells.texts.iloc[self.cells.rows[row]]
-        return f"Column {self.cells.name!r} has {text[:40]!r} on line {self.lines[row]}"
-
-    def spelling(self, absent: Array) -> str | None:
-        return self.cells.texts.iloc[int(np.argmax(self.counts * absent))] if absent.any() else None
-
-
-@dataclass
-class Conventions:
-    """What the user has said about a file."""
-
-    types: Mapping[str, Kind]
-    missing: Sequence[str] | None
-    decimal: str | None
-    day_first: bool | None
-    remedy: str = "Mend it, list it in data.missing, or set data.types.{name}=category."
+# The last years that two digits can stand for. A saved run needs them to stay as they are.
+_LAST_YEAR, _LAST_BIRTH = 2049, 2030
 
 
 def read_columns(sheet: Sheet, said: Conventions) -> tuple[list[Column], Array]:
@@ -89,70 +24,164 @@ def read_columns(sheet: Sheet, said: Conventions) -> tuple[list[Column], Array]:
         raise WganError(f"Two columns are named {min(repeated)!r}. Rename one of them.")
     for name in said.types.keys() - set(names):
         raise WganError(f"data.types names {name!r}, which is no column. {suggest(name, names)}")
-    readers = [_Reader(cells, sheet.lines, said.missing) for cells in sheet.columns]
-    marks = set().union(*(reader.evidence(reader.numbers) for reader in readers))
-    orders = set().union(*(reader.evidence(reader.dates) for reader in readers))
-    mark: object = {"point": ".", "comma": ","}.get(said.decimal or "", said.decimal)
-    order: object = said.day_first
-    if mark is None and len(marks) == 1:
-        (mark,) = marks
-    if order is None and len(orders) == 1:
-        (order,) = orders
-    read = [_read_column(reader, said, mark, order, sheet) for reader in readers]
-    values = np.empty((len(sheet.lines), len(read)))
-    for index, (cells, (_, distinct)) in enumerate(zip(sheet.columns, read, strict=True)):
-        values[:, index] = distinct[cells.rows]
-    return [column for column, _ in read], values
+    all_readings = [Readings(cells, sheet.lines, said) for cells in sheet.columns]
+    found = set().union(*(each.markers_found for each in all_readings))
+    for marker in said.missing or ():
+        if marker and marker not in found:
+            sheet.notes.append(f"No cell matches {marker!r}, which data.missing lists.")
+    reader = _ColumnReader(sheet, said, all_readings)
+    columns, values = [], np.empty((len(sheet.lines), len(names)))
+    for index, readings in enumerate(all_readings):
+        column, distinct = reader.read(readings)
+        columns.append(column)
+        values[:, index] = distinct[readings.cells.rows]
+    return columns, values
 
 
-def _read_column(
-    reader: _Reader, said: Conventions, mark: object, order: object, sheet: Sheet
-) -> tuple[Column, Array]:
-    cells, wanted = reader.cells, said.types.get(reader.cells.name)
-    filled = cells.texts[~reader.no_value]
-    as_numbers, as_dates = reader.mostly(reader.numbers), reader.mostly(reader.dates)
-    textual = spellings.has_leading_zeros(filled) or cells.dtype.startswith("category")
-    textual |= bool(filled.str.fullmatch(r"-?\d{16,}").any())  # More digits than a float holds.
-    if wanted == "date" or (wanted is None and as_dates and not textual):
-        values = reader.choose(reader.dates, order, said.day_first is not None, _doubt_about_dates)
-        column = Column(cells.name, "date", zoned=spellings.has_time_zones(filled))
-    elif wanted in ("continuous", "integer") or (wanted is None and as_numbers and not textual):
-        typed = cells.dtype.lower().startswith(("float", "double"))
-        if typed:
+class _ColumnReader:
+    """Knows the file's decimal mark and order of day and month, where any column shows them."""
+
+    def __init__(self, sheet: Sheet, said: Conventions, columns: list[Readings]) -> None:
+        self.sheet, self.said = sheet, said
+        marks = set().union(*(each.evidence(each.numbers) for each in columns))
+        orders = set().union(*(each.evidence(each.dates) for each in columns))
+        self.mark: object = {"point": ".", "comma": ","}.get(said.decimal or "", said.decimal)
+        self.order: object = said.day_first
+        if self.mark is None and len(marks) == 1:
+            (self.mark,) = marks
+        if self.order is None and len(orders) == 1:
+            (self.order,) = orders
+
+    def read(self, readings: Readings) -> tuple[Column, Array]:
+        """The column, and the value of each of its distinct texts."""
+        cells, wanted = readings.cells, self.said.types.get(readings.cells.name)
+        if wanted is None and not self.said.first_reader:
+            wanted = guesses.special_kind(readings, is_label=cells.name == self.said.label)
+        kind = wanted or _plain_kind(readings)
+        if kind == "date":
+            column, values = self._dates(readings, asked=wanted is not None)
+        elif kind in ("time", "duration"):
+            column, values = _clocks(readings, kind)
+        elif kind in ("continuous", "integer"):
+            column, values = self._numbers(readings)
+        elif kind in get_args(Personal):
+            return _personal(readings, kind)
+        else:
+            return self._texts(readings, wanted)
+        if (unread := ~np.isfinite(values) & ~readings.no_value).any():
+            expected = "finite number" if column.kind == "continuous" else column.kind
+            remedy = self.said.remedy.format(name=cells.name)
+            raise WganError(f"{readings.example(unread)}, which is not a {expected}. {remedy}")
+        values = np.where(readings.no_value, np.nan, values)
+        known = values[~readings.no_value]
+        column.missing = readings.spelling(readings.no_value)
+        column.dtype, column.template = cells.dtype, cells.template
+        precision.note_precision(column, known)
+        if column.kind != "continuous":
+            return column, values
+        if wanted == "integer" and column.decimals != 0:
+            example = readings.example(values % 1 > 0)
+            raise WganError(f"{example}, which is no integer. Use continuous.")
+        largest = np.abs(known).max(initial=0)
+        if wanted == "integer" and 2**53 <= largest <= 2**63:
+            column.kind = "integer"
+            self.sheet.notes.append(f"Column {cells.name!r} keeps 16 significant digits.")
+        elif wanted != "continuous" and column.decimals == 0 and largest < 2**53:
+            column.kind = "integer"
+            if wanted is None and guesses.numbers_identify(cells.name, known, readings.filled):
+                return _identifier(readings, int(known.max()) + 1)
+        if wanted is None and len(set(known)) == 1 and column.missing is None:
+            column.kind = "constant"
+        return column, values
+
+    def _dates(self, readings: Readings, asked: bool) -> tuple[Column, Array]:
+        name, texts = readings.cells.name, readings.cells.texts
+        if asked:
+            plain = texts.str.removesuffix(".0")
+            if layout := spellings.short_date_layout(plain[~readings.no_value], asked=True):
+                return Column(name, "date", layout=layout), spellings.parse_short_dates(plain)
+        forced = self.said.day_first is not None
+        values = readings.choose(readings.dates, self.order, forced, _doubt_about_dates)
+        short = spellings.has_short_years(texts) & np.isfinite(values)
+        if short.any() and not self.said.first_reader:
+            of_birth = re.search(r"birth|\b(dob|born)\b", personal.words(name))
+            moved = spellings.with_centuries(values[short], _LAST_BIRTH if of_birth else _LAST_YEAR)
+            values[short], years = moved, moved.astype("datetime64[s]").astype("datetime64[Y]")
+            self.sheet.notes.append(
+                f"Column {name!r} has two-digit years, read as {years.min()} to {years.max()}. "
+                "If that is wrong, save it with four."
+            )
+        return Column(name, "date", zoned=spellings.has_time_zones(readings.texts)), values
+
+    def _numbers(self, readings: Readings) -> tuple[Column, Array]:
+        name, mark, told = readings.cells.name, self.mark, bool(self.said.decimal)
+        floats = readings.cells.dtype.lower().startswith(("float", "double"))
+        if floats:
             mark = "."
-        elif sheet.separator in (",", None) and not said.decimal and "," not in "".join(filled):
+        elif (
+            self.sheet.separator in (",", None) and not told and "," not in "".join(readings.texts)
+        ):
             # In such files a point is a decimal point; another column can only raise a doubt.
             mark = None if mark == "," else "."
-        values = reader.choose(
-            reader.numbers, mark, typed or bool(said.decimal), _doubt_about_numbers
-        )
-        column = Column(cells.name, "continuous")
-        _note_units(column, spellings.units(filled), sheet.notes)
-    else:
-        column, values = _read_text(reader, wanted)
-        if len({name.casefold() for name in column.categories}) < len(column.categories):
-            sheet.notes.append(f"Column {cells.name!r} has categories that differ only in case.")
+        values = readings.choose(readings.numbers, mark, floats or told, _doubt_about_numbers)
+        units = spellings.units(readings.texts)
+        if len(units) > 1:
+            raise WganError(f"Column {name!r} mixes the units {sorted(units)}. Convert to one.")
+        for unit in units:
+            self.sheet.notes.append(f"Column {name!r} is read and written without its {unit}.")
+        return Column(name, "continuous"), values
+
+    def _texts(self, readings: Readings, wanted: Kind | None) -> tuple[Column, Array]:
+        cells, lowered = readings.cells, set(readings.texts.str.lower())
+        boolean = wanted in (None, "boolean") and lowered in spellings.BOOLEANS
+        absent = readings.no_value if boolean else readings.absent
+        present, counts = cells.texts[~absent], readings.counts[~absent]
+        kind = wanted or ("boolean" if boolean else guesses.text_kind(cells, present, counts))
+        if kind == "identifier":
+            return _identifier(readings, None)
+        if kind == "text":
+            column = Column(cells.name, "text", missing="", template=_own_type(readings))
+            return column, np.full(len(absent), np.nan)
+        keys = present.str.lower() if boolean else present
+        _, firsts, codes = np.unique(keys.to_numpy(object), return_index=True, return_inverse=True)
+        if len(firsts) > {"constant": 1, "boolean": 2}.get(kind, MAX_CATEGORIES):
+            raise WganError(
+                f"Column {cells.name!r} has {len(firsts):,} different values, too many for a "
+                f"{kind} (a category may have {MAX_CATEGORIES:,}). Group them, or set "
+                f"data.types.{cells.name}=identifier."
+            )
+        if wanted is None and len(firsts) + absent.any() == 1:
+            kind = "constant"
+        values = np.full(len(absent), np.nan)
+        values[~absent] = codes
+        categories = present.iloc[firsts].tolist()
+        if len({name.casefold() for name in categories}) < len(categories):
+            self.sheet.notes.append(
+                f"Column {cells.name!r} has categories that differ only in case."
+            )
+        missing = readings.spelling(absent)
+        column = Column(cells.name, kind, categories, 0, missing, cells.dtype)
+        column.template = cells.template
         return column, values
-    if (unread := ~np.isfinite(values) & ~reader.no_value).any():
-        expected = "date" if column.kind == "date" else "finite number"
-        remedy = said.remedy.format(name=cells.name)
-        raise WganError(f"{reader.example(unread)}, which is not a {expected}. {remedy}")
-    values = np.where(reader.no_value, np.nan, values)
-    known = values[~reader.no_value]
-    column.missing, column.dtype = reader.spelling(reader.no_value), cells.dtype
-    column.decimals = spellings.decimals(known)
-    if column.kind == "date":
-        column.whole_days = bool((known % DAY == 0).all())
-        column.decimals = 0 if column.decimals == 0 else 3
-    elif wanted == "integer" and column.decimals != 0:
-        raise WganError(f"{reader.example(values % 1 > 0)}, which is no integer. Use continuous.")
-    elif wanted != "continuous" and column.decimals == 0 and np.abs(known).max(initial=0) < 2**53:
-        column.kind = "integer"
-        if wanted is None and _numbers_identify(cells.name, known, reader.filled):
-            return _identifier(reader, int(known.max()) + 1)
-    if wanted is None and len(set(known)) == 1 and column.missing is None and column.kind != "date":
-        column.kind = "constant"
-    return column, values
+
+
+def _plain_kind(readings: Readings) -> Kind | None:
+    texts = readings.texts
+    if readings.cells.dtype.startswith("category"):
+        return None
+    if spellings.has_leading_zeros(texts) or guesses.has_long_integers(texts):
+        return None
+    if readings.mostly(readings.dates):
+        return "date"
+    return "continuous" if readings.mostly(readings.numbers) else None
+
+
+def _clocks(readings: Readings, kind: Kind) -> tuple[Column, Array]:
+    seconds = spellings.parse_clocks(readings.cells.texts)
+    if kind == "time":
+        seconds[(seconds < 0) | (seconds >= DAY)] = np.nan
+    layout = "%H:%M" if (readings.texts.str.count(":") == 1).all() else ""
+    return Column(readings.cells.name, kind, layout=layout), seconds
 
 
 def _doubt_about_dates(example: str) -> str:
@@ -166,62 +195,27 @@ def _doubt_about_numbers(example: str) -> str:
     )
 
 
-def _note_units(column: Column, units: set[str], notes: list[str]) -> None:
-    if len(units) > 1:
-        raise WganError(f"Column {column.name!r} mixes the units {sorted(units)}. Convert to one.")
-    notes += [f"Column {column.name!r} is read and written without its {unit}." for unit in units]
+def _own_type(readings: Readings) -> str:
+    """The template of a column whose values are withheld. One of categories would hold them."""
+    return readings.cells.template and typed.without_values(readings.cells.template)
 
 
-def _numbers_identify(name: str, distinct: Array, count: int) -> bool:
-    if _ID_NAME.search(name):
-        return len(distinct) > min(count / 2, 200) and len(distinct) >= 8
-    consecutive = len(distinct) == count >= 20 and np.ptp(distinct) == count - 1
-    return consecutive and "year" not in name.lower()
-
-
-def _identifier(reader: _Reader, first: int | None) -> tuple[Column, Array]:
-    column = Column(reader.cells.name, "identifier", first_id=first)
-    while reader.cells.texts.str.startswith(column.id_prefix).any():
+def _identifier(readings: Readings, first: int | None) -> tuple[Column, Array]:
+    cells = readings.cells
+    if first is None and cells.dtype.lower().startswith(("int", "uint")):
+        first = 1 if readings.texts.str.len().min() > 12 else None  # Far below the real ones.
+    column = Column(cells.name, "identifier", first_id=first)
+    if first is not None or cells.dtype in ("text", "category:str", "category:object"):
+        column.template = _own_type(readings)
+    while cells.texts.str.startswith(column.id_prefix).any():
         column.id_prefix += "new-"
-    return column, np.zeros(len(reader.counts))
+    return column, np.zeros(len(readings.counts))
 
 
-def _read_text(reader: _Reader, wanted: Kind | None) -> tuple[Column, Array]:
-    cells = reader.cells
-    lowered = set(cells.texts[~reader.no_value].str.lower())
-    boolean = wanted in (None, "boolean") and lowered in spellings.BOOLEANS
-    absent = reader.no_value if boolean else reader.absent
-    present = cells.texts[~absent]
-    kind = wanted or ("boolean" if boolean else _text_kind(cells, present, reader.counts[~absent]))
-    if kind == "identifier":
-        return _identifier(reader, None)
-    if kind == "text":
-        return Column(cells.name, "text", missing=""), np.full(len(absent), np.nan)
-    keys = present.str.lower() if boolean else present
-    _, firsts, codes = np.unique(keys.to_numpy(object), return_index=True, return_inverse=True)
-    if len(firsts) > {"constant": 1, "boolean": 2}.get(kind, MAX_CATEGORIES):
-        raise WganError(
-            f"Column {cells.name!r} has {len(firsts):,} different values, too many for a {kind} "
-            f"(a category may have {MAX_CATEGORIES:,}). Group them, or set "
-            f"data.types.{cells.name}=identifier."
-        )
-    if wanted is None and len(firsts) + absent.any() == 1:
-        kind = "constant"
-    values = np.full(len(absent), np.nan)
-    values[~absent] = codes
-    categories = present.iloc[firsts].tolist()
-    return Column(cells.name, kind, categories, 0, reader.spelling(absent), cells.dtype), values
-
-
-def _text_kind(cells: Cells, texts: spellings.Texts, counts: Array) -> Kind:
-    if len(texts) < 5:
-        return "category"
-    varied, rare = len(texts) / counts.sum(), (counts == 1).mean()
-    words = (texts.str.count(r"\s+") + 1).mean()
-    sentences = texts.str.contains(r"[a-z][.!?]$").mean() > 0.5
-    if words >= 3 and (varied > 0.5 or (sentences and rare > 0.2)):
-        return "text"
-    named = bool(_ID_NAME.search(cells.name)) or (_PERSONAL_NAME.search(cells.name) and rare > 0.3)
-    addresses = texts.str.fullmatch(r"\S+@\S+\.\w+").mean() > 0.5
-    unique = varied > 0.5 and (len(texts) > 20 or varied == 1)
-    return "identifier" if unique or addresses or (named and len(texts) > 50) else "category"
+def _personal(readings: Readings, kind: Any) -> tuple[Column, Array]:
+    name, texts = readings.cells.name, readings.texts.str.removesuffix(".0")
+    column = Column(name, kind, missing=readings.spelling(readings.no_value))
+    column.shapes, column.taken = personal.shapes(kind, name, texts), stand_ins.taken(list(texts))
+    if kind in ("phone", "account") or readings.cells.dtype.startswith(("text", "category")):
+        column.template = _own_type(readings)
+    return column, np.where(readings.no_value, np.nan, 0.0)

@@ -10,6 +10,8 @@ from wgan._runtime.errors import WganError, suggest
 from wgan.data._base import Array
 from wgan.data._table import files, inference
 from wgan.data._table.column import Dialect, Kind
+from wgan.data._table.readings import Conventions
+from wgan.data._table.sheet import Sheet
 from wgan.data._table.source import class_names
 
 _USE_A_TABLE = "Mend it, or use data=table, which models text, dates and missing values."
@@ -51,7 +53,7 @@ def read_numbers(
     dialect: Dialect | None = None,
     label: bool | str = False,
     classes_needed: bool = True,
-    prepare: Callable[[files.Sheet], None] = lambda sheet: None,
+    prepare: Callable[[Sheet], None] = lambda sheet: None,
     remedy: str = _USE_A_TABLE,
 ) -> Numbers:
     """`label` names a column of classes. `prepare` may take columns out before they are parsed."""
@@ -84,16 +86,14 @@ def read_numbers(
         return numbers._replace(notes=(*numbers.notes, "The first line is read as a sample."))
 
 
-def _parse(
-    path: Path, sheet: files.Sheet, dialect: Dialect, label: bool | str, remedy: str
-) -> Numbers:
+def _parse(path: Path, sheet: Sheet, dialect: Dialect, label: bool | str, remedy: str) -> Numbers:
     names = [cells.name for cells in sheet.columns]
     if label and label not in names:
         raise WganError(f"data.label={label} is no column of {path}. {suggest(str(label), names)}")
     types: dict[str, Kind] = {name: "continuous" for name in names if name != label}
     if not types:
         raise WganError(f"{path} has no column of numbers to generate. Give it at least one.")
-    said = inference.Conventions(types, None, dialect.decimal, None, remedy)
+    said = Conventions(types, None, dialect.decimal, None, remedy)
     columns, parsed = inference.read_columns(sheet, said)
     values, labels = parsed[:, [name in types for name in names]], None
     if label:

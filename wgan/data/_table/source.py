@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from wgan.data import _base
 from wgan.data._base import Array, Data, DataSource, Spec, Split
 from wgan.data._table.codec import TableCodec, fit_codec
 from wgan.data._table.column import Column, DecimalMark, Kind
+from wgan.data._table.description import describe
+from wgan.data._table.rules.finding import find
+from wgan.data._table.rules.plan import Plan
+from wgan.data._table.rules.stated import checked, place, require_kept
 
 if TYPE_CHECKING:
-    from wgan.data._table.files import Sheet
-
-_TREATMENT = {"identifier": "replaced by new, numbered values", "text": "free text, left empty"}
+    from wgan.data._table.sheet import Sheet
 
 
 @dataclasses.dataclass
@@ -33,6 +35,10 @@ class TableSource(DataSource):
         day_first: Whether 01/02/2024 is 1 February.
         header: Whether the first row holds the names.
         holdout: The share that validates and tests; by default about a tenth.
+        drop: Columns to leave out.
+        rules: Such as 'end >= start'. Every sample keeps them.
+        find_rules: Whether samples also keep the rules that hold in every row.
+        reader: 1 reads as runs of formats before 5 did, which need it to find their own data.
     """
 
     path: str | None = None
@@ -46,17 +52,43 @@ class TableSource(DataSource):
     header: bool | None = None
     sheet: str | None = None
     holdout: Fraction | None = None
+    drop: Sequence[str] = ()
+    rules: Sequence[str] = ()
+    find_rules: bool = True
+    reader: Literal[1, 2] = 2
 
-    def _read(self, path: str | Path | None) -> tuple["Sheet", list[Column], Array]:
-        from wgan.data._table import files, inference  # They load pandas, which is slow.
+    def _sheet(self, path: str | Path | None) -> "Sheet":
+        from wgan.data._table import files  # It loads pandas, which is slow.
 
         found = _base.existing_path(path, "a CSV, TSV, Parquet or xlsx file")
-        sheet = files.read_sheet(found, self.separator, self.encoding, self.header, self.sheet)
-        said = inference.Conventions(self.types, self.missing, self.decimal, self.day_first)
-        return sheet, *inference.read_columns(sheet, said)
+        return files.read_sheet(found, self.separator, self.encoding, self.header, self.sheet)
+
+    def _read(self, sheet: "Sheet", types: dict[str, Kind]) -> tuple[list[Column], Array]:
+        from wgan.data._table import inference, readings
+
+        said = readings.Conventions(types, self.missing, self.decimal, self.day_first)
+        said.first_reader, said.label = self.reader == 1, self.label
+        return inference.read_columns(sheet, said)
+
+    def _drop_from(self, sheet: "Sheet") -> None:
+        names = [cells.name for cells in sheet.columns]
+        for name in self.drop:
+            if name not in names:
+                hint = suggest(name, names)
+                raise WganError(f"data.drop names {name!r}, which is no column. {hint}")
+        if self.label in self.drop:
+            raise WganError(
+                f"data.drop names the label, {self.label!r}. Keep it, or unset data.label."
+            )
+        sheet.columns[:] = [cells for cells in sheet.columns if cells.name not in self.drop]
+        if not sheet.columns:
+            raise WganError("data.drop leaves no column. Name fewer.")
 
     def load(self) -> Data:
-        sheet, columns, values = self._read(self.path)
+        sheet = self._sheet(self.path)
+        self._drop_from(sheet)
+        types = {name: kind for name, kind in self.types.items() if name not in self.drop}
+        columns, values = self._read(sheet, types)
         names, label_column, label_names = [column.name for column in columns], None, None
         if self.label is not None:
             if self.label not in names:
@@ -72,11 +104,20 @@ class TableSource(DataSource):
         ]
         train, validation, test = _base.split(values, labels, self.holdout, categories)
         train_labels = None if labels is None else labels[train.indices]
-        codec = fit_codec(columns, train.values(), train_labels, label_column)
+        plan = Plan(columns, values, label_column)
+        stated = [
+            rule for text in self.rules for rule in checked(text, columns, values, sheet.lines)
+        ]
+        doubtful = place(stated, plan)
+        if self.find_rules:
+            for forms in find(columns, values[np.r_[train.indices, validation.indices]]):
+                plan.add(forms)
+        codec = fit_codec(plan, train.values(), train_labels)
+        require_kept(doubtful, codec)
         width = sum(map(len, codec.blocks)) + len(codec.blocks)
         spec = Spec("table", (width,), blocks=codec.blocks, **classes)
         digest = _base.fingerprint(values, labels, str([(c.name, c.categories) for c in columns]))
-        notes = (*sheet.notes, *_describe(codec, values))
+        notes = (*sheet.notes, *describe(codec, values))
         return Data(spec, codec, train, validation, test, digest, notes)
 
     def load_like(self, path: Path, data: Data) -> Split:
@@ -86,14 +127,21 @@ class TableSource(DataSource):
     def read_like(self, path: Path, codec: TableCodec) -> Array:
         known = codec.columns
         kinds = {column.name: _kind_to_read_as(column) for column in known}
-        _, columns, values = dataclasses.replace(self, types=kinds)._read(path)
+        sheet = self._sheet(path)
+        if lacking := kinds.keys() - {cells.name for cells in sheet.columns}:
+            raise WganError(
+                f"{path} has no column {min(lacking)!r}. Give a file with the run's columns."
+            )
+        sheet.columns[:] = [cells for cells in sheet.columns if cells.name in kinds]
+        columns, values = self._read(sheet, kinds)
         position = {column.name: index for index, column in enumerate(columns)}
         values = values[:, [position[column.name] for column in known]]
         for part, column in zip(values.T, known, strict=True):
             if column.categories:  # Unseen categories share one new code.
                 codes = {name: code for code, name in enumerate(column.categories)}
-                theirs = columns[position[column.name]].categories
-                table = np.array([*(codes.get(name, len(codes)) for name in theirs), np.nan])
+                theirs = columns[position[column.name]]
+                absent = codes.get(theirs.missing or "", np.nan)  # NA may be a category here.
+                table = np.array([*(codes.get(n, len(codes)) for n in theirs.categories), absent])
                 part[:] = table[np.nan_to_num(part, nan=-1).astype(int)]
         return values
 
@@ -101,8 +149,8 @@ class TableSource(DataSource):
 def _kind_to_read_as(column: Column) -> Kind:
     if column.categories:
         return "category"
-    if column.kind == "date":
-        return "date"
+    if column.personal or column.kind in ("date", "time", "duration"):
+        return column.kind
     return "continuous" if column.generated else "text"
 
 
@@ -117,20 +165,3 @@ def class_names(column: Column, values: Array) -> Array:
     for index, value in enumerate(distinct[~np.isnan(distinct)]):  # NaN sorts last.
         names[index] = column.categories[int(value)] if column.categories else str(int(value))
     return np.array(names)[rows]
-
-
-def _describe(codec: TableCodec, values: Array) -> list[str]:
-    lines = ["Columns (change one with data.types.<name>=<type>):"]
-    pad = max(len(column.name) for column in codec.columns)
-    for column, coding, part in zip(codec.columns, codec.codings, values.T, strict=True):
-        facts = [_TREATMENT[column.kind]] if not column.generated else []
-        if column.kind == "category":
-            facts.append(f"{len(column.categories)} values")
-        if column.generated and column.missing is not None:
-            facts.append(f"{np.isnan(part).sum():,} missing, as {column.missing!r}")
-        if coding.lookup is not None and coding.source < 0:
-            facts.append("follows from the label")
-        elif coding.lookup is not None:
-            facts.append(f"follows from {codec.columns[codec.modelled[coding.source]].name}")
-        lines.append(f"  {column.name:{pad}}  {column.kind:10}  {'; '.join(facts)}".rstrip())
-    return lines

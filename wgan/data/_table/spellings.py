@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wgan.data._base import Array
+from wgan.data._table.column import DAY
 
 Texts: TypeAlias = pd.Series
 MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "?", "#n/a", "#na", "<na>", "nat", "\\n"}
@@ -25,6 +26,13 @@ _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
 _NAMED = rf"(?:[A-Za-z]+, )?(?:{_DAY}\.?[- /]{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /](?:\d\d){{1,2}}"
 _YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)"
+_YEAR_MONTH = r"\d{4}[-/](?:0[1-9]|1[0-2])"
+_MONTH_YEAR = rf"(?:0?[1-9]|1[0-2])/\d{{4}}|{_MONTH}[- /]\d{{4}}"
+_COMPACT = r"(?:1[89]|2[01]|99)\d\d(?:0[1-9]|1[0-2])"
+_CLOCK = (
+    r"(?i)^(?P<minus>-)?(?:(?P<days>\d+) days?,? ?\+?)?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?$"
+)
 
 
 def _matches(texts: Texts, pattern: str) -> Array:
@@ -83,11 +91,57 @@ def parse_dates(texts: Texts, day_first: bool) -> Array:
     return seconds
 
 
+def short_date_layout(texts: Texts, asked: bool = False) -> str:
+    """That of 20240131 or of a month, if all texts have it. 202401 is one only when `asked`."""
+    layouts = {
+        "%Y%m%d": _COMPACT + r"(?:0[1-9]|[12]\d|3[01])",
+        "%Y-%m": f"{_YEAR_MONTH}|{_MONTH_YEAR}",
+    }
+    if asked:
+        layouts["%Y%m"] = _COMPACT
+    fitting = (layout for layout, pattern in layouts.items() if _matches(texts, pattern).all())
+    return next(fitting, "") if len(texts) else ""
+
+
+def parse_short_dates(texts: Texts) -> Array:
+    for pattern, whole in (
+        (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
+        (r"^(\d{4})[-/]?(\d\d)$", r"\1-\2-01"),
+        (r"^(\d\d?)/(\d{4})$", r"\2-\1-01"),
+        (r"^([A-Za-z.]+)[- /](\d{4})$", r"1 \1 \2"),
+    ):
+        texts = texts.str.replace(pattern, whole, regex=True)
+    return parse_dates(texts, day_first=True)
+
+
+def has_short_years(texts: Texts) -> Array:
+    return _matches(texts, rf"(?:\d\d?[-/.]\d\d?|.*{_MONTH}(?:[- /]{_DAY})?,?)[-/. ]\d\d{_TIME}")
+
+
+def with_centuries(seconds: Array, latest: int) -> Array:
+    """Dates of unknown century, moved as close together as they go without passing `latest`."""
+    months = seconds.astype("datetime64[s]").astype("datetime64[M]")
+    years = months.astype("datetime64[Y]").astype(int) + 1970
+    newest = latest - (latest - np.unique(years)) % 100
+    spans = [((each - newest) % 100).max() for each in newest]
+    last = newest[np.argmin(spans)]
+    moved = months + 12 * (last - (last - years) % 100 - years)
+    return np.asarray(seconds + (moved.astype("datetime64[s]") - months).astype(float))
+
+
+def parse_clocks(texts: Texts) -> Array:
+    """The seconds in 14:13, 2:13:05 PM, 36:00:00 or "-1 days +23:00:00"."""
+    parts = texts.str.extract(_CLOCK)
+    days, hours, minutes, seconds = (
+        pd.to_numeric(parts[name].str.replace(",", ".")).to_numpy(float, na_value=np.nan)
+        for name in ("days", "hours", "minutes", "seconds")
+    )
+    half = parts["half"].fillna("").str.lower().to_numpy(str)
+    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "pm"))
+    clock = 3600 * hours + 60 * minutes + np.nan_to_num(seconds)
+    sign = np.where(parts["minus"].isna(), 1, -1)
+    return np.where(np.isnan(days), sign * clock, sign * days * DAY + clock).round(6)
+
+
 def has_time_zones(texts: Texts) -> bool:
     return bool(_matches(texts, r".*:\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?(?:\d\d)?)").any())
-
-
-def decimals(numbers: Array) -> int | None:
-    """The fewest decimal places that hold every number; None for full precision."""
-    with np.errstate(all="ignore"):
-        return next((d for d in range(13) if (numbers.round(d) == numbers).all()), None)

@@ -1,0 +1,1 @@
+"""Rules between columns: stating them, finding them, and keeping them in samples."""

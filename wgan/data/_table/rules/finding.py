@@ -1,0 +1,114 @@
+"""The rules that hold in every row of a table."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from wgan.data._base import Array
+from wgan.data._table.column import Column
+from wgan.data._table.rules import equations, orders
+from wgan.data._table.rules.evidence import Evidence
+from wgan.data._table.rules.expression import DATE_PARTS, Expression, column, number
+from wgan.data._table.rules.rule import Rule
+
+_QUICK_ROWS = 300  # Most candidates fail on these.
+_ROWS_PER_KEY = 5
+
+
+def find(columns: Sequence[Column], values: Array) -> Iterator[list[Rule]]:
+    """Each rule in its equivalent forms. Those that say most come first."""
+    evidence = Evidence(columns, values)
+    yield from _date_parts(evidence)
+    yield from equations.sums(evidence)
+    yield from equations.products(evidence)
+    yield from _lookups(evidence)
+    yield from _days_of_months(evidence)
+    yield from orders.find(evidence)
+
+
+def _date_parts(evidence: Evidence) -> Iterator[list[Rule]]:
+    rows = evidence.rows[:_QUICK_ROWS]
+    targets = evidence.of_kinds("integer", "continuous", "date", "time")
+    for stamp in evidence.of_kinds("date"):
+        parts: list[Expression] = [(name, column(stamp)) for name in DATE_PARTS]
+        parts += [("+", (n, column(stamp)), number(1)) for n in ("weekday", "days_since_sunday")]
+        for part in parts:
+            computed = rows[:, stamp] - Rule(stamp, "=", part).slack(rows)
+            differing = (np.abs(rows[:, targets] - computed[:, None]) > 1e-3).any(0)
+            for target in itertools.compress(targets, ~differing):
+                if target != stamp and evidence.proves(rule := Rule(target, "=", part), terms=2):
+                    yield [rule]
+
+
+def _days_of_months(evidence: Evidence) -> Iterator[list[Rule]]:
+    """Few rows show such a rule, so the columns' names count as evidence too."""
+
+    def within(low: int, high: int, reaching: int) -> list[int]:
+        spans = {i: evidence.rows[:, i] for i in evidence.of_kinds("integer", "continuous")}
+        fitting = {i: part for i, part in spans.items() if np.nanmin(part) >= low}
+        return [i for i, part in fitting.items() if reaching <= np.nanmax(part) <= high]
+
+    def named(index: int, pattern: str) -> bool:
+        return bool(re.search(pattern, evidence.columns[index].name.lower()))
+
+    years = [index for index in within(1800, 2200, 1800) if named(index, "year|yr|yy|jahr")]
+    for day, month in itertools.product(within(1, 31, 29), within(1, 12, 2)):
+        for year in [*([column(each)] for each in years), []]:
+            rule = Rule(day, "<=", ("days_in_month", column(month), *year))
+            plain = named(day, "day|dd|tag") and named(month, "mon|mm")
+            if evidence.holds(rule) if plain else evidence.proves(rule, terms=2):
+                yield [rule]
+                break
+
+
+def _lookups(evidence: Evidence) -> Iterator[list[Rule]]:
+    """A value that follows from another column's: an airport's longitude, an age's band."""
+    rows = np.nan_to_num(evidence.rows, nan=np.inf)
+    sizes = np.array([len(np.unique(part)) for part in rows.T])
+    numeric = np.array([each.numeric for each in evidence.columns])
+    repeating = (sizes > 1) & (~numeric | (sizes <= len(rows) / _ROWS_PER_KEY))
+    parents = sorted(
+        np.flatnonzero(sizes > 1), key=lambda i: (not repeating[i], numeric[i], -sizes[i])
+    )
+    for parent in parents:
+        quick = rows[np.argsort(rows[:_QUICK_ROWS, parent])]
+        changes = quick[1:] != quick[:-1]
+        possible = ~changes[~changes[:, parent]].any(0) & (sizes > 1) & (sizes <= sizes[parent])
+        if not repeating[parent]:  # Then each value of the child is one band of the parent.
+            possible &= (sizes <= len(rows) / _ROWS_PER_KEY) & (changes.sum(0) < sizes)
+        for child in np.flatnonzero(possible):
+            if child != parent and _follows(
+                evidence, rows[:, parent], rows[:, child], repeating[parent]
+            ):
+                rule = _lookup(evidence.values, int(parent), int(child))
+                if rule is not None and (
+                    repeating[parent] or len(rule.other[2]) <= sizes[child] + 1
+                ):
+                    yield [rule]
+
+
+def _follows(evidence: Evidence, parent: Array, child: Array, repeating: bool) -> bool:
+    """Whether so many rows repeat their neighbour's `child` that it is no chance."""
+    order = np.argsort(parent, kind="stable")
+    _, codes, counts = np.unique(child[order], return_inverse=True, return_counts=True)
+    same_parent, same_child = parent[order][1:] == parent[order][:-1], codes[1:] == codes[:-1]
+    if (same_parent & ~same_child).any():
+        return False
+    repeats = same_parent if repeating else same_child
+    surprise = -np.log(counts[codes[1:][repeats]] / len(child)).sum()
+    return bool(surprise > evidence.needed(terms=2) + (0 if repeating else math.log(len(child))))
+
+
+def _lookup(values: Array, parent: int, child: int) -> Rule | None:
+    pairs = np.unique(np.nan_to_num(values[:, [parent, child]], nan=np.inf), axis=0)
+    keys, results = pairs.T
+    if (keys[1:] == keys[:-1]).any():
+        return None
+    last = np.r_[(results[1:] != results[:-1]) | np.isinf(keys[1:]), True]  # Of a run.
+    results = np.where(np.isinf(results), np.nan, results)
+    table = torch.tensor(keys[last]), torch.tensor(results[last])
+    return Rule(child, "=", ("lookup", column(parent), *table))

@@ -1,0 +1,78 @@
+"""Finding columns that are never below another, or below a sum of others."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wgan.data._base import Array
+from wgan.data._table.rules.evidence import Evidence, entropy, resolution
+from wgan.data._table.rules.expression import column, joined
+from wgan.data._table.rules.rule import Rule
+
+_MAX_ADDENDS = 12  # The candidates that are tried in a sum.
+
+
+def find(evidence: Evidence) -> Iterator[list[Rule]]:
+    for kinds in (["date"], ["time"], ["duration"], ["continuous", "integer"]):
+        used = evidence.of_kinds(*kinds)
+        below = {each: _never_above(evidence.rows, each, used) for each in used}
+        for larger in used:
+            smaller = sorted(each for each in below[larger] if larger not in below[each])
+            close = _overlapping(evidence, larger, smaller)
+            addends = _addends(evidence, larger, smaller) if close and "date" not in kinds else []
+            if len(addends) > 1:
+                yield [_at_least(larger, addends)]
+            implied = set(addends if len(addends) > 1 else ())
+            implied = implied.union(*(_implied(evidence, each, below[each]) for each in close))
+            for each in close:
+                if each not in implied and evidence.holds(rule := _at_least(larger, [each])):
+                    yield rule.forms()
+
+
+def _at_least(larger: int, addends: list[int]) -> Rule:
+    return Rule(larger, ">=", joined("+", [column(each) for each in addends]))
+
+
+def _never_above(rows: Array, larger: int, used: list[int]) -> set[int]:
+    others = np.array([each for each in used if each != larger], int)
+    for part in (rows[:100], rows):  # Most fail on the first rows.
+        others = others[~(part[:, others] > part[:, [larger]]).any(0)]
+    return set(others.tolist())
+
+
+def _implied(evidence: Evidence, middle: int, below: set[int]) -> set[int]:
+    """What is below `middle` needs no rule of its own, unless `middle` can be missing."""
+    if np.isnan(evidence.rows[:, middle]).any():
+        return set()
+    return {each for each in below if (evidence.rows[:, each] != evidence.rows[:, middle]).any()}
+
+
+def _overlapping(evidence: Evidence, larger: int, smaller: list[int]) -> list[int]:
+    """Those of the smaller columns that, were they independent, would surely have been larger."""
+    own, others = evidence.rows[:, [larger]], evidence.rows[:, smaller]
+    known = (np.isfinite(own) & np.isfinite(others)).sum(0)
+    ordered = np.sort(own[np.isfinite(own)])
+    chances = np.searchsorted(ordered, others) / (len(ordered) + 1)
+    shares = np.where(np.isfinite(own) & np.isfinite(others), chances, 0).sum(0) / (known + 1)
+    surprises = -known * np.log1p(-shares)
+    return [each for each, s in zip(smaller, surprises, strict=True) if s > evidence.needed(2)]
+
+
+def _addends(evidence: Evidence, larger: int, smaller: list[int]) -> list[int]:
+    """Columns whose sum is never above `larger`, chosen while each leaves less to be explained."""
+    rows = evidence.rows
+    unit = resolution(evidence.columns[larger], rows[:, larger])
+    parts = [each for each in smaller if not (rows[:, each] < 0).any()]
+    parts = sorted(parts, key=lambda each: -np.nanstd(rows[:, each]))[:_MAX_ADDENDS]
+    chosen, rest = list[int](), rows[:, larger]
+    while fitting := [each for each in parts if not (rest - rows[:, each] < -1e-9).any()]:
+        # The largest goes first: alone, it may explain little, for the others hide its grid.
+        best = fitting[0]
+        parts.remove(best)
+        rule = _at_least(larger, [*chosen, best])
+        if evidence.holds(rule) and evidence.surprise(rule, best) > evidence.needed(
+            len(chosen) + 2
+        ):
+            chosen, rest = [*chosen, best], rest - rows[:, best]
+    explains = entropy(rest, unit) < entropy(rows[:, larger], unit)
+    return sorted(chosen) if explains else []
