@@ -44,7 +44,13 @@ def step(checkout: Path, scratch: Path) -> Seconds:
 
 def wide(checkout: Path, scratch: Path) -> Seconds:
     wide_table().to_csv(scratch / "wide.csv", index=False)
-    options = "data=table", f"data.path={scratch / 'wide.csv'}", "device=cpu", "train.minutes=1"
+    options = (
+        "data=table",
+        f"data.path={scratch / 'wide.csv'}",
+        "device=cpu",
+        "train.minutes=1",
+        "evaluation.use=last",
+    )
     run = timed_run(checkout, scratch / "run", *options)
     return {"1,000 rows of 300 columns": 1000 * step_seconds(run) / 256}
 

@@ -14,7 +14,7 @@ from wgan.models import Critic, Generator
 from wgan.objectives import Objective
 
 Augmentation = Literal["auto", "flip", "translate", "colour", "cutout"]
-_COLUMNS_AT_EVERY_STEP = 40
+_COLUMNS_AT_EVERY_STEP = 30
 _ACCELERATOR_ITERATIONS = 50  # They bring the image default to about a CPU's tolerance.
 
 

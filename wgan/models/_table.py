@@ -19,6 +19,8 @@ from wgan.models._trend import Trend
 _AMPLE_IN_BIN, _AMPLE_IN_TABLE = 70, 25_000
 _BIN_PACE, _CATEGORY_PACE = 0.5, 3.0
 _GROUP_CODES = 1500  # So that a group's logits stay in a processor's cache.
+_GROUP_COLUMNS = 24  # Summing the earlier columns' embeddings takes the square of this.
+_BASE = 128  # Digits of this base are exact in half precision.
 
 
 def _default_width(columns: int) -> int:
@@ -30,6 +32,7 @@ class _Group(nn.Module):
 
     codes: Tensor  # (columns, codes): their places in a row.
     padding: Tensor  # −∞ beyond a column's own codes, else 0.
+    digits: Tensor  # (codes, 2 × columns): each code's number within its column.
 
     def __init__(self, columns: slice, sizes: list[int]) -> None:
         super().__init__()
@@ -39,6 +42,15 @@ class _Group(nn.Module):
         padding = torch.where(places < own, 0.0, -torch.inf)
         self.register_buffer("codes", starts + places.minimum(own - 1), persistent=False)
         self.register_buffer("padding", padding, persistent=False)
+        self.span = slice(sum(sizes[: columns.start]), sum(sizes[: columns.stop]))
+        numbers = torch.block_diag(*(torch.arange(size)[:, None] for size in sizes[columns]))
+        digits = torch.cat([numbers // _BASE, numbers % _BASE], 1).float()
+        self.register_buffer("digits", digits, persistent=False)
+
+    def chosen(self, samples: Tensor) -> Tensor:
+        """(columns, rows): each column's code. A product is several times faster than argmax."""
+        high, low = (samples[:, self.span] @ self.digits).T.round().long().chunk(2)
+        return high * _BASE + low
 
 
 def _groups(sizes: list[int]) -> Iterator[_Group]:
@@ -46,7 +58,8 @@ def _groups(sizes: list[int]) -> Iterator[_Group]:
     for stop in range(1, len(sizes) + 1):
         longer = sizes[start : stop + 1]
         padded = len(longer) * max(longer)
-        if stop == len(sizes) or padded > min(1.2 * sum(longer) + 64, _GROUP_CODES):
+        full = len(longer) > _GROUP_COLUMNS or padded > min(1.2 * sum(longer) + 64, _GROUP_CODES)
+        if full or stop == len(sizes):
             yield _Group(slice(start, stop), sizes)
             start = stop
 
@@ -129,15 +142,13 @@ class TableGenerator(Generator):
     def log_likelihood(self, samples: Tensor, labels: Tensor | None) -> Tensor:
         """All codes are known here, so the columns of a group are predicted together."""
         groups: list[Any] = list(self.groups)
-        passed = samples[:, : len(self.bias)].float().cumsum(1)  # Rises by 1 at each column's code.
-        rises = torch.arange(len(self.sizes), device=samples.device).repeat(len(samples), 1) + 0.5
-        codes = torch.searchsorted(passed, rises).T  # (columns, rows)
+        chosen = [group.chosen(samples) for group in groups]
+        codes = torch.cat([own + g.codes[:, :1] for g, own in zip(groups, chosen, strict=True)])
         predictions = self.trend.given(codes, Condition(labels))
         context = self.shift(samples.new_zeros(len(samples), self.places.shape[1]), labels)
         counts, total = [len(group.codes) for group in groups], samples.new_zeros(len(samples))
-        parts = zip(groups, *self._by_group(groups), self.places.split(counts), strict=True)
-        for group, weights, bias, places in parts:
-            own = codes[group.columns] - group.codes[:, :1]
+        parts = zip(groups, chosen, *self._by_group(groups), self.places.split(counts), strict=True)
+        for group, own, weights, bias, places in parts:
             embed, predict = weights.chunk(2, 2)
             rows = own + torch.arange(len(own), device=own.device)[:, None] * embed.shape[1]
             added = functional.embedding(rows, embed.flatten(0, 1))  # (columns, rows, width)
@@ -146,7 +157,7 @@ class TableGenerator(Generator):
             contexts, context = sums.split([len(own), 1])
             hidden = self.body(contexts + places[:, None])
             logits = torch.baddbmm((bias + group.padding)[:, None], hidden, predict.mT).float()
-            logits = logits + self.trend.tilts(predictions, group.columns, group.codes)
+            logits += self.trend.tilts(predictions, group.columns, group.codes)
             losses = functional.cross_entropy(logits.flatten(0, 1), own.flatten(), reduction="none")
             total = total - losses.view(own.shape).sum(0)
         return total

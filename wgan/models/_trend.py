@@ -66,8 +66,9 @@ class Trend(nn.Module):
         if column < self.first:
             return logits
         codes, number = slice(*self.starts[column : column + 2]), column - self.first
-        misses = self.scores[codes] - predictions[:, number, None]
-        return logits + _log_density(misses, self.present[codes] * self.precisions[number])
+        misses = (self.scores[codes] - predictions[:, number, None]).square()
+        weights = self.present[codes] * self.precisions[number] / (_FREEDOM - 2)
+        return logits - (_FREEDOM + 1) / 2 * (1 + misses * weights).log()
 
     def given(self, codes: Tensor, condition: Condition) -> Tensor:
         """(columns, rows): each number's prediction from the known `codes` of earlier columns."""
@@ -87,8 +88,12 @@ class Trend(nn.Module):
         if columns.stop <= self.first:
             return predictions.new_zeros(())
         precisions = functional.pad(self.precisions, (self.first, 0))[columns, None]
-        misses = self.scores[codes][:, None] - predictions[columns, :, None]
-        return _log_density(misses, (self.present[codes] * precisions)[:, None])
+        # In place, since on a wide table this is the largest tensor of a step.
+        scales = (self.present[codes] * precisions / (_FREEDOM - 2)).sqrt()[:, None]
+        misses = torch.addcmul(
+            scales * self.scores[codes][:, None], scales, -predictions[columns, :, None]
+        )
+        return misses.square_().add_(1).log_().mul_(-(_FREEDOM + 1) / 2)
 
     def fit(self, codes: Tensor, condition: Condition, bias: Tensor) -> None:
         """Fit to one-hot `codes`, and move `bias` so that each code stays as frequent as it was."""
@@ -110,11 +115,6 @@ class Trend(nn.Module):
             if column >= self.first:
                 _keep_shares(logits, self.tilt(torch.zeros_like(logits), predictions, column))
             predictions = self.after(predictions, column, chosen[column])
-
-
-def _log_density(misses: Tensor, precisions: Tensor) -> Tensor:
-    """That of Student's t, up to a constant."""
-    return -(_FREEDOM + 1) / 2 * (1 + misses.square() * (precisions / (_FREEDOM - 2))).log()
 
 
 def _regress(features: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor]:
