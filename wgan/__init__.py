@@ -1,4 +1,4 @@
-"""Train Wasserstein GANs on points, tables and images.
+"""Train Wasserstein GANs on points, tables, images, signals and fields.
 
 Public: the names below, and those that `wgan.transport`, `wgan.objectives`, `wgan.models` and
 `wgan.data` list in `__all__`. Everything with a leading underscore is private.

@@ -6,7 +6,7 @@ usage: python -m wgan.sample run=FOLDER [key=value ...]
   seed=N           default: 0
   out=PATH         points: .npy, .csv, .parquet or .png; images: .npy, .png or a folder;
                    signals: .npy, .csv, .parquet or .png; fields: .npy, .png or a folder;
-                   tables: .csv or .parquet (default: a file in the run's folder)
+                   tables: .csv, .xlsx or .parquet (default: a file in the run's folder)
   label=CLASS      the class to draw from a conditional run
   condition=[A,B]  the condition to draw at, or a file with a row for each sample
   checkpoint=last|best  device=cpu|cuda|auto  trust=true

@@ -26,7 +26,10 @@ def show(flags: argparse.Namespace, sources: Sources) -> None:
     in_hydra = flags.cfg != "job" and (flags.package or "hydra").startswith("hydra")
     if in_hydra:
         words = ["--cfg", "hydra" if flags.cfg == "all" else flags.cfg]
-        words += ["--resolve"] * flags.resolve + ["--package", flags.package] * bool(flags.package)
+        if flags.resolve:
+            words.append("--resolve")
+        if flags.package:
+            words += ["--package", flags.package]
         application.report(words, overrides, sources)
     if flags.cfg == "job" or (flags.cfg == "all" and not (in_hydra and flags.package)):
         _show_job(compose.compose(overrides, sources), flags.package)

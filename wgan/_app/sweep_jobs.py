@@ -12,7 +12,7 @@ from wgan._app.trained import Trained
 from wgan._config.compose import GROUPS, SECTIONS
 from wgan._runs.folder import RunFolder
 from wgan._runtime.errors import WganError, notify
-from wgan.models import Generator
+from wgan.models._base import has_likelihood
 
 _HEADLINES = (
     *("frechet/", "modes_found", "within_3_sigma", "column_error", "detection_auc", "target_"),
@@ -51,7 +51,7 @@ class Job:
     def yardstick(self) -> tuple[str, str]:
         """Validation scores compare only where this is the same: their name, and the data."""
         assert self.run is not None
-        own = type(self.run.sampler.generator).log_likelihood is not Generator.log_likelihood
+        own = has_likelihood(self.run.sampler.generator)
         name = "negative log-likelihood" if own else self.run.config["evaluation"]["score"]
         return name, self.folder.meta()["data_fingerprint"]
 

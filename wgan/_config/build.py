@@ -28,9 +28,7 @@ def settings(config: Config, trust: bool) -> options.Settings:
     for key in config.keys() - _KNOWN:
         notify(f"{key} in the config is no option, and is not used. {suggest(key, _KNOWN)}")
     top = checked(_top_level, {key: config[key] for key in ("seed", "device", "init")}, "")
-    with randomness.seeded(
-        randomness.stream(top["seed"], "objective"), CPU
-    ):  # It may have weights.
+    with randomness.seeded(randomness.stream(top["seed"], "objective"), CPU):  # For its weights.
         built = objective(config, trust)
     return options.Settings(
         **top,

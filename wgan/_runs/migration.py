@@ -22,10 +22,9 @@ def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
             config["data"].setdefault("condition", False)
     if version < 5:
         config["train"].setdefault("transport_every", 1)
-    if version < 5 and config["data"]["_target_"] == "wgan.data.TableSource":
-        config["data"] = {"drop": [], "rules": [], "find_rules": False, "reader": 1} | config[
-            "data"
-        ]
+        if config["data"]["_target_"] == "wgan.data.TableSource":
+            before = {"drop": [], "rules": [], "find_rules": False, "reader": 1}
+            config["data"] = before | config["data"]
     return config
 
 

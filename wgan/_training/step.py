@@ -15,7 +15,7 @@ from wgan._training.batches import Batches, Draw
 from wgan._training.replay import Replay, Update, check_replayable
 from wgan._training.state import State
 from wgan._training.whole_batch import WholeBatch, add_up_gradients, chunks_of
-from wgan.models import Generator
+from wgan.models._base import has_likelihood
 from wgan.objectives import Batch, Loss
 from wgan.objectives._base import Phase
 from wgan.objectives._columns import column_distance
@@ -67,8 +67,7 @@ class Step:
 
     def _transport_period(self) -> int:
         period = self.options.transport_period(len(self.state.data.spec.blocks))
-        has_likelihood = type(self.state.generator).log_likelihood is not Generator.log_likelihood
-        if has_likelihood and self.options.likelihood_weight:
+        if has_likelihood(self.state.generator) and self.options.likelihood_weight:
             return period
         if self.options.transport_every not in ("auto", 1):
             raise WganError(

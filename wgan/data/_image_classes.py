@@ -35,7 +35,7 @@ def classes_of(images: FileSet, first_folder: bool) -> Sequence[Any]:
     remedy = " If folders such as train and test are the classes, add data.classes_from=folder."
     raise WganError(
         f"data.label=true needs each image of {images.path} in its class's subfolder."
-        + remedy * passed_splits
+        + (remedy if passed_splits else "")
     )
 
 

@@ -92,7 +92,7 @@ def _pixel_ranges(values: Array, name: object, stretch: bool) -> tuple[Range, Ra
     if not math.isfinite(lowest + highest):
         raise WganError(f"{name} has non-finite pixels (NaN or infinity). Remove those images.")
     extremes, whole = (lowest, highest), values.dtype.kind != "f"
-    ranges = [UNIT, SIGNED, BYTE, *[WORD] * whole]
+    ranges = [UNIT, SIGNED, BYTE, WORD] if whole else [UNIT, SIGNED, BYTE]
     usual = _brightness.first_around(extremes, ranges)
     if usual and (not stretch or (whole and usual == BYTE) or _brightness.suits(usual, extremes)):
         return usual, None

@@ -33,6 +33,10 @@ class Generator(nn.Module):
         return None
 
 
+def has_likelihood(generator: Generator) -> bool:
+    return type(generator).log_likelihood is not Generator.log_likelihood
+
+
 class Verdict(NamedTuple):
     """A critic's view of n samples: `score` (n,), `features` (n, k), and `hidden` (n, k) layers."""
 

@@ -124,11 +124,9 @@ class GridGenerator(FromGaussians):
         reach: Positive = 0.3,
     ) -> None:
         require_kind(spec, _KINDS, "generator=grid")
+        values, places = math.prod(spec.shape), math.prod(spec.shape[1:])
         # Even the narrowest band has a few independent numbers.
-        values, spectrum = (
-            math.prod(spec.shape),
-            Spectrum(spec, math.isqrt(math.prod(spec.shape[1:]) // 8)),
-        )
+        spectrum = Spectrum(spec, math.isqrt(places // 8))
         whole = values <= _WHOLE_UP_TO
         super().__init__(spec, components, values if whole else spectrum.bands + _AXES)
         self.shape, self.reach, self.spectrum = spec.shape, reach, spectrum

@@ -80,8 +80,9 @@ class FrozenFeatures:
 
 
 def _is_used(weight: str, pools: bool) -> bool:
-    unused = ("mask_token", "num_batches_tracked", "text_", *["pooler."] * (not pools))
-    return not any(part in weight for part in unused)
+    if "pooler." in weight and not pools:
+        return False
+    return not any(part in weight for part in ("mask_token", "num_batches_tracked", "text_"))
 
 
 def _normalisation(name: str) -> tuple[Tensor, Tensor]:

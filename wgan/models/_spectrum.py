@@ -66,10 +66,8 @@ class Spectrum(nn.Module):
             if self.sources == channels:  # The symmetric root changes smoothly with frequency.
                 roots = roots @ directions.mT
             roots *= (power / roots.square().sum(2).clamp(min=1e-300)).sqrt()[:, :, None]
-            self.mixing[:, :, block], self.power[:, block] = (
-                roots.permute(1, 2, 0).float(),
-                power.T.float(),
-            )
+            self.mixing[:, :, block] = roots.permute(1, 2, 0).float()
+            self.power[:, block] = power.T.float()
         self.power.add_(_FAINTEST * self.power.mean(1, keepdim=True) + 1e-20)
 
     def colour(self, white: Tensor) -> Tensor:

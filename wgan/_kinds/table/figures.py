@@ -25,6 +25,7 @@ from wgan.data._table.frames import to_csv
 _PER_FIGURE = 18
 _MAX_COLUMNS = 108
 _MAX_BARS = 10
+_CLOCK_STEPS = (1, 5, 30, 60, 300, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600, DAY)
 
 
 def gallery(codec: TableCodec, subject: Subject) -> Iterator[Part]:
@@ -39,6 +40,12 @@ def gallery(codec: TableCodec, subject: Subject) -> Iterator[Part]:
 
 
 def _label_ticks(axis: Axis, column: Column) -> None:
+    if column.kind in ("time", "duration"):
+        low, high = axis.get_view_interval()
+        step = next((each for each in _CLOCK_STEPS if 3 * each >= high - low), None)
+        axis.set_major_locator(ticker.MultipleLocator(step or DAY * ((high - low) // (2 * DAY))))
+        axis.set_major_formatter(lambda at, _: _clock(round(at), seconds=high - low <= 90))
+        return
     if column.kind != "date":
         axis.set_major_formatter(ticker.ScalarFormatter(useOffset=False))
         return
@@ -48,6 +55,11 @@ def _label_ticks(axis: Axis, column: Column) -> None:
     axis.set_major_formatter(
         lambda at, _: np.datetime_as_string(np.datetime64(int(at), "s"), unit).replace("T", "\n")  # type: ignore[call-overload]
     )
+
+
+def _clock(at: int, seconds: bool) -> str:
+    text = f"{'−' if at < 0 else ''}{abs(at) // 3600}:{abs(at) // 60 % 60:02}"
+    return f"{text}:{abs(at) % 60:02}" if seconds else text
 
 
 def distribution(
@@ -86,7 +98,7 @@ def _histogram(axes: Axes, column: Column, sides: list[tuple[str, str, Array]]) 
         heights = np.histogram(part, edges)[0] / len(values)
         width = 0 if name == "real" else 1.5
         axes.stairs(heights, edges, color=colour, label=name, fill=name == "real", linewidth=width)
-    label = "date" if column.kind == "date" else "value"
+    label = column.kind if column.kind in ("date", "time", "duration") else "value"
     if column.missing is not None:
         label += f" (missing: {' / '.join(f'{np.isnan(v).mean():.0%}' for *_, v in sides)})"
     axes.set(xlabel=label, ylabel="share of rows")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from annotated_types import Ge
 
-from wgan._runtime.errors import WganError, suggest
+from wgan._runtime.errors import WganError
 from wgan._runtime.randomness import stream
 from wgan._runtime.ranges import Fraction
 from wgan.data import _base
@@ -159,12 +159,11 @@ class SignalSource(DataSource):
         joins, order, notes = np.ones(len(numbers.values) - 1, bool), slice(None), [*numbers.notes]
         if times.names:
             steps, backwards = times.steps(path)
-            joins, order = (
-                (steps > 0) & (steps <= self.max_gap),
-                slice(None, None, 1 - 2 * backwards),
-            )
+            joins = (steps > 0) & (steps <= self.max_gap)
             notes.append(f"Taken as time, and left out: {', '.join(times.names)}")
-            notes += ["The newest row comes first, so the rows are reversed."] * backwards
+            if backwards:
+                order = slice(None, None, -1)
+                notes.append("The newest row comes first, so the rows are reversed.")
         labels, conditions = (
             each if each is None else each[order] for each in (numbers.labels, conditions)
         )
@@ -186,11 +185,7 @@ class SignalSource(DataSource):
         times = Times(self.day_first)
 
         def prepare(sheet: "Sheet") -> None:
-            names = [cells.name for cells in sheet.columns]
-            for name in self.drop if labelled else ():
-                if name not in names:
-                    raise WganError(f"data.drop names {name!r}, no column. {suggest(name, names)}")
-            sheet.columns[:] = [cells for cells in sheet.columns if cells.name not in self.drop]
+            sheet.drop(self.drop, strict=labelled)
             times.take_written(sheet)
 
         dialect = Dialect(self.header, self.separator, self.decimal, self.encoding)

@@ -13,7 +13,6 @@ from wgan.data._table.numbers import Numbers
 from wgan.data._table.readings import Conventions
 from wgan.data._table.sheet import Cells, Sheet
 
-_CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?"
 _TIME_NAME = re.compile(
     r"(?i)t|(t|ts|sec(ond)?s?|ms|index|step|year|day)([^a-z].*)?|.*(time|date).*"
 )
@@ -42,7 +41,7 @@ class Times:
             self.values = seconds - DAY * np.r_[0, np.nancumsum(np.round(np.diff(seconds) / DAY))]
         elif clocks and self.values is not None and not np.nansum(self.values % DAY):
             self.values += _seconds(clocks[0])
-        sheet.columns[:] = [cells for cells in sheet.columns if cells.name not in self.names]
+        sheet.drop(self.names)
 
     def take_counted(self, numbers: Numbers) -> Numbers:
         """Columns of numbers that only rise or only fall: evenly, or under a name for time."""
@@ -84,7 +83,7 @@ def _holds_dates(cells: Cells) -> bool:
 
 def _holds_clocks(cells: Cells) -> bool:
     texts = _some_texts(cells)
-    return len(texts) > 0 and texts.str.fullmatch(_CLOCK).mean() > 0.8
+    return len(texts) > 0 and np.isfinite(spellings.parse_clocks(texts)).mean() > 0.8
 
 
 def _seconds(cells: Cells) -> Array:

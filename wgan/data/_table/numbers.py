@@ -68,7 +68,7 @@ def read_numbers(
             sheet.notes.append("The first column has no name, and is left out as an index.")
             del sheet.columns[0]
         if not classes_needed:
-            sheet.columns[:] = [cells for cells in sheet.columns if cells.name != label]
+            sheet.drop([str(label)], strict=False)
         numbers = _parse(path, sheet, dialect, classes_needed and label, remedy)
         return numbers._replace(named=header is not False)
 

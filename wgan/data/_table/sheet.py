@@ -1,11 +1,12 @@
 """A table as every file format hands it over: named columns of text."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from wgan._runtime.errors import WganError
+from wgan._runtime.errors import WganError, suggest
 from wgan.data._base import Indices
 
 MAX_ROWS = 20_000_000
@@ -29,6 +30,15 @@ class Sheet(NamedTuple):
     lines: Indices
     separator: str | None  # None where numbers are stored as numbers.
     notes: list[str]
+
+    def drop(self, names: Collection[str], strict: bool = True) -> None:
+        """If `strict`, they are those of data.drop, and must all be there."""
+        known = [cells.name for cells in self.columns]
+        for name in names if strict else ():
+            if name not in known:
+                hint = suggest(name, known)
+                raise WganError(f"data.drop names {name!r}, which is no column. {hint}")
+        self.columns[:] = [cells for cells in self.columns if cells.name not in names]
 
 
 def check_size(path: Path, rows: int, columns: int) -> None:

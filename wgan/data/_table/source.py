@@ -71,16 +71,11 @@ class TableSource(DataSource):
         return inference.read_columns(sheet, said)
 
     def _drop_from(self, sheet: "Sheet") -> None:
-        names = [cells.name for cells in sheet.columns]
-        for name in self.drop:
-            if name not in names:
-                hint = suggest(name, names)
-                raise WganError(f"data.drop names {name!r}, which is no column. {hint}")
+        sheet.drop(self.drop)
         if self.label in self.drop:
             raise WganError(
                 f"data.drop names the label, {self.label!r}. Keep it, or unset data.label."
             )
-        sheet.columns[:] = [cells for cells in sheet.columns if cells.name not in self.drop]
         if not sheet.columns:
             raise WganError("data.drop leaves no column. Name fewer.")
 

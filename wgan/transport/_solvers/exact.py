@@ -50,9 +50,8 @@ class Pairs(NamedTuple):
         ends = torch.cat([self.rows[used], self.columns[used] + problem.a.numel()])
         moved = _SupportSolve.apply(weights - weights.detach(), ends.cpu(), len(weights), False)
         costs = self.costs(problem)
-        return (torch.zeros_like(costs).masked_scatter(used, moved) * (costs - costs.detach())).sum(
-            1
-        )
+        moved = torch.zeros_like(costs).masked_scatter(used, moved)
+        return (moved * (costs - costs.detach())).sum(1)
 
 
 def solve_exact(problem: Problem) -> Solution:
