@@ -152,3 +152,11 @@ def test_the_gallery_draws_the_runs_own_gradient(fit):
 def test_cut_labels_stay_apart():
     labels = style.shorten_apart(["Upper East Side North", "Upper East Side South", "Soho"], 14)
     assert labels == ["Uppe…ide North", "Uppe…ide South", "Soho"]
+
+
+@pytest.mark.parametrize("use", ["evaluate", "gallery"])
+def test_samples_that_are_not_finite_are_named(fit, use):
+    run = fit(None, "generator=mlp")
+    run.generator.layers[-1].bias.fill_(torch.inf)
+    with pytest.raises(WganError, match="not finite"):
+        getattr(run, use)()

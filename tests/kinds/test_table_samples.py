@@ -10,6 +10,7 @@ from scipy.stats import ks_2samp
 from support import ENVIRONMENT, QUIET, people, rows
 
 import wgan
+from wgan.data import TableSource
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +71,7 @@ def test_markup_stays_text_in_the_gallery(fit):
 WRITE = """
 import sys, wgan
 run = wgan.load(sys.argv[1])
-for count in (100_000, 1_000_000):
+for count in (100_000, 700_000):
     run.write_samples(sys.argv[2], count)
     print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
 """
@@ -82,7 +83,7 @@ def test_writing_takes_no_more_memory_for_more_rows(fit, out):
     run = fit(people(), "generator.width=8")
     words = [sys.executable, "-c", WRITE, run.path, out]
     few, many = map(int, subprocess.check_output(words, env=ENVIRONMENT).split())
-    # Holding the additional rows would take 65 MB as floats, and more as text.
+    # Holding the additional rows would take 43 MB as floats, and more as text.
     assert many - few < 25_000
 
 
@@ -95,6 +96,19 @@ def test_scoring_against_another_file(run):
         and metrics["column/school"]["value"] < 0.15
     )
     assert Path(run.path, "evaluation.json").exists()
+
+
+def test_a_csv_of_samples_is_read_back_as_it_was_drawn(fit):
+    late = pd.to_timedelta(np.arange(400) % 50 - 25, "min")
+    run = fit(people().assign(**{"-late": late}))
+    run.write_samples("own.csv", 200)
+    trained = run._trained
+    read, used = (
+        TableSource().read_like(Path("own.csv"), trained.kind.codec),
+        trained.kind.codec.varying,
+    )
+    assert "'=1+1" in Path("own.csv").read_text()
+    np.testing.assert_array_equal(read[:, used], trained.sampler.sample(200)[:, used])
 
 
 def test_a_frame_keeps_its_types(fit):

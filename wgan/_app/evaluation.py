@@ -71,6 +71,11 @@ def _evaluate(
     )
     own_metrics, embed = run.kind.scorer(data, real, scoring), run.kind.embedding(data)
     real_vectors = embed(real)
+    if not embed(fake).isfinite().all():
+        raise WganError(
+            f"The samples of step {run.step:,} are not finite, so the generator has diverged. Try "
+            "checkpoint=best, or train anew with a lower optimizer.lr."
+        )
 
     def score(values: Array) -> dict[str, float]:
         vectors = embed(values)

@@ -89,9 +89,9 @@ class Kind(abc.ABC):
     def absorb(self, samples: Any, label: Any) -> tuple[Array, Any]:
         """The reverse of `present`, and the samples' classes if they hold the column `label`."""
         with reading("the samples", "an array of numbers"):
-            values = np.array(
-                samples.detach().cpu() if isinstance(samples, Tensor) else samples, float
-            )
+            if isinstance(samples, Tensor):
+                samples = samples.detach().cpu().double().numpy()
+            values = np.array(samples, float)
         wanted = self.codec(torch.zeros(1, *self.spec.shape), None, None).shape[1:]
         if values.shape[1:] != wanted or not len(values) or not np.isfinite(values).all():
             raise WganError(

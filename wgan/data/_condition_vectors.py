@@ -150,7 +150,7 @@ def _read(path: Path) -> Array:
 
 def _checked(values: Any, name: str) -> Tensor:
     with reading(name, "numbers, in rows of one length"):
-        numbers = values.detach().cpu() if isinstance(values, Tensor) else values
+        numbers = values.detach().cpu().double().numpy() if isinstance(values, Tensor) else values
         vectors = torch.from_numpy(np.array(numbers, np.float64, ndmin=1))
     vectors = vectors[:, None] if vectors.ndim == 1 else vectors
     if vectors.ndim != 2 or not vectors.numel():

@@ -98,7 +98,7 @@ def _histogram(axes: Axes, column: Column, sides: list[tuple[str, str, Array]]) 
         heights = np.histogram(part, edges)[0] / len(values)
         width = 0 if name == "real" else 1.5
         axes.stairs(heights, edges, color=colour, label=name, fill=name == "real", linewidth=width)
-    label = column.kind if column.kind in ("date", "time", "duration") else "value"
+    label: str = column.kind if column.kind in ("date", "time", "duration") else "value"
     if column.missing is not None:
         label += f" (missing: {' / '.join(f'{np.isnan(v).mean():.0%}' for *_, v in sides)})"
     axes.set(xlabel=label, ylabel="share of rows")

@@ -34,8 +34,8 @@ def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec"
     modelled = [index for index, size in enumerate(sizes) if size > 1 and index != plan.fixed]
     if not any(columns[index].generated for index in modelled):
         raise WganError(
-            "No column varies, apart from identifiers, text and what follows from the label. Set "
-            "data.types, or data.find_rules=false."
+            "No column varies, apart from identifiers, text, personal data and what follows from "
+            "the label. Set data.types, or data.find_rules=false."
         )
     if sum(sizes) > MAX_CODES:
         raise WganError(f"The columns have {sum(sizes):,} codes, over {MAX_CODES:,}. Use fewer.")

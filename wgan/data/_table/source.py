@@ -120,9 +120,16 @@ class TableSource(DataSource):
         return _base.shuffled(self.read_like(path, data.codec))
 
     def read_like(self, path: Path, codec: TableCodec) -> Array:
+        """The file may be a CSV of samples, in which some text has an apostrophe before it."""
+        from wgan.data._table.frames import defused
+
         known = codec.columns
         kinds = {column.name: _kind_to_read_as(column) for column in known}
-        sheet = self._sheet(path)
+        sheet, plain = self._sheet(path), {defused(name): name for name in kinds}
+        sheet.columns[:] = [
+            cells if cells.name in kinds else cells._replace(name=plain.get(cells.name, cells.name))
+            for cells in sheet.columns
+        ]
         if lacking := kinds.keys() - {cells.name for cells in sheet.columns}:
             raise WganError(
                 f"{path} has no column {min(lacking)!r}. Give a file with the run's columns."
@@ -134,9 +141,10 @@ class TableSource(DataSource):
         for part, column in zip(values.T, known, strict=True):
             if column.categories:  # Unseen categories share one new code.
                 codes = {name: code for code, name in enumerate(column.categories)}
-                theirs = columns[position[column.name]]
+                codes = {defused(name): code for name, code in codes.items()} | codes
+                theirs, unseen = columns[position[column.name]], len(column.categories)
                 absent = codes.get(theirs.missing or "", np.nan)  # NA may be a category here.
-                table = np.array([*(codes.get(n, len(codes)) for n in theirs.categories), absent])
+                table = np.array([*(codes.get(n, unseen) for n in theirs.categories), absent])
                 part[:] = table[np.nan_to_num(part, nan=-1).astype(int)]
         return values
 

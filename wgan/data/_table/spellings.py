@@ -30,7 +30,7 @@ _YEAR_MONTH = r"\d{4}[-/](?:0[1-9]|1[0-2])"
 _MONTH_YEAR = rf"(?:0?[1-9]|1[0-2])/\d{{4}}|{_MONTH}[- /]\d{{4}}"
 _COMPACT = r"(?:1[89]|2[01]|99)\d\d(?:0[1-9]|1[0-2])"
 _CLOCK = (
-    r"(?i)^(?P<minus>-)?(?:(?P<days>\d+) days?,? ?\+?)?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
+    r"(?i)^'?(?P<minus>-)?(?:(?P<days>\d+) days?,? ?\+?)?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
     r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?$"
 )
 
