@@ -4,6 +4,7 @@ import contextlib
 import csv
 import functools
 import io
+import re
 import statistics
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -51,6 +52,11 @@ def render(folder: RunFolder, formats: Sequence[str], **opening: Any) -> Path:
 
 def _measure(job: Job) -> str:
     return f"{job.yardstick[0]} on {job.data_name}"
+
+
+def _rounded(setting: str) -> str:
+    """A sweeper draws numbers with more digits than a figure has room for."""
+    return re.sub(r"(?<==)-?\d+\.\d{8,}(e-?\d+)?(?=,|$)", lambda x: f"{float(x[0]):.3g}", setting)
 
 
 def _best(peers: list[Job]) -> str:
@@ -130,7 +136,8 @@ def _against_time(peers: list[Job]) -> Iterator[Exhibit]:
         round_of_colours, colour = divmod(settings.index(job.setting), len(style.PALETTE))
         (steps, scores), durations = log["validation/score"].T, log["time/step_seconds"][:, 1]
         seconds = (np.cumsum(durations) - durations[0])[steps.astype(int) - 1]
-        label = None if job.setting in named or len(named) >= 16 else style.shorten(job.setting, 40)
+        known = job.setting in named or len(named) >= 16
+        label = None if known else style.shorten(_rounded(job.setting), 50)
         named.add(job.setting)
         marks = (".-", ".--", ".:")[round_of_colours % 3]
         axes.plot(seconds, scores, marks, color=style.PALETTE[colour], label=label)
@@ -147,13 +154,18 @@ def _samples(groups: dict[str, list[Job]]) -> Iterator[Exhibit]:
     if not firsts:
         return
     data = _shared_data([run for _, run in firsts])
-    figure, all_axes = style.panels(len(firsts), 3, 2.6, 2.7)
+    lines = max(_title(setting).count("\n") for setting, _ in firsts)
+    figure, all_axes = style.panels(len(firsts), 3, 2.6, 3.0 + 0.2 * lines)
     for axes, (setting, run) in zip(all_axes, firsts, strict=True):
         run.kind.panel(axes, Subject(run.sampler, data, {}, run.critic, run.objective))
-        axes.set_title("\n".join(textwrap.fill(part, 26) for part in setting.split(",")))
+        axes.set_title(_title(setting))
     if data is not None:
         style.legend(figure, all_axes[0])
     yield Exhibit("samples", "Samples side by side", "From each setting's first seed.", figure)
+
+
+def _title(setting: str) -> str:
+    return "\n".join(textwrap.fill(part, 26) for part in _rounded(setting).split(","))
 
 
 def _shared_data(runs: list[Trained]) -> Data | None:

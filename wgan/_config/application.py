@@ -1,5 +1,6 @@
 """Handing a command to Hydra's own `main`: for its sweepers and launchers, and its reports."""
 
+import logging
 import math
 import os
 import sys
@@ -76,6 +77,7 @@ class Sweep:
             own.append("hydra/hydra_logging=none")
         if self.hydra["sweeper"].get("sampler", {}).get("seed", 0) is None:
             own.append("hydra.sweeper.sampler.seed=0")  # So that a resumed search asks the same.
+        logging.getLogger("alembic").setLevel(logging.WARNING)  # Optuna imports it, and it chats.
         swept = [axis for axis in self.axes if axis.sweep is not None]
         # The fixed values stay with the job: Hydra's grammar cannot hold every file name.
         words = [*own, *compose.choices_for_hydra(self.fixed), *map(self._argument, swept)]

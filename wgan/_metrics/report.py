@@ -5,7 +5,7 @@ from typing import Any
 _MEANINGS = {
     "column_error": "mean KS or total variation distance of the columns; lower is better",
     "pair_error": "mean error of the dependence between two columns; lower is better",
-    "detection_auc": "a classifier telling samples from real ones; 0.5 is best",
+    "detection_auc": "a classifier telling samples from real ones; best at 0.5 or the real figure",
     "target_auc": "predicting the target in real rows, trained on samples; higher is better",
     "target_accuracy": "predicting the target in real rows, trained on samples; higher is better",
     "target_r2": "predicting the target in real rows, trained on samples; higher is better",
