@@ -38,6 +38,7 @@ TIMES = {
     "day first": {"when": HOURS.dt.strftime("%d.%m.%Y %H:%M")},
     "date and clock": {"d": HOURS.dt.strftime("%Y-%m-%d"), "c": HOURS.dt.strftime("%H:%M:%S")},
     "clock": {"c": HOURS.dt.strftime("%H:%M")},
+    "twelve-hour clock": {"c": HOURS.dt.strftime("%I:%M %p")},
     "unnamed": {"": HOURS},
     "counter": {"k": np.arange(ROWS) * 0.25},
     "jittered": {"Time (s)": np.arange(ROWS) + NOISE / 20},

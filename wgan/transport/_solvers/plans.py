@@ -53,7 +53,8 @@ class Plans:
         self.blocks, self.x, self.y, self.length = blocks, x, y, length
 
     def dense(self) -> Tensor:
-        return _join([plan.dense() for _, plan in self.blocks()])
+        parts = [plan.dense() for _, plan in self.blocks()]
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
     def gradients(self, problem: Problem) -> tuple[list[Tensor], Sequence[Tensor | None]]:
         if isinstance(problem.cost, Tensor):
@@ -65,7 +66,7 @@ class Plans:
 
     def _pull_back(self, cost: str, for_x: bool, for_y: bool) -> list[Tensor | None]:
         """The gradients of ⟨P, C(x, y)⟩ in x and in y, where wanted."""
-        x_parts, y_total = [], None
+        x_total = y_total = None
         for rows, plan in self.blocks():
             x, y = self.x if rows == ALL_ROWS else self.x[:, rows], self.y
             if cost == "sqeuclidean":
@@ -74,12 +75,12 @@ class Plans:
                 y_part = plan.transposed().towards_barycentres(y, x) if for_y else None
             else:
                 x_part, y_part = distance_gradients(x, y, cost, plan.dense())
-            if x_part is not None:
-                x_parts.append(x_part)
+            if rows == ALL_ROWS:
+                x_total = x_part
+            elif x_part is not None:
+                # Parts that were kept would lie between the freed blocks, and fragment the heap.
+                x_total = torch.empty_like(self.x) if x_total is None else x_total
+                x_total[:, rows] = x_part
             if y_part is not None:
                 y_total = y_part if y_total is None else y_total.add_(y_part)
-        return [_join(x_parts) if for_x else None, y_total]
-
-
-def _join(blocks: list[Tensor]) -> Tensor:
-    return blocks[0] if len(blocks) == 1 else torch.cat(blocks, 1)
+        return [x_total if for_x else None, y_total]

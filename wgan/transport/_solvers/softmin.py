@@ -37,7 +37,10 @@ def dense_softmin(costs: Tensor, logits: Tensor, scale: float) -> Tensor:
 
 
 def streamed_softmin(x: Tensor, y: Tensor, cost: str, logits: Tensor, scale: float) -> Tensor:
-    return torch.cat([minima for *_, minima in row_kernels(x, y, cost, logits, scale)], 1)
+    minima = logits.new_empty(x.shape[:2])
+    for rows, _, _, part in row_kernels(x, y, cost, logits, scale):
+        minima[:, rows] = part
+    return minima
 
 
 class ReusingSoftmin:
