@@ -10,6 +10,7 @@ from torch import Tensor
 from wgan.data._base import Array, Split
 
 Embedding = Callable[[Array], Tensor]
+_TREE_DIMENSIONS = 4  # Up to so many, a k-d tree is far faster than comparing all pairs.
 
 
 def _distances(rows: Tensor, columns: Tensor) -> Iterator[Tensor]:
@@ -17,6 +18,14 @@ def _distances(rows: Tensor, columns: Tensor) -> Iterator[Tensor]:
     rows, columns = (each.double() if exact else each for each in (rows, columns))
     for block in rows.split(max(1, 2**22 // len(columns))):
         yield torch.cdist(block, columns)
+
+
+def _nearest(queries: Tensor, points: Tensor) -> Tensor:
+    if queries.shape[1] > _TREE_DIMENSIONS:
+        return torch.cat([block.argmin(1) for block in _distances(queries, points)])
+    from scipy.spatial import KDTree
+
+    return torch.from_numpy(KDTree(points.numpy()).query(queries.numpy())[1])
 
 
 def nearest_in(
@@ -28,7 +37,7 @@ def nearest_in(
     rows = torch.zeros(len(queries), dtype=torch.long)
     for start in range(0, limit, height):
         points = embed(split.values(slice(start, min(start + height, limit))))
-        indices = torch.cat([block.argmin(1) for block in _distances(queries, points)])
+        indices = _nearest(queries, points)
         found = (queries - points[indices]).norm(dim=1)  # From differences: a copy gives 0.
         gaps, rows = torch.minimum(found, gaps), torch.where(found < gaps, start + indices, rows)
     return gaps, rows
@@ -74,7 +83,7 @@ def neighbour_ratio(x: Tensor, y: Tensor, k: int = 10) -> float:
 
     if not y.isfinite().all():
         return math.inf
-    k, algorithm = min(k, len(x) - 1), "kd_tree" if x.shape[1] <= 4 else "brute"
+    k, algorithm = min(k, len(x) - 1), "kd_tree" if x.shape[1] <= _TREE_DIMENSIONS else "brute"
     sets, logs = (x.numpy(), y.numpy()), 0.0
     for own, other in (sets, sets[::-1]):
         search = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(own)
