@@ -1,4 +1,5 @@
 import copy
+import gc
 import itertools
 import os
 import runpy
@@ -15,6 +16,12 @@ from wgan._config import compose, sources
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Full collections would otherwise take a tenth of the time, on what the libraries hold."""
+    gc.freeze()
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
 
 
 def pytest_runtest_setup(item):

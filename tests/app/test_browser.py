@@ -7,7 +7,6 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 import urllib.request
 from pathlib import Path
 
@@ -123,7 +122,6 @@ def test_tensorboard_shows_a_sweep_with_a_resumed_job(browser):
                     )
 
             found = any(shown(browser) for _ in range(4))
-            time.sleep(2)  # For the screenshot: the curves are drawn after the text.
             browser.save_screenshot(f"{tab}.png")
             assert found, f"the {tab} tab lacks {texts}"
         query = f"data/plugin/scalars/scalars?run={job}/tensorboard&tag=loss/generator"

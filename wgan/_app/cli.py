@@ -1,5 +1,7 @@
 """What the commands share. It imports nothing heavy, so that `--help` answers at once."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -16,6 +18,9 @@ def main(usage: str | None, command: Callable[[list[str]], None]) -> None:
         return
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal can show every name.
+    # Importing torch sets off many full collections, and leaving sets off more: two seconds in all.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
     try:
         command(arguments)
         sys.stdout.flush()
