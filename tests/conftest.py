@@ -1,6 +1,7 @@
 import copy
 import gc
 import itertools
+import logging
 import os
 import runpy
 import sys
@@ -34,6 +35,11 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(os.environ, "no_proxy", "127.0.0.1,localhost")
     torch.manual_seed(0)
+    # Hydra's commands configure logging for good, onto the captured output of one test.
+    level, handlers = logging.root.level, list(logging.root.handlers)
+    yield
+    logging.root.setLevel(level)
+    logging.root.handlers[:] = handlers
 
 
 _COMPOSED = {}

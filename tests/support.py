@@ -43,10 +43,15 @@ def outside_data(name):
     return path
 
 
-def command(module, *arguments, **options):
+def command(module, *arguments, variables=(), **options):
     words = [sys.executable, "-m", module, *map(str, arguments)]
     return subprocess.run(
-        words, capture_output=True, text=True, timeout=400, env=ENVIRONMENT, **options
+        words,
+        capture_output=True,
+        text=True,
+        timeout=400,
+        env=ENVIRONMENT | dict(variables),
+        **options,
     )
 
 

@@ -74,9 +74,7 @@ def test_a_dead_worker_ends_the_job_and_a_restart_continues(fit):
     ]
     Path("signal").write_text("SIGKILL")
     done = torchrun("run=a", "train.steps=10", *options, restarts=1)
-    assert (
-        done.returncode == 0 and "from step 6" in done.stdout and "Lost contact" in done.stderr
-    ), done.stderr
+    assert done.returncode == 0 and "from step 6" in done.stdout, done.stderr
     wgan.fit(None, ["run=a", "resume=true", "trust=true", "train.steps=12"])
     assert_close("a", fit(None, *options, "train.steps=12").path)
 
@@ -99,10 +97,29 @@ def test_a_sweep_fails_a_job_together_and_continues_after_a_restart(fit):
     assert_close(restarted, fit(None, *options).path)
 
 
-def test_two_agents_continue_after_one_loses_its_worker(fit):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+def test_the_survivor_says_that_it_lost_contact():
+    """Without torchrun, whose signal to the survivor may come before the message."""
+    Path("signal").write_text("SIGKILL")
+    team = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    options = [*OPTIONS, "run=a", "train.steps=10", "objective._target_=faulty.Signalled"]
+
+    def worker(rank):
+        return command("wgan.train", *options, variables=team | {"RANK": str(rank)})
+
+    with ThreadPoolExecutor() as pool:
+        survivor, _ = pool.map(worker, range(2))
+    assert survivor.returncode == 1 and "Traceback" not in survivor.stderr
+    assert "Lost contact" in survivor.stderr
+
+
+def test_two_agents_continue_after_one_loses_its_worker(fit):
+    port = free_port()
     Path("signal").write_text("SIGKILL")
     launch = (
         f"--nnodes=2 --max-restarts=2 --local-addr=127.0.0.1 --rdzv-backend=c10d --rdzv-id=test "
