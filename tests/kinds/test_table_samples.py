@@ -111,6 +111,23 @@ def test_a_csv_of_samples_is_read_back_as_it_was_drawn(fit):
     np.testing.assert_array_equal(read[:, used], trained.sampler.sample(200)[:, used])
 
 
+@pytest.mark.parametrize(
+    ("trained", "other", "codes"),
+    [
+        (["DE", "NA", ""], ["NA", "", "", "DE", "Peru"], [1, np.nan, np.nan, 0, 2]),
+        (["DE", "NA", ""], ["NA", "NA", "", "Peru"], [1, 1, np.nan, 2]),
+        (["DE", "Peru", "NA"], ["NA", "DE", "FR"], [np.nan, 0, 2]),
+        (["no", "yes", "-"], ["YES", "No", "-", "perhaps"], [1, 0, np.nan, 2]),
+    ],
+)
+def test_another_files_cells_mean_what_they_did_in_training(trained, other, codes):
+    for name, cells in ("trained.csv", trained * 30), ("other.csv", other):
+        pd.DataFrame({"cell": cells, "size": np.arange(len(cells)) / 7}).to_csv(name, index=False)
+    source = TableSource("trained.csv")
+    read = source.read_like(Path("other.csv"), source.load().codec)
+    np.testing.assert_array_equal(read[:, 0], codes)
+
+
 def test_a_frame_keeps_its_types(fit):
     rng = np.random.default_rng(0)
     frame = people(100).assign(

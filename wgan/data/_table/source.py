@@ -19,7 +19,7 @@ from wgan.data._table.rules.plan import Plan
 from wgan.data._table.rules.stated import checked, place, require_kept
 
 if TYPE_CHECKING:
-    from wgan.data._table.sheet import Sheet
+    from wgan.data._table.sheet import Cells, Sheet
 
 
 @dataclasses.dataclass
@@ -135,18 +135,27 @@ class TableSource(DataSource):
                 f"{path} has no column {min(lacking)!r}. Give a file with the run's columns."
             )
         sheet.columns[:] = [cells for cells in sheet.columns if cells.name in kinds]
-        columns, values = self._read(sheet, kinds)
-        position = {column.name: index for index, column in enumerate(columns)}
-        values = values[:, [position[column.name] for column in known]]
+        position = {cells.name: index for index, cells in enumerate(sheet.columns)}
+        values = self._read(sheet, kinds)[1][:, [position[column.name] for column in known]]
         for part, column in zip(values.T, known, strict=True):
-            if column.categories:  # Unseen categories share one new code.
-                codes = {name: code for code, name in enumerate(column.categories)}
-                codes = {defused(name): code for name, code in codes.items()} | codes
-                theirs, unseen = columns[position[column.name]], len(column.categories)
-                absent = codes.get(theirs.missing or "", np.nan)  # NA may be a category here.
-                table = np.array([*(codes.get(n, unseen) for n in theirs.categories), absent])
-                part[:] = table[np.nan_to_num(part, nan=-1).astype(int)]
+            if column.categories:
+                part[:] = _codes(sheet.columns[position[column.name]], column, np.isnan(part))
         return values
+
+
+def _codes(cells: "Cells", column: Column, absent: Array) -> Array:
+    """A text means what it did in training, as NA may be a category. Unseen ones share a code."""
+    from wgan.data._table.frames import defused
+
+    meanings: dict[str, float] = {name: code for code, name in enumerate(column.categories)}
+    if column.missing is not None:
+        meanings[column.missing] = np.nan
+    meanings = {defused(text): code for text, code in meanings.items()} | meanings
+    texts = cells.texts
+    if column.kind == "boolean":
+        texts, meanings = texts.str.lower(), {text.lower(): code for text, code in meanings.items()}
+    codes = np.array([meanings.get(text, -1) for text in texts])[cells.rows]
+    return np.where(codes == -1, np.where(absent, np.nan, len(column.categories)), codes)
 
 
 def _kind_to_read_as(column: Column) -> Kind:
