@@ -126,6 +126,12 @@ def test_names_and_a_label_column_go_through_a_run(fit):
     assert run.evaluate(against="c.parquet")["metrics"] == run.evaluate(against="b.csv")["metrics"]
 
 
+def test_a_column_named_false_is_no_label():
+    FRAME.set_axis([*FRAME.columns[:-1], "False"], axis=1).to_csv("a.csv", index=False)
+    source = ArraySource("a.csv")
+    assert source.load_like(Path("a.csv"), source.load()).values().shape == FRAME.shape
+
+
 @pytest.mark.parametrize(
     ("cell", "message"), [("", "'b'.* has no value on line 12"), ("cat", "cat")]
 )

@@ -67,8 +67,8 @@ def read_numbers(
         if unnamed and len(first.texts) == len(first.rows):
             sheet.notes.append("The first column has no name, and is left out as an index.")
             del sheet.columns[0]
-        if not classes_needed:
-            sheet.drop([str(label)], strict=False)
+        if isinstance(label, str) and not classes_needed:
+            sheet.drop([label], strict=False)
         numbers = _parse(path, sheet, dialect, classes_needed and label, remedy)
         return numbers._replace(named=header is not False)
 
