@@ -59,7 +59,7 @@ def test_signals(fit, name):
 
 
 def test_random_kills():
-    script = [sys.executable, ROOT / "scripts/check_kills.py", "--kills=2"]
+    script = [sys.executable, ROOT / "scripts/check_kills.py", "--kills=3"]
     assert "0 runs ended differently" in subprocess.check_output(
         script, text=True, env=ENVIRONMENT, timeout=400
     )
