@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from _shared import meta, parser, show, train
+from scipy.stats import ks_2samp
 from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import QuantileTransformer
 
@@ -88,17 +89,19 @@ def recording(path: Path) -> None:
     data = SignalSource(str(path), window=24).load()
     names = data.spec.names
 
-    def summaries(windows: Array) -> tuple[Array, Array]:
+    def summaries(windows: Array) -> tuple[Array, Array, Array]:
         changes = np.diff(statistics.channels_first(windows, data.spec))
-        return changes.std((0, 2)), statistics.autocorrelations(changes, 6)
+        pooled = changes.swapaxes(0, 1).reshape(len(names), -1)
+        return changes.std((0, 2)), statistics.autocorrelations(changes, 6), pooled
 
-    spreads, correlations = summaries(np.asarray(data.train.store))
+    spreads, correlations, changes = summaries(np.asarray(data.train.store))
 
     def score(samples: Array) -> dict[str, float]:
-        own_spreads, own_correlations = summaries(samples)
+        own_spreads, own_correlations, own_changes = summaries(samples)
         figures = {
             "worst spread %": 100 * np.abs(own_spreads / spreads - 1).max(),
             "worst autocorrelation": np.abs(own_correlations - correlations).max(),
+            "KS of the changes": ks_2samp(own_changes, changes, axis=1).statistic.mean(),
         }
         if {"High", "Low"} <= set(names):
             high, low = (samples[:, :, names.index(name)] for name in ("High", "Low"))

@@ -12,3 +12,4 @@ sample_iterations: null
 subsets: 0
 subset_size: 4
 class_gain: 1.0
+change_weight: 0.0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from wgan._runtime.ranges import Count, Natural, NonNegative, Positive
 from wgan.objectives._base import LearnedCost, Phase
 from wgan.objectives._batch import Batch, CostName
+from wgan.objectives._changes import change_distance
 from wgan.objectives._columns import whitened_subsets
 from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
 from wgan.objectives._loss import Loss, Terms, scaled
@@ -31,6 +32,7 @@ class CriticDrift(LearnedCost):
             whitened, and not in all columns at once.
         class_gain: How many times more the score weighs where samples have classes, which keeps
             more samples true to theirs.
+        change_weight: For signals, the weight of exact transport between each channel's changes.
     """
 
     epsilon: Positive = 0.05
@@ -46,6 +48,7 @@ class CriticDrift(LearnedCost):
     subsets: Natural = 0
     subset_size: Count = 4
     class_gain: Positive = 1.0
+    change_weight: NonNegative = 0.0
 
     def __post_init__(self) -> None:
         self.batches = 2 if self.independent else 1
@@ -66,6 +69,8 @@ class CriticDrift(LearnedCost):
         game = self._game(real, fake) if self.feature_weight or self.hidden_weight else []
         drifts = [*self._hidden_drifts(real, fake), *self._sample_drifts(real, fake)]
         generator = [*scaled(self.feature_weight, game), *drifts]
+        if self.change_weight:
+            generator.append((self.change_weight, change_distance(real.samples, fake.samples)))
         critic = list(scaled(-1, game))
         if self.score_weight:
             assert real.score is not None and fake.score is not None

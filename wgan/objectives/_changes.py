@@ -1,0 +1,37 @@
+"""Comparing signals by their changes. Pooled over time, a batch has thousands in each channel."""
+
+import torch
+from torch import Tensor
+
+from wgan._runtime.errors import WganError
+
+_LAGS = 2
+_LEVELS = 4  # A recording may be calm at one level and wild at another.
+
+
+def change_distance(real: Tensor, fake: Tensor) -> Tensor:
+    """W₂² between the changes of (n, channels, length) signals, over their mean square.
+
+    It is found by sorting, in each channel and quarter of the levels, and summed over the lags.
+    """
+    if real.ndim != 3:
+        raise WganError("objective.change_weight is for data=signals. Leave it out.")
+    real, fake = _by_level(real.detach()), _by_level(fake)
+    distances = []
+    for lag in range(1, min(_LAGS + 1, real.shape[2])):
+        x, y = _sorted_changes(real, lag), _sorted_changes(fake, lag)
+        # Both sides set the scale, since a channel may not change in the real batch.
+        scale = (x.square() + y.detach().square()).mean(1) / 2 + 1e-12
+        distances.append(((x - y).square().mean(1) / scale).mean())
+    return torch.stack(distances).sum()
+
+
+def _by_level(signals: Tensor) -> Tensor:
+    order = signals.detach().mean(2, keepdim=True).argsort(0)
+    return signals.gather(0, order.expand_as(signals))
+
+
+def _sorted_changes(signals: Tensor, lag: int) -> Tensor:
+    """(channels, changes), sorted within each quarter of the signals."""
+    changes = (signals[:, :, lag:] - signals[:, :, :-lag]).transpose(0, 1)
+    return torch.cat([part.flatten(1).sort(1).values for part in changes.chunk(_LEVELS, 1)], 1)
