@@ -1,8 +1,10 @@
 """Boosted trees that tell samples from real data. scikit-learn is imported late: it is slow."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from wgan.data._base import Array
 
@@ -15,6 +17,12 @@ def trees(rows: int, regression: bool = False, **options: Any) -> Any:
     model = HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier
     leaf = min(20, max(2, rows // 10))  # The usual 20 would allow no split in a few dozen rows.
     return model(min_samples_leaf=leaf, random_state=0, **options)
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """The trees' threads meet at every split: beside a training, two took ten times one's time."""
+    limit: AbstractContextManager[Any] = threadpool_limits(1, "openmp")
+    return limit
 
 
 def auc_with_axes(real: Array, fake: Array) -> float:
@@ -32,4 +40,5 @@ def auc(model: Any, design: Array, real_rows: int, folds: int) -> float:
     is_fake = np.arange(len(design)) >= real_rows
     count = min(folds, real_rows, len(design) - real_rows)
     splits = StratifiedKFold(count, shuffle=True, random_state=0)
-    return float(cross_val_score(model, design, is_fake, cv=splits, scoring="roc_auc").mean())
+    with one_thread():
+        return float(cross_val_score(model, design, is_fake, cv=splits, scoring="roc_auc").mean())

@@ -95,13 +95,14 @@ def usefulness(columns: list[Column], target: int, real: Array, fake: Array) -> 
     kept, regression = [columns[i] for i in inputs], columns[target].numeric and len(classes) > 2
     learn, test = (_design(kept, rows[:, inputs], real[:, inputs]) for rows in (fake, real))
     model, truth, taught = _trees(kept, len(fake), regression), real[:, target], fake[:, target]
-    if regression:
-        return {"target_r2": float(r2_score(truth, model.fit(learn, taught).predict(test)))}
-    if len(classes) == 2:
-        chances = model.fit(learn, taught == classes[1]).predict_proba(test)[:, -1]
-        return {"target_auc": float(roc_auc_score(truth == classes[1], chances))}
-    truth, taught = (coarse_codes(columns[target], each, truth, 20) for each in (truth, taught))
-    predicted = model.set_params(early_stopping=False).fit(learn, taught).predict(test)
+    with detection.one_thread():
+        if regression:
+            return {"target_r2": float(r2_score(truth, model.fit(learn, taught).predict(test)))}
+        if len(classes) == 2:
+            chances = model.fit(learn, taught == classes[1]).predict_proba(test)[:, -1]
+            return {"target_auc": float(roc_auc_score(truth == classes[1], chances))}
+        truth, taught = (coarse_codes(columns[target], each, truth, 20) for each in (truth, taught))
+        predicted = model.set_params(early_stopping=False).fit(learn, taught).predict(test)
     return {"target_accuracy": float((predicted == truth).mean())}
 
 
