@@ -35,8 +35,9 @@ Score = Callable[[Array], dict[str, float]]
 
 def runs(name: str, *overrides: str) -> Iterator[tuple[str, wgan.Run]]:
     for setting in options.settings:
-        folder = options.runs / f"{name}-{setting.replace(' ', '-')}"
-        train(folder, *overrides, *SETTINGS[setting], "log.gallery=false", *options.overrides)
+        folder = options.runs / f"{name}-{setting.replace(' ', '-')}-{options.seed}"
+        fixed = f"seed={options.seed}", "log.gallery=false"
+        train(folder, *overrides, *SETTINGS[setting], *fixed, *options.overrides)
         yield f"{name}, {setting} ({meta(folder)['steps']:,} steps)", wgan.load(folder)
 
 
@@ -187,6 +188,7 @@ if __name__ == "__main__":
     arguments.add_argument("--judge", type=Path)
     arguments.add_argument("--recordings", type=Path, nargs="+", default=[])
     arguments.add_argument("--settings", nargs="+", choices=list(SETTINGS), default=list(SETTINGS))
+    arguments.add_argument("--seed", type=int, default=0)
     arguments.add_argument("--overrides", nargs="+", default=[], help="for tuning")
     options = arguments.parse_args()
     if "series" in options.parts and not (options.series and options.judge):
