@@ -79,6 +79,8 @@ def defaults() -> Iterator[dict[str, list[str]]]:
         "grey images, 28×28": ("images", rng.integers(0, 256, (200, 28, 28), np.uint8)),
         "colour images, 32×32": ("images", rng.integers(0, 256, (200, 32, 32, 3), np.uint8)),
         "vectors, 10 columns": ("array", rng.normal(size=(600, 10))),
+        "signals, 24×3": ("signals", rng.normal(size=(200, 24, 3)).cumsum(1)),
+        "fields, 32×32×2": ("fields", rng.normal(size=(200, 32, 32, 2))),
     }
     with tempfile.TemporaryDirectory() as scratch:
         cases = {"ring": ["data=ring"], "gaussians8, exact": ["data=gaussians8"]}
