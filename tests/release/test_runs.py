@@ -41,6 +41,9 @@ def test_it_samples_the_same_values(expected):
     assert_samples(run.sample(4, seed=1), expected["samples"])
     if "last_class" in expected:
         assert_samples(run.sample(4, seed=1, label=run.classes[-1]), expected["last_class"])
+    if "condition" in expected:
+        steered = run.sample(4, seed=1, condition=expected["condition"])
+        assert_samples(steered, expected["at_condition"])
 
 
 @pytest.mark.parametrize("name", ["points", "images"])
@@ -54,7 +57,8 @@ def test_it_evaluates_and_draws(expected, monkeypatch):
         # That release measured vectors in their raw units, where one column could hide the others.
         monkeypatch.setattr(PointCodec, "comparable", lambda _, rows: torch.tensor(rows).float())
     # Before format 5, a table's classifier saw no differences or ratios.
-    monkeypatch.setattr(relations, "features", lambda *_: lambda values: values[:, :0])
+    if json.loads(Path("run/meta.json").read_text("utf-8"))["format_version"] < 5:
+        monkeypatch.setattr(relations, "features", lambda *_: lambda values: values[:, :0])
     run = wgan.load("run")
     metrics = {key: entry["value"] for key, entry in run.evaluate(network=None)["metrics"].items()}
     assert all(map(math.isfinite, metrics.values()))
