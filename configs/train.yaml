@@ -56,5 +56,5 @@ log:
 evaluation:
   count: 20
   patience: null
-  use: last
+  use: auto
   score: sliced_w2

@@ -79,7 +79,7 @@ def ours(run: Path, source: Path, test: pd.DataFrame, target: str | None, *overr
     count, seen = min(10_000, len(test)), pd.read_csv(source)
     model, generated, real = wgan.load(run), [], []
     for seed in range(1 if count > 1000 else 10):  # One small draw is mostly noise.
-        model.write_samples(run / "samples.csv", count, seed)
+        model.write_samples(run / "samples.csv", count, seed, overwrite=True)
         fake = pd.read_csv(run / "samples.csv")
         kept = [name for name in fake if not withheld(fake[name], seen[name])]
         generated.append(score(fake[kept], seen[kept], test[kept], target))
@@ -128,6 +128,7 @@ def taxis(runs: Path, source: Path) -> None:
     settings = {f"taxis-{seed}": [f"seed={seed}"] for seed in range(3)}
     settings |= {"taxis-one-step": [ONE_STEP], "taxis-no-rules": ["data.find_rules=false"]}
     for name, options in settings.items():
+        options += [f"data.types.{end}_zone=category" for end in ("pickup", "dropoff")]
         run = train(runs / name, "data=table", f"data.path={source}", "log.gallery=false", *options)
         model = wgan.load(run)
         judged = {"detection_auc": model.evaluate()["metrics"]["detection_auc"]["value"]}

@@ -46,7 +46,7 @@ class Task:
         start = time.perf_counter()
         rate = len(sample(20_000)) / (time.perf_counter() - start)
         real, fake = embed(self.test), embed(samples)
-        near = [nearest_in(self.data.train, embed, each, 10**6)[0] for each in (fake, real)]
+        near = [nearest_in(self.data.train, embed, each, 10**6)[0][:, 0] for each in (fake, real)]
         figures = {
             "AUC": auc_with_axes(real.numpy(), fake.numpy()),
             "distance ratio": float(near[0].median() / near[1].median()),

@@ -1,11 +1,15 @@
 """Helpers that several test modules share."""
 
+import base64
 import gzip
+import io
 import json
 import os
+import re
 import struct
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 from typing import get_args, get_type_hints
 
@@ -17,7 +21,6 @@ from tensorboard.backend.event_processing.event_file_loader import LegacyEventFi
 
 from wgan.data import Spec, TableSource
 from wgan.data._table.frames import to_frame
-from wgan.data._table.typed import write_frame
 
 ROOT = Path(__file__).resolve().parents[1]
 QUIET = ["log.gallery=false", "log.pictures=0", "evaluation.count=0", "device=cpu"]
@@ -145,10 +148,38 @@ def some_data(kind, labelled=False):
 
 def drawn(table, count=2000, **options):
     """A table's loaded data, and samples of independent codes: what the codec alone ensures."""
-    path = table if isinstance(table, str | Path) else write_frame(table, Path("drawn.parquet"))
-    data = TableSource(str(path), **options).load()
+    data = TableSource(**options)._load(Path(table) if isinstance(table, str) else table, None)
     rows, rng = data.codec.encode(data.train.values()), np.random.default_rng(0)
     blocks = rows.split([*map(len, data.spec.blocks), len(data.spec.blocks)], 1)
     mixed = torch.cat([block[rng.integers(len(rows), size=count)] for block in blocks], 1)
     values = data.codec(mixed, torch.randn(count, data.codec.noise_size), None).numpy()
     return data, to_frame(data.codec.columns, values)
+
+
+def every_byte(path):
+    """All that a file or folder holds, also within archives, gzip streams and base64 text."""
+    files = [path] if Path(path).is_file() else sorted(Path(path).rglob("*"))
+    return b"".join(_unpacked(Path(file).read_bytes()) for file in files if Path(file).is_file())
+
+
+def _unpacked(content):
+    parts = [content]
+    if content.startswith(b"PK"):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        parts += [_unpacked(archive.read(name)) for name in archive.namelist()]
+    elif content.startswith(b"\x1f\x8b"):
+        parts.append(gzip.decompress(content))
+    elif content.startswith(b"PAR1"):
+        parts.append(pd.read_parquet(io.BytesIO(content)).to_csv().encode())
+    for text in re.findall(rb"[A-Za-z0-9+/]{40,}", content):
+        starts = (text[shift:] for shift in range(4))
+        parts += [base64.b64decode(start[: len(start) // 4 * 4]) for start in starts]
+    return b"".join(parts)
+
+
+def holds(content, value):
+    """Whether the bytes hold a text, or some numbers in a row as text, doubles or singles."""
+    if isinstance(value, str):
+        return value.encode() in content
+    spellings = [np.asarray(value, kind).tobytes() for kind in ("<f8", "<f4")[: 1 + np.ndim(value)]]
+    return any(spelling in content for spelling in [*spellings, str(value).encode()])

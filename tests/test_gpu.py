@@ -135,12 +135,12 @@ def test_resume_is_exact_and_a_run_moves_between_devices(fit, kind, precision):
     options += ["train.augment=[flip,translate,colour,cutout]"] * (kind == "images")
     run = fit(data, *options, "log.pictures=2", "evaluation.count=2").path
     shutil.copytree(run, "copy", ignore=shutil.ignore_patterns("step-000000006.pt"))
-    wgan.fit(None, ["run=copy", "resume=true"])
+    wgan.fit(data, ["run=copy", "resume=true"])
     assert torch.equal(weights(run), weights("copy"))
     on_cpu, on_gpu = (
         wgan.load(run, device=d)._trained.sampler.sample(9, 0).astype(float)
         for d in ("cpu", "cuda")
     )
     np.testing.assert_allclose(on_cpu, on_gpu, atol=1)
-    wgan.fit(None, ["run=copy", "resume=true", "device=cpu", "train.steps=8"])
+    wgan.fit(data, ["run=copy", "resume=true", "device=cpu", "train.steps=8"])
     assert len(rows("copy")) == 8

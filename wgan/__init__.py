@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from wgan._app.run import Run, fit, load
 
 __all__ = ["Run", "WganError", "fit", "load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

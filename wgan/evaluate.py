@@ -9,7 +9,7 @@ usage: python -m wgan.evaluate run=FOLDER [key=value ...]
                    (default: facebook/dinov2-small)
   target=COLUMN    tables: the column to predict (default: data.label, else the last)
   data.path=PATH   where the training data is now, if it has moved
-  checkpoint=last|best  device=auto|cpu|cuda  trust=true
+  checkpoint=auto|last|best  device=auto|cpu|cuda  trust=true
 
 example:
   python -m wgan.evaluate run=runs/adult against=adult-test.csv target=income

@@ -4,11 +4,16 @@ usage: python -m wgan.export run=FOLDER [key=value ...]
 
   out=PATH         an .onnx or .pt2 file (default: generator.onnx in the run's folder);
                    PATH.json describes the inputs and the outputs
-  checkpoint=last|best  trust=true
+  format=run       write a run folder that samples, with no real sample, picture or path in it
+  overwrite=true   replace an earlier export
+  checkpoint=auto|last|best  trust=true
 
-example:
+examples:
   python -m wgan.export run=runs/a out=generator.onnx
+  python -m wgan.export run=runs/a format=run out=model
 """
+
+from typing import Literal
 
 import wgan
 from wgan._app import cli
@@ -17,11 +22,17 @@ __all__: list[str] = []
 
 
 def _export(
-    run: str, out: str | None = None, checkpoint: str | None = None, trust: bool = False
+    run: str,
+    out: str | None = None,
+    format: Literal["onnx", "pt2", "run"] | None = None,
+    overwrite: bool = False,
+    checkpoint: str | None = None,
+    trust: bool = False,
 ) -> None:
     loaded = wgan.load(run, checkpoint=checkpoint, trust=trust)
-    model, description = loaded.export(out or loaded.path / "generator.onnx")
-    print(f"Wrote {model} and {description}")
+    usual = "model" if format == "run" else f"generator.{format or 'onnx'}"
+    written = loaded.export(out or loaded.path / usual, format, overwrite)
+    print(f"Wrote {' and '.join(map(str, written))}")
 
 
 if __name__ == "__main__":

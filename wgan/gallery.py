@@ -4,7 +4,7 @@ usage: python -m wgan.gallery run=FOLDER [key=value ...]
 
   format=png|svg|pdf   also write each figure in this format, or in several: [svg,pdf]
   data.path=PATH       where the training data is now, if it has moved
-  checkpoint=last|best  trust=true
+  checkpoint=auto|last|best  trust=true
 
 example:
   python -m wgan.gallery run=runs/a format=pdf

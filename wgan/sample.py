@@ -7,9 +7,10 @@ usage: python -m wgan.sample run=FOLDER [key=value ...]
   out=PATH         points: .npy, .csv, .parquet or .png; images: .npy, .png or a folder;
                    signals: .npy, .csv, .parquet or .png; fields: .npy, .png or a folder;
                    tables: .csv, .xlsx or .parquet (default: a file in the run's folder)
+  overwrite=true   replace out= if it exists
   label=CLASS      the class to draw from a conditional run
   condition=[A,B]  the condition to draw at, or a file with a row for each sample
-  checkpoint=last|best  device=cpu|cuda|auto  trust=true
+  checkpoint=auto|last|best  device=cpu|cuda|auto  trust=true
 
 example:
   python -m wgan.sample run=runs/a n=10000 seed=0 out=samples.npy
@@ -30,19 +31,20 @@ def _sample(
     out: str | None = None,
     label: str | None = None,
     condition: Any = None,
+    overwrite: bool = False,
     checkpoint: str | None = None,
     device: str = "cpu",
     trust: bool = False,
 ) -> None:
+    from wgan._app.inputs import condition_vectors
     from wgan._app.trained import open_run
-    from wgan.data._condition_vectors import requested_vectors
 
     trained = open_run(run, device, checkpoint, trust)
     out = out or str(trained.folder.path / f"samples{trained.kind.default_format}")
-    vectors = None if condition is None else requested_vectors(trained.kind.spec, condition)
+    vectors = None if condition is None else condition_vectors(trained.kind.spec, condition)
     if n is None:
         n = 1000 if vectors is None or len(vectors) == 1 else len(vectors)
-    wgan.Run(trained).write_samples(out, n, seed, label, vectors)
+    wgan.Run(trained).write_samples(out, n, seed, label, vectors, overwrite)
     print(f"Wrote {n:,} samples from step {trained.step:,} to {out}")
 
 

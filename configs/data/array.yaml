@@ -10,3 +10,4 @@ header: null
 separator: null
 decimal: null
 encoding: null
+missing: null

@@ -5,3 +5,4 @@ key: null
 label: false
 condition: false
 holdout: null
+missing: null

@@ -13,3 +13,6 @@ separator: null
 decimal: null
 encoding: null
 day_first: null
+missing: null
+series: null
+time: null

@@ -14,4 +14,3 @@ holdout: null
 drop: []
 rules: []
 find_rules: true
-reader: 2

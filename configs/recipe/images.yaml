@@ -10,3 +10,4 @@ train:
 
 evaluation:
   count: 10
+  score: patches

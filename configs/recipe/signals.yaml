@@ -16,3 +16,4 @@ optimizer:
 
 evaluation:
   count: 10
+  score: patches

@@ -6,7 +6,6 @@ train:
   minutes: 2
   batch_size: 128
   ema: 0.15
-  likelihood_weight: 1.0
 
 optimizer:
   lr: 0.003

@@ -6,7 +6,6 @@ train:
   steps: 2000
   batch_size: 256
   ema: 0.1
-  column_weight: 2.5
 
 optimizer:
   name: muon

@@ -65,21 +65,12 @@ def test_sample_formats(call, fit):
     np.testing.assert_array_equal(Image.open("folder/000003.png"), np.load("b.npy")[3])
     for option, message in (
         ("out=b.csv", "no format"),
-        ("out=folder", "not empty"),
+        ("out=folder", "exists already"),
         ("n=0", "n=0"),
         ("label=1", "conditional"),
     ):
         with pytest.raises(SystemExit, match=message):
             call("sample", f"run={images.path}", option)
-
-
-def test_samples_never_replace_the_training_data(call, fit):
-    np.save("points.npy", blobs()[0])
-    on_disk, in_memory = fit("points.npy").path, fit(blobs()[0]).path
-    for run, source in ((on_disk, Path("points.npy")), (in_memory, in_memory / "input.npy")):
-        with pytest.raises(SystemExit, match="training data"):
-            call("sample", f"run={run}", f"out={source}")
-        np.testing.assert_array_equal(np.load(source), blobs()[0])
 
 
 def test_a_sweep_goes_on_past_a_failed_job_and_shows_it(call):

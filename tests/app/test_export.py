@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from wgan._runtime import randomness
-from wgan.data._condition_vectors import VectorLaw
+from wgan.data._condition_vectors import law_of
 
 
 class OneDevice(TorchDispatchMode):
@@ -35,7 +35,7 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
     for count in (1, 50):
         inputs = {"noise": noise[:count]} | condition[:count].tensors()
         if described["condition_size"]:
-            vectors = VectorLaw.of(sampler.spec).decode(condition[:count])
+            vectors = law_of(sampler.spec).restore(condition[:count].vectors)
             inputs |= {"labels": condition[:count].classes, "conditions": vectors}
         if suffix == "onnx":
             (got,) = runtime.InferenceSession(model).run(

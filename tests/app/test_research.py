@@ -82,7 +82,7 @@ def test_init_starts_from_the_others_weights(fit):
     assert torch.equal(other.generator.axes, first.generator.axes)
     assert not torch.equal(other.generator.centres, first.generator.centres)
     shutil.rmtree(first.path)
-    assert wgan.fit(None, [f"run={same.path}", "resume=true", "train.steps=4"]).step == 4
+    assert wgan.fit(images, [f"run={same.path}", "resume=true", "train.steps=4"]).step == 4
     with pytest.raises(
         WganError, match=r"generator's \S+ is \(128, 64\) there, and \(8, 64\) here"
     ):

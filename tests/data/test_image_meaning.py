@@ -66,7 +66,7 @@ def test_another_file_is_read_on_the_runs_scale():
     assert source.load_like(Path("b.npy"), source.load()).values().max() == 51
 
 
-def test_colour_that_lies_in_the_lower_bits_is_refused():
+def test_colour_that_lies_in_the_lower_bits_is_read():
     def chunk(body):
         return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
 
@@ -76,18 +76,15 @@ def test_colour_that_lies_in_the_lower_bits_is_refused():
         lines = b"".join(b"\0" + row.repeat(3).tobytes() for row in image)
         chunks = map(chunk, [header, b"IDAT" + zlib.compress(lines), b"IEND"])
         Path(f"a/{index}.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks))
-    with pytest.raises(WganError, match="16-bit colour"):
-        ImageSource("a").load()
+    store = ImageSource("a").load().train.store
+    assert store.shape[3] == 3 and (store.min(), store.max()) == (0, 255)
 
 
-def test_unread_pages_are_named(capsys):
+def test_every_page_is_an_image():
     save(pictures(9), [f"a/{index}.png" for index in range(9)])
     first, *rest = map(Image.fromarray, pictures(10))
     first.save("a/stack.tif", save_all=True, append_images=rest)
-    assert len(ImageSource("a").load().train.store) == 10
-    assert (
-        "first page or frame is read of 1 file(s), such as a/stack.tif" in capsys.readouterr().err
-    )
+    np.testing.assert_array_equal(ImageSource("a").load().train.store[9:], pictures(10))
 
 
 @pytest.mark.parametrize("splits", [("train", "test"), ("Training", "val"), ("s_train", "s_test")])

@@ -69,8 +69,8 @@ def test_a_run_holds_no_personal_value_outside_its_input(fit, orders):
     [
         ("Tel.", "030 1234567|040 7654321", "phone"),
         ("contact", "+44 20 7946 0958|+44 161 496 0000", "phone"),
-        ("mobileNumber", "5551234567|5559876543", "phone"),
-        ("account_no", "12345678|87654321", "account"),
+        ("where", "10.0.3.17|192.168.1.20|2001:db8::1", "address"),
+        ("from", "Bob <a@b.org>|Al <c@d.org>", "email"),
         ("number", "123-45-6789|321-54-9876", "account"),
         ("name", "Braund, Mr. Owen|Smith, Mrs. Mary", "name"),
         ("First Name", "Xiulan|Oluwaseun", "name"),

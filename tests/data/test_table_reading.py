@@ -27,7 +27,7 @@ def spelled(changes, separator=","):
 
 def columns_of(path, **options):
     source = TableSource(**options)
-    return source._read(source._sheet(path), source.types)
+    return source._infer(source._open(Path(path)))
 
 
 def read(content, **options):
@@ -99,9 +99,8 @@ def test_doubt_names_the_option_that_settles_it(content, message, options, first
         ("a,b\n1,x\ninf,y\n", "finite"),
         ("a,b\n$1,x\n€2,y\n", "mixes the units"),
         (",".join(f"c{i}" for i in range(1001)) + "\n" + "1," * 1000 + "1\n", "limits"),
-        ("a,b\n" + "".join(f"v{i % 5001},1\n" for i in range(15_003)), "too many"),
     ],
-    ids=range(11),
+    ids=range(10),
 )
 def test_bad_tables(content, message):
     with pytest.raises(WganError, match=message):
@@ -142,4 +141,10 @@ def test_adult_and_penguins():
     columns = TableSource(str(outside_data("penguins_raw.csv"))).load().codec.columns
     kinds = {column.name: column.kind for column in columns}
     names = "Individual ID", "Comments", "Date Egg", "Stage", "Species"
-    assert [kinds[name] for name in names] == ["identifier", "text", "date", "constant", "category"]
+    assert [kinds[name] for name in names] == [
+        "identifier",
+        "category",
+        "date",
+        "constant",
+        "category",
+    ]

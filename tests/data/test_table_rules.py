@@ -120,7 +120,7 @@ def test_a_value_that_follows_from_another_is_exact(rng):
     rows["longitude"] = rng.uniform(-120, -70, 100).round(4)[airport]
     rows["band"] = np.array(["light", "medium", "heavy"])[np.digitize(weight, [60, 80])]
     rows["origin"] = rows["again"] = [f"town {each}" for each in rng.integers(0, 200, N)]
-    _, fake = drawn(rows)
+    _, fake = drawn(rows, types=dict.fromkeys(["airport", "origin", "again"], "category"))
     assert (fake.airport.map(rows.groupby("airport").longitude.first()) == fake.longitude).all()
     assert (fake.origin == fake.again).all()
     assert (fake.band[fake.weight < 59] == "light").all()

@@ -60,8 +60,9 @@ def typed_frame():
 
 def test_types_come_back(fit):
     frame = typed_frame()
-    run = fit(frame)
-    fake = run.sample(500)
+    run = fit(frame, "data.types.many=category")
+    fake, frame = run.sample(500), frame.assign(level=frame.level.cat.remove_unused_categories())
+    frame.to_parquet("input.parquet")
     assert fake.dtypes.to_dict() == frame.dtypes.to_dict()
     assert all(
         list(fake[n].cat.categories) == list(frame[n].cat.categories) for n in ("level", "stars")
@@ -72,10 +73,7 @@ def test_types_come_back(fit):
     assert fake.long.between(10**18, 9 * 10**18).all() and (fake.local.dt.hour == 0).all()
     pd.to_datetime(fake.compact, format="%Y%m%d")
     run.write_samples("out.parquet", 500)
-    assert (
-        parquet.read_schema("out.parquet").types
-        == parquet.read_schema(run.path / "input.parquet").types
-    )
+    assert parquet.read_schema("out.parquet").types == parquet.read_schema("input.parquet").types
     for suffix in ("parquet", "csv", "xlsx"):
         run.write_samples(f"again.{suffix}", 60)
         scores = run.evaluate(against=f"again.{suffix}", n=60)["metrics"]
@@ -180,9 +178,12 @@ def test_workbooks():
     book.save("t.xlsx")
     with pytest.raises(WganError, match=r"first sheet, 'Sheet'; choose one of \['Rows'\]"):
         drawn("t.xlsx")
+    with pytest.raises(WganError, match=r"40 formulas of t\.xlsx, from C2 on, have no saved"):
+        drawn("t.xlsx", sheet="Rows")
+    sheet.delete_cols(3)
+    book.save("t.xlsx")
     data, _ = drawn("t.xlsx", sheet="Rows")
-    assert [column.kind for column in data.codec.columns[:2]] == ["time", "duration"]
-    assert "40 formulas, from C2 on, have no saved result" in data.notes[0]
+    assert [column.kind for column in data.codec.columns] == ["time", "duration"]
 
 
 def test_a_workbook_keeps_text_as_text(fit):

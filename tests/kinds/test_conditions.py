@@ -76,10 +76,10 @@ def test_each_sample_gets_its_own_row(run, call, capsys):
     pd.DataFrame(rows, columns=["a", "b"]).to_csv("named.csv", index=False)
     np.savetxt("bare.csv", rows, "%g", ",")
     for name in ("my rows (1).npy", "named.csv", "bare.csv"):
-        call("sample", f"run={run.path}", f"condition={name}", "out=x.npy")
+        call("sample", f"run={run.path}", f"condition={name}", "out=x.npy", "overwrite=true")
         np.testing.assert_array_equal(np.load("x.npy"), expected)
     assert "outside" not in capsys.readouterr().err
-    call("sample", f"run={run.path}", "condition=[0,7]", "n=3", "out=x.npy")
+    call("sample", f"run={run.path}", "condition=[0,7]", "n=3", "out=x.npy", "overwrite=true")
     assert "condition 7 lies outside the training range" in capsys.readouterr().err
 
 

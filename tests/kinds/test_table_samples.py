@@ -11,6 +11,7 @@ from support import ENVIRONMENT, QUIET, people, rows
 
 import wgan
 from wgan.data import TableSource
+from wgan.data._base import Schema
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ WRITE = """
 import sys, wgan
 run = wgan.load(sys.argv[1])
 for count in (100_000, 1_000_000):
-    run.write_samples(sys.argv[2], count)
+    run.write_samples(sys.argv[2], count, overwrite=True)
     print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
 """
 
@@ -104,7 +105,7 @@ def test_a_csv_of_samples_is_read_back_as_it_was_drawn(fit):
     run.write_samples("own.csv", 200)
     trained = run._trained
     read, used = (
-        TableSource().read_like(Path("own.csv"), trained.kind.codec),
+        TableSource().load_like(Path("own.csv"), trained.schema).store,
         trained.kind.codec.varying,
     )
     assert "'=1+1" in Path("own.csv").read_text()
@@ -124,7 +125,8 @@ def test_another_files_cells_mean_what_they_did_in_training(trained, other, code
     for name, cells in ("trained.csv", trained * 30), ("other.csv", other):
         pd.DataFrame({"cell": cells, "size": np.arange(len(cells)) / 7}).to_csv(name, index=False)
     source = TableSource("trained.csv")
-    read = source.read_like(Path("other.csv"), source.load().codec)
+    data = source.load()
+    read = source.load_like(Path("other.csv"), Schema(data.spec, data.codec)).store
     np.testing.assert_array_equal(read[:, 0], codes)
 
 
@@ -157,9 +159,9 @@ def test_a_label_fixes_its_column_and_those_that_follow(fit):
         run.sample(1, label="basik")
 
 
-def test_a_category_seen_once_survives(fit):
+def test_a_declared_category_seen_once_survives(fit):
     frame = pd.DataFrame({"x": np.arange(300) % 7, "kind": ["common"] * 290 + list("abcdefghij")})
-    assert fit(frame).sample(20_000)["kind"].nunique() == 11
+    assert fit(frame, "data.types.kind=category").sample(20_000)["kind"].nunique() == 11
 
 
 def test_close_relations_survive_in_a_few_hundred_rows(fit):
@@ -204,7 +206,7 @@ def test_no_sample_falls_between_two_seasons(fit):
 def test_a_run_keeps_its_codes_when_they_would_now_be_chosen_otherwise(fit, monkeypatch):
     whole, part = (fit(people(), "optimizer.schedule=constant", f"train.steps={n}") for n in (6, 3))
     monkeypatch.setattr("wgan.data._table.coding._gaps", lambda distinct, reach: True)
-    resumed = wgan.fit(None, [f"run={part.path}", "resume=true", "train.steps=6"])
+    resumed = wgan.fit(people(), [f"run={part.path}", "resume=true", "train.steps=6"])
     pd.testing.assert_frame_equal(resumed.sample(100), whole.sample(100))
 
 

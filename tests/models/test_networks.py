@@ -45,7 +45,7 @@ def test_features_from_a_folder_name_their_metrics(fit, tiny_network, capsys):
     assert {"frechet/tiny", "kernel/tiny"} <= run.evaluate(network=str(tiny_network))[
         "metrics"
     ].keys()
-    assert "recall" in run.evaluate(network=str(run.path))["metrics"]
+    assert "patch_distance" in run.evaluate(network=str(run.path))["metrics"]
     assert "distances are left out" in capsys.readouterr().err
 
 

@@ -65,6 +65,7 @@ def test_the_score_weighs_more_only_with_classes(labels, weight):
     objective = objectives.CriticDrift(
         feature_weight=0, hidden_weight=0, score_weight=2, class_gain=3
     )
+    objective._has_classes = labels is not None
     gaps = fake.score - real.score[:, None]
     expected = [-weight * gaps.mean(), weight * (gaps + gaps.square() / 2).mean()]
     torch.testing.assert_close([each.value for each in objective.both_losses(real, fake)], expected)

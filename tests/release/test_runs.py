@@ -16,7 +16,7 @@ from support import ROOT, pictures, rows
 import wgan
 from wgan._config import build
 from wgan._kinds.table import relations
-from wgan._runs.migration import migrated
+from wgan._runs.legacy.configs import migrated
 from wgan.data._points import PointCodec
 
 FOLDERS = sorted(path for path in ROOT.glob("tests/fixtures/format-*/*") if path.is_dir())
@@ -62,8 +62,14 @@ def test_it_evaluates_and_draws(expected, monkeypatch):
     run = wgan.load("run")
     metrics = {key: entry["value"] for key, entry in run.evaluate(network=None)["metrics"].items()}
     assert all(map(math.isfinite, metrics.values()))
-    released = {key: metrics[key] for key in expected["metrics"]}
-    assert released == pytest.approx(expected["metrics"], rel=0.02, abs=0.02)
+    # Copies are now told from narrow samples, and a recording's folds are in time.
+    redefined = {"train_distance_ratio", "near_copies"}
+    if run._trained.data.test.overlap:
+        redefined |= {"detection_auc", "condition_auc"}
+    kept = (expected["metrics"].keys() & metrics.keys()) - redefined
+    assert "sliced_w2" in kept
+    released = {key: expected["metrics"][key] for key in kept}
+    assert {key: metrics[key] for key in kept} == pytest.approx(released, rel=0.02, abs=0.02)
     assert "Metrics" in run.gallery().read_text("utf-8")
 
 

@@ -18,8 +18,8 @@ from wgan._training.monitoring.validation import Validator
 from wgan.objectives import Emd
 
 
-def resume(run, *overrides):
-    return wgan.fit(None, [f"run={run}", "resume=true", "trust=true", *overrides])
+def resume(run, *overrides, data=None):
+    return wgan.fit(data, [f"run={run}", "resume=true", "trust=true", *overrides])
 
 
 def test_the_best_is_of_the_steps_that_were_kept(fit, monkeypatch):
@@ -69,7 +69,7 @@ def test_a_budget_in_steps_turns_off_only_a_default_patience(fit, given, kept):
     Path("conf/experiment/mine.yaml").write_text("# @package _global_\nevaluation: {patience: 4}\n")
     timed = fit(people(), "train.steps=null", "train.minutes=0.001", *given, config_dir="conf")
     counted = fit(people(), *given, config_dir="conf")
-    for run in (resume(timed.path, f"train.steps={timed.step + 1}"), counted):
+    for run in (resume(timed.path, f"train.steps={timed.step + 1}", data=people()), counted):
         assert run._trained.config["evaluation"]["patience"] == kept
 
 

@@ -30,8 +30,8 @@ from wgan._runs.folder import RunFolder
 LONGER = "train.steps=12", "checkpoint.every=3", "train.batch_size=16"
 
 
-def resume(run, *overrides):
-    return wgan.fit(None, [f"run={run}", "resume=true", *overrides])
+def resume(run, *overrides, data=None):
+    return wgan.fit(data, [f"run={run}", "resume=true", *overrides])
 
 
 def assert_same(broken, unbroken):
@@ -74,7 +74,7 @@ def test_a_damaged_checkpoint_falls_back_and_ends_the_same(fit, capsys, kind):
     content = bytearray(newest.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 400] = b"x" * 400
     newest.write_bytes(content)
-    assert_same(resume("moved", "trust=true").path, unbroken)
+    assert_same(resume("moved", "trust=true", data=data).path, unbroken)
     assert "is damaged" in capsys.readouterr().err
 
 

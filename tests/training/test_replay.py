@@ -106,9 +106,12 @@ def test_rates_and_annealing_go_on_in_a_graph(fit, options):
 def test_a_replayed_run_resumes_bit_for_bit_and_without_a_graph(fit):
     run = fit(some_data("points")[0], *GRAPH, "checkpoint.every=4").path
     shutil.copytree(run, "copy", ignore=shutil.ignore_patterns("step-00000000[89].pt"))
-    wgan.fit(None, ["run=copy", "resume=true"])
+    wgan.fit(some_data("points")[0], ["run=copy", "resume=true"])
     assert torch.equal(weights("copy"), weights(run))
-    wgan.fit(None, ["run=copy", "resume=true", "train.cuda_graph=false", "train.steps=10"])
+    wgan.fit(
+        some_data("points")[0],
+        ["run=copy", "resume=true", "train.cuda_graph=false", "train.steps=10"],
+    )
     assert len(rows("copy")) == 10
 
 

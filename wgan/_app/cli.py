@@ -20,7 +20,7 @@ def main(usage: str | None, command: Callable[[list[str]], None]) -> None:
         sys.stdout.reconfigure(errors="replace")  # Not every terminal can show every name.
     # Importing torch sets off many full collections, and leaving sets off more: two seconds in all.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collections)
     try:
         command(arguments)
         sys.stdout.flush()
@@ -38,6 +38,11 @@ def main(usage: str | None, command: Callable[[list[str]], None]) -> None:
         if (message := explain(error)) is None:
             raise
         sys.exit(f"error: {' '.join(message.splitlines())}")
+
+
+def _skip_the_last_collections() -> None:
+    if "triton" not in sys.modules:  # Its bindings would report all their objects as leaked.
+        gc.freeze()
 
 
 def with_options(command: Callable[..., None]) -> Callable[[list[str]], None]:

@@ -6,21 +6,24 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._kinds.base import Scoring
-from wgan._metrics import detection, distances, neighbours
+from wgan._metrics import detection, neighbours
 from wgan._runs.sampler import Samples
 from wgan._runtime import randomness
-from wgan._runtime.errors import WganError
+from wgan._runtime.errors import WganError, notify
+from wgan.data import Data
 from wgan.data._base import Array, Split
 from wgan.data._condition import Condition
+from wgan.data._grids.recording import alternate_stretches
 
 Report = dict[str, Any]
+Metrics = dict[str, float]
 _MAX_VALUES = 2**26  # Numbers of one set that are held at once.
 _LEADING_AXES = 16
+_QUERIES = 2000
 
 
 def full(
@@ -30,11 +33,14 @@ def full(
     network: str | None,
     target: str | None,
 ) -> Report:
-    reference = run.data.test
-    if against is not None:
+    data: Data | None
+    if against is None:
+        data, reference = run.data, run.data.test
+    else:
         source = build.source(run.config, run.folder.path, run.trust)
-        reference = source.load_like(Path(against), run.data)
-    report = _evaluate(run, samples, reference, 200_000, network, target)
+        reference = source.load_like(Path(against), run.schema)
+        data = _training_data_if_at_hand(run)
+    report = _evaluate(run, samples, reference, data, 200_000, network, target)
     report["protocol"]["against"] = str(against or "the held-out test split")
     run.folder.save_evaluation(report)
     return report
@@ -42,78 +48,100 @@ def full(
 
 def quick(run: Trained, on_validation: bool = False) -> Report:
     """Few samples and no pretrained network, so that a gallery takes seconds."""
-    samples = Samples(run.sampler, run.kind.quick_count, seed=0, label=None)
-    reference = run.data.validation if on_validation else run.data.test
-    report = _evaluate(run, samples, reference, neighbours.quick_search(run.data.train))
-    report["protocol"]["against"] = (
-        f"the held-out {'validation' if on_validation else 'test'} split"
-    )
+    samples, data = Samples(run.sampler, run.kind.quick_count, seed=0, label=None), run.data
+    part = "validation" if on_validation else "test"
+    report = _evaluate(run, samples, getattr(data, part), data, neighbours.quick_search(data.train))
+    report["protocol"]["against"] = f"the held-out {part} split"
     return report
+
+
+def _training_data_if_at_hand(run: Trained) -> Data | None:
+    try:
+        return run.data
+    except WganError as error:
+        notify(f"The figures of real data, and the search for copies, are left out. {error}")
+        return None
 
 
 def _evaluate(
     run: Trained,
     samples: Samples,
     reference: Split,
+    data: Data | None,
     searched: int,
     network: str | None = None,
     target: str | None = None,
 ) -> Report:
     """Training data stands in for a perfect generator. Copies are looked for in `searched` rows."""
-    data, fitting = run.data, max(500, _MAX_VALUES // math.prod(run.data.spec.shape))
-    count = min(samples.count, len(reference), len(data.train), fitting)
+    known = data or Data(*run.schema, reference, reference, reference, fingerprint="")
+    other_times = known.train if reference.overlap else None
+    if reference.overlap and not (data and reference.store is data.train.store):
+        reference, other_times = alternate_stretches(reference)
+    fitting = max(500, _MAX_VALUES // math.prod(known.spec.shape))
+    count = min(samples.count, len(reference), len(known.train), fitting)
     if count < 2:
         raise WganError("Evaluation needs at least 2 samples. Raise n, or give more with against=.")
     real, fake = reference.values(slice(count)), dataclasses.replace(samples, count=count).whole()
-    protocol: dict[str, Any] = {"samples": count, "seed": samples.seed, "neighbours": 5}
-    scoring = Scoring(
-        network, target, run.config["data"].get("label"), run.sampler.device, protocol
-    )
-    own_metrics, embed = run.kind.scorer(data, real, scoring), run.kind.embedding(data)
-    real_vectors = embed(real)
-    if not embed(fake).isfinite().all():
+    if not run.kind.embedding(known)(fake).isfinite().all():
         raise WganError(
             f"The samples of step {run.step:,} are not finite, so the generator has diverged. Try "
             "checkpoint=best, or train anew with a lower optimizer.lr."
         )
-
-    def score(values: Array) -> dict[str, float]:
-        vectors = embed(values)
-        return own_metrics(values) | {
-            "w2": distances.wasserstein(real_vectors, vectors),
-            "sliced_w2": distances.sliced_wasserstein(real_vectors, vectors),
-        }
-
-    ours, floor = score(fake), score(data.train.values(slice(count)))
-    if data.spec.condition_size and reference is data.test:
-        ours["condition_auc"], floor["condition_auc"] = _with_conditions(run, count, samples.seed)
-    # Training data is its own copy, so validation data stands in here.
-    queries = [embed(fake[:2000]), embed(data.validation.values(slice(2000))), real_vectors[:2000]]
-    gaps, _ = neighbours.nearest_in(data.train, embed, torch.cat(queries), searched)
-    fake_gaps, validation_gaps, real_gaps = gaps.split([len(each) for each in queries])
-    ours |= neighbours.closeness(fake_gaps, real_gaps)
-    floor |= neighbours.closeness(validation_gaps, real_gaps)
-    ours |= run.kind.copying(data.train, fake)
-    floor |= run.kind.copying(data.train, real)
-    protocol["training_samples_searched"] = min(searched, len(data.train))
+    protocol: dict[str, Any] = {"samples": count, "seed": samples.seed, "neighbours": 5}
+    label, device = run.config["data"].get("label"), run.sampler.device
+    others = None if other_times is None else other_times.values(slice(-count, None))
+    score = run.kind.scorer(known, real, Scoring(network, target, label, device, protocol, others))
+    ours, floor = score(fake), score(data.train.values(slice(count))) if data else {}
+    if known.spec.condition_size and reference.all_labels is not None:
+        detect = _ConditionalDetector(run, known, reference, count, other_times)
+        noise, drawn = run.sampler.draw(count, randomness.stream(samples.seed, "evaluation"))
+        ours |= detect(run.sampler.generate(noise, drawn), drawn)
+        if data is not None:
+            floor |= detect(data.train.values(slice(count)), data.train.condition(slice(count)))
+    if data is not None:
+        of_samples, of_real = _copying(run, data, fake, real, searched)
+        ours, floor = ours | of_samples, floor | of_real
+        protocol["training_samples_searched"] = min(searched, len(data.train))
     metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
     return {"step": run.step, "protocol": protocol, "metrics": metrics}
 
 
-def _with_conditions(run: Trained, count: int, seed: int) -> list[float]:
-    """How well samples, and then training data, are told from test data, given their conditions."""
-    data, embed, rows = run.data, run.kind.embedding(run.data), slice(count)
-    noise, drawn = run.sampler.draw(count, randomness.stream(seed, "evaluation"))
-    real = embed(data.test.values(rows))
-    axes = torch.linalg.svd(real[:1000] - real.mean(0), full_matrices=False).Vh[:_LEADING_AXES]
-
-    def design(vectors: Tensor, condition: Condition) -> Array:
-        assert condition.labels is not None
-        return torch.cat([vectors @ axes.T, condition.labels], 1).numpy()
-
-    held_out = design(real, data.test.condition(rows))
-    rivals = (
-        (run.sampler.generate(noise, drawn), drawn),
-        (data.train.values(rows), data.train.condition(rows)),
+def _copying(
+    run: Trained, data: Data, fake: Array, real: Array, searched: int
+) -> tuple[Metrics, Metrics]:
+    """For the samples, and for validation data, since training data is its own copy."""
+    embed = run.kind.embedding(data)
+    queries = [
+        embed(part[:_QUERIES]) for part in (fake, data.validation.values(slice(_QUERIES)), real)
+    ]
+    gaps = neighbours.relative_gaps(data.train, embed, torch.cat(queries), searched)
+    of_fake, of_validation, of_real = gaps.split([*map(len, queries)])
+    return (
+        neighbours.closeness(of_fake, of_real) | run.kind.copying(data.train, fake),
+        neighbours.closeness(of_validation, of_real) | run.kind.copying(data.train, real),
     )
-    return [detection.auc_with_axes(held_out, design(embed(x), c)) for x, c in rivals]
+
+
+class _ConditionalDetector:
+    """Tells samples from those of the `reference`, seeing each with its condition."""
+
+    def __init__(
+        self, run: Trained, data: Data, reference: Split, count: int, other_times: Split | None
+    ) -> None:
+        self.embed, first, last = run.kind.embedding(data), slice(count), slice(-count, None)
+        some = self.embed(reference.values(slice(min(count, 1000))))
+        self.axes = torch.linalg.svd(some - some.mean(0), full_matrices=False).Vh[:_LEADING_AXES]
+        self.real, self.others = (
+            self._design(reference.values(first), reference.condition(first)),
+            None,
+        )
+        if other_times is not None:
+            self.others = self._design(other_times.values(last), other_times.condition(last))
+
+    def _design(self, values: Array, condition: Condition) -> Array:
+        assert condition.labels is not None
+        return torch.cat([self.embed(values) @ self.axes.T, condition.labels], 1).numpy()
+
+    def __call__(self, values: Array, condition: Condition) -> Metrics:
+        design = self._design(values, condition)
+        return {"condition_auc": detection.auc_with_axes(self.real, design, self.others)}

@@ -10,12 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wgan._app import outputs
+from wgan._app.handover import hand_over
 from wgan._app.trained import Trained
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan._runtime.errors import WganError, needs_extra
-from wgan._runtime.files import replacing, write_atomically
-from wgan.data._condition_vectors import VectorLaw
+from wgan.data._condition import Condition
+from wgan.data._condition_vectors import law_of
 
 
 class _WithVectors(nn.Module):
@@ -23,12 +25,12 @@ class _WithVectors(nn.Module):
 
     def __init__(self, sampler: Sampler) -> None:
         super().__init__()
-        self.sampler, law = sampler, VectorLaw.of(sampler.spec)
+        self.sampler, law = sampler, law_of(sampler.spec)
         self.mean, self.scale = nn.Buffer(law.mean), nn.Buffer(law.scale)
 
     def forward(self, noise: Tensor, *given: Tensor) -> Tensor:
-        law = VectorLaw.of(self.sampler.spec)._replace(mean=self.mean, scale=self.scale)
-        condition = law.encode(given[0] if len(given) > 1 else None, given[-1])
+        vectors = ((given[-1] - self.mean) / self.scale).float()
+        condition = Condition.joined(given[0] if len(given) > 1 else None, vectors)
         return self.sampler(noise, condition.labels)
 
 
@@ -41,10 +43,38 @@ def _forget_the_device(program: torch.export.ExportedProgram) -> None:
     program.graph_module.recompile()
 
 
-def export(run: Trained, out: Path) -> list[Path]:
-    suffix = out.suffix.lower()
-    if suffix not in (".onnx", ".pt2"):
-        raise WganError(f"out={out} is no export format. Use .onnx or .pt2.")
+def _forget_the_source(program: torch.export.ExportedProgram) -> None:
+    """Tracing notes the file and line of each operation, and keeps its inputs."""
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
+    program.example_inputs = None
+
+
+def export(run: Trained, out: Path, format: str | None, overwrite: bool) -> list[Path]:
+    if format == "run":
+        return hand_over(run, out, overwrite)
+    suffix = out.suffix.lower().removeprefix(".")
+    if suffix not in ("onnx", "pt2") or format not in (None, suffix):
+        raise WganError(
+            f"out={out} is no {f'{format} file' if format else 'export format'}. Use .onnx or "
+            ".pt2, or format=run for a folder."
+        )
+    beside = out.with_name(f"{out.name}.json")
+    with (
+        outputs.writing(out, run, overwrite) as model,
+        outputs.writing(beside, run, overwrite) as description,
+        warnings.catch_warnings(),
+    ):
+        warnings.simplefilter("ignore")  # They concern torch's internals, not this model.
+        (_write_onnx if suffix == "onnx" else _write_program)(model, *_traced(run))
+        text = json.dumps(_description(run), indent=2, ensure_ascii=False)
+        description.write_text(text + "\n", "utf-8")
+    return [out, beside]
+
+
+def _traced(run: Trained) -> tuple[torch.export.ExportedProgram, list[str]]:
+    """With the names of its inputs."""
     sampler, spec = copy.deepcopy(run.sampler).cpu().eval(), run.kind.spec
     noise, condition = sampler.draw(3, randomness.stream(0, "export"))
     module: nn.Module = sampler
@@ -52,36 +82,39 @@ def export(run: Trained, out: Path) -> list[Path]:
     if spec.condition_size:
         module = _WithVectors(sampler)
         classes = {"labels": condition.classes} if spec.classes else {}
-        inputs = {"noise": noise, **classes, "conditions": VectorLaw.of(spec).decode(condition)}
+        inputs = {"noise": noise, **classes, "conditions": law_of(spec).mean.repeat(3, 1)}
     batch = torch.export.Dim("batch")
     shapes: Any = torch.export.ShapesCollection()
     for tensor in inputs.values():
         shapes[tensor] = {0: batch}
-    with warnings.catch_warnings(), replacing(out) as scratch:
-        warnings.simplefilter("ignore")  # They concern torch's internals, not this model.
-        program = torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes)
-        if suffix == ".pt2":
-            _forget_the_device(program)
-            with scratch.open("wb") as file:
-                torch.export.save(program, file)
-        else:
-            with needs_extra("export", "ONNX export"):
-                import onnxscript  # noqa: F401
-            logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-            model = torch.onnx.export(
-                program, input_names=list(inputs), output_names=["samples"], verbose=False
-            )
-            assert model is not None
-            scratch.write_bytes(model.model_proto.SerializeToString())
-    description = {
+    return torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes), list(inputs)
+
+
+def _write_program(path: Path, program: torch.export.ExportedProgram, inputs: list[str]) -> None:
+    _forget_the_device(program)
+    _forget_the_source(program)
+    with path.open("wb") as file:
+        torch.export.save(program, file)
+
+
+def _write_onnx(path: Path, program: torch.export.ExportedProgram, inputs: list[str]) -> None:
+    with needs_extra("export", "ONNX export"):
+        from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    model = torch.onnx.export(program, input_names=inputs, output_names=["samples"], verbose=False)
+    assert model is not None
+    ClearMetadataAndDocStringPass()(model.model)  # The metadata names the files of the source.
+    path.write_bytes(model.model_proto.SerializeToString())
+
+
+def _description(run: Trained) -> dict[str, Any]:
+    spec = run.kind.spec
+    return {
         "format_version": 1,
         "kind": spec.kind,
-        "noise_size": sampler.noise_size,
+        "noise_size": run.sampler.noise_size,
         "classes": spec.classes,
         "class_shares": spec.class_shares,
         "condition_size": spec.condition_size,
         **run.kind.export_facts(),
     }
-    beside = out.with_name(f"{out.name}.json")
-    write_atomically(beside, json.dumps(description, indent=2, ensure_ascii=False) + "\n")
-    return [out, beside]

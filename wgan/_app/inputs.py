@@ -1,86 +1,67 @@
-"""What `wgan.fit` is given, turned into a file and the overrides that read it."""
+"""What a caller passes as data or as conditions."""
 
-import os
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-import torch
-from torch.utils.data import Dataset, IterableDataset
+from torch import Tensor
+from torch.utils.data import Dataset
 
 from wgan._config.overrides import Override
-from wgan._runtime.errors import WganError, reading
-from wgan.data._arrays import read_numpy
-from wgan.data._base import Array, existing_path
-from wgan.data._table.column import TABLE_SUFFIXES
+from wgan.data import Spec
+from wgan.data._array_files import is_numpy_file, read_numpy
+from wgan.data._base import existing_path
+from wgan.data._condition_vectors import law_of, requested_vectors
+from wgan.data._inputs import Items, Wanted, is_frame, is_path, read_samples
+from wgan.data._tiff import TIFF_SUFFIXES
 
-_EXTRAS = {"data.label": "labels", "data.condition": "conditions"}
+
+def in_memory(data: Any) -> Any:
+    """None for a path. A Dataset is read once, since it may give other items the next time."""
+    if is_path(data):
+        return None
+    return Items.of(data) if isinstance(data, Dataset) else data
 
 
-def describe(data: Any, scratch: Path, given: Sequence[Override]) -> tuple[list[Override], bool]:
-    """The overrides that select `data`, and whether it had to be written into `scratch`."""
-    said = {each.key: each.value for each in given}
+def implied_overrides(data: Any, given: Sequence[Override]) -> list[Override]:
+    """Those that select `data`, which is a path or what `in_memory` gives."""
     if data is None:
-        return [], False
-    if isinstance(data, str | os.PathLike):
-        path = existing_path(Path(data), "an array, a table or images")
-    elif "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        from wgan.data._table.typed import write_frame
-
-        path = write_frame(data, scratch / "input.parquet")
-    else:
-        extras = [name for option, name in _EXTRAS.items() if said.get(option) is True]
-        path = _write_arrays(data, scratch, extras)
-    source = said.get("data") or ("signals" if said.get("data.window") else None)
-    source = source or _source(path, said.get("data.key"))
-    implied = [Override("data", source), Override("data.path", str(path), literal=True)]
-    return implied, path.parent == scratch
+        return []
+    said, implied = {override.key: override.value for override in given}, []
+    if is_path(data):
+        data = existing_path(Path(data), "an array, a table or images")
+        implied.append(Override("data.path", str(data), literal=True))
+    if not said.get("resume"):
+        implied.insert(0, Override("data", said.get("data") or _kind_of_source(data, said)))
+    return implied
 
 
-def _source(path: Path, key: str | None) -> str:
-    if path.suffix.lower() in (".npy", ".npz"):
-        return "array" if read_numpy(path, key, False)[0].ndim <= 2 else "images"
-    return "table" if path.suffix.lower() in TABLE_SUFFIXES and path.is_file() else "images"
+def _kind_of_source(data: Any, said: dict[str, Any]) -> str:
+    if said.get("data.window") or said.get("data.series"):
+        return "signals"
+    if is_frame(data):
+        return "table"
+    if not is_path(data):
+        extras = Wanted(said.get("data.label") is True, said.get("data.condition") is True)
+        return "array" if read_samples(data, None, extras).values.ndim <= 2 else "images"
+    if is_numpy_file(data):
+        return "array" if read_numpy(data, said.get("data.key")).ndim <= 2 else "images"
+    pictures = data.suffix.lower() in (".zip", ".gz", *TIFF_SUFFIXES) or "ubyte" in data.name
+    return "images" if data.is_dir() or pictures or "idx" in data.suffix else "table"
 
 
-def as_array(item: Any) -> Array:
-    if isinstance(item, torch.Tensor):
-        item = item.detach().cpu()
-        return (item.float() if item.dtype == torch.bfloat16 else item).numpy()
-    return np.asarray(item)
+def condition_vectors(spec: Spec, condition: Any) -> Tensor:
+    """One row for all samples, or one for each; from numbers, or from a file."""
+    law_of(spec)
+    if not is_path(condition):
+        return requested_vectors(spec, condition)
+    path = existing_path(condition, "an npy, npz or CSV file of conditions")
+    if is_numpy_file(path):
+        key = "conditions" if path.suffix.lower() == ".npz" else None
+        return requested_vectors(spec, read_numpy(path, key))
+    from wgan.data._table import files, numbers  # They load pandas, which is slow.
 
-
-def _items(dataset: Any) -> Iterable[Any]:
-    iterable = isinstance(dataset, IterableDataset)
-    return dataset if iterable else (dataset[index] for index in range(len(dataset)))
-
-
-def _write_arrays(data: Any, scratch: Path, extras: list[str]) -> Path:
-    """`extras` names what follows the samples in a tuple, or in each item of a Dataset."""
-    wanted = ["samples", *extras]
-    with reading(f"the {type(data).__name__}", "samples of one shape, or (sample, label) pairs"):
-        if isinstance(data, Dataset):
-            rows = [item if isinstance(item, tuple | list) else (item,) for item in _items(data)]
-            columns = list(zip(*rows, strict=True))[: len(wanted)]
-            arrays = [np.stack([as_array(item) for item in column]) for column in columns]
-        else:
-            arrays = list(map(as_array, data if extras and isinstance(data, tuple) else [data]))
-        values = arrays[0]
-    if values.dtype.kind not in "fiub":
-        raise WganError(
-            "fit takes numbers, a DataFrame, a Dataset or a path; mixed columns need a DataFrame."
-        )
-    if len(arrays) != len(wanted):
-        options = " and ".join(f"{key}=true" for key, name in _EXTRAS.items() if name in extras)
-        raise WganError(
-            f"{options} needs {' and '.join(extras)}. Pass ({', '.join(wanted)}), or a Dataset "
-            "of such items."
-        )
-    if not extras:
-        np.save(scratch / "input.npy", values)
-        return scratch / "input.npy"
-    plain: Any = [each.astype(str) if each.dtype == object else each for each in arrays]
-    np.savez(scratch / "input.npz", **dict(zip(wanted, plain, strict=True)))
-    return scratch / "input.npz"
+    detected = SimpleNamespace(header=None, separator=None, decimal=None, encoding=None)
+    samples = numbers.to_samples(files.read_sheet(path, detected), Wanted())
+    return requested_vectors(spec, samples.values)

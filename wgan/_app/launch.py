@@ -1,10 +1,8 @@
 """Starting or resuming one run: everything is checked before anything is written."""
 
 import contextlib
-import dataclasses
 import importlib.metadata
 import platform
-import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,18 +18,21 @@ from wgan._config.overrides import Override
 from wgan._config.schema import checked
 from wgan._config.sources import Sources
 from wgan._kinds import kind_of
+from wgan._runs.checkpoint import Checkpoint
 from wgan._runs.folder import RunFolder
-from wgan._runtime import randomness
+from wgan._runtime import downloads, randomness
 from wgan._runtime.device import choose_device
 from wgan._runtime.errors import InterruptedRunError, WganError, for_shell, reason, say
 from wgan._runtime.team import Team, next_launch_token
 from wgan._training import limits, loop
+from wgan._training.inheritance import EarlierRun
+from wgan._training.interruption import StopCheck
 from wgan._training.monitoring.recorder import Callback, Recorder
 from wgan._training.options import Train
-from wgan._training.start import Donor
 from wgan._training.state import State
 from wgan._training.step import Step
 from wgan.data import Data
+from wgan.data._base import Schema
 
 _LIBRARIES = ("torch", "numpy", "POT", "numba", "hydra-core", "tensorboard", "pandas")
 
@@ -64,14 +65,15 @@ class _Plan(NamedTuple):
 def launch(
     overrides: Sequence[Override],
     sources: Sources,
-    keep_data: bool = False,
+    given: Any = None,
     callback: Callback | None = None,
+    stop_check: StopCheck | None = None,
 ) -> Trained:
-    """Train one run, and draw its gallery. `keep_data` copies the file at data.path into it."""
+    """Train one run, and draw its gallery. `given` is its data, if that is in memory."""
     team, token = Team.join(), next_launch_token()
     plan = team.from_leader(lambda: _plan(overrides, sources, token))
     with team.together():
-        data = _train(plan, team, keep_data, callback)
+        data = _train(plan, team, given, callback, stop_check)
     config, saved = team.from_leader(lambda: read_run(plan.folder, checkpoint=None))
     with team.together():
         run = Trained(plan.folder, config, saved, "cpu", plan.trust)
@@ -110,7 +112,9 @@ def _plan(overrides: Sequence[Override], sources: Sources, token: str | None) ->
     return _Plan(folder, config, False, True, token)
 
 
-def _train(plan: _Plan, team: Team, keep_data: bool, callback: Callback | None) -> Data:
+def _train(
+    plan: _Plan, team: Team, given: Any, callback: Callback | None, stop_check: StopCheck | None
+) -> Data:
     folder, config = plan.folder, plan.config
     settings = build.settings(config, plan.trust)
     device = choose_device(settings.device, shared=team.size > 1)
@@ -119,60 +123,56 @@ def _train(plan: _Plan, team: Team, keep_data: bool, callback: Callback | None) 
             stack.enter_context(folder.locked())
         if callback is not None and not settings.evaluation.count:
             raise WganError("A callback is called at validations. Set evaluation.count above 0.")
-        data = _load(plan, keep_data)
+        stack.enter_context(downloads.only_if(plan.trust))
+        saved = team.from_leader(lambda: folder.resumable() if plan.resumed else None)
+        data = _load(plan, given, saved)
         limits.check_batch(settings, data.spec, device)
-        saved = team.from_leader(lambda: folder.newest() if plan.resumed else None)
-        if saved is not None:  # The weights belong to the codes that they were trained on.
-            codec = kind_of(saved.spec, saved.codec).codec
-            data = dataclasses.replace(data, codec=codec, spec=saved.spec)
         stack.enter_context(_torch_settings(device, settings.train))
-        donor = _donor(settings.init, data) if settings.init and saved is None else None
-        state = State(settings, data, device, team, saved, donor)
+        earlier = _earlier_run(settings.init, data) if settings.init and saved is None else None
+        state = State(settings, data, device, team, saved, earlier)
         step = Step(state)
         stack.callback(step.batches.close)
         team.largest()  # Nothing is written unless every process has come this far.
         if not team.leads:
-            loop.train(step, None)
+            loop.train(step, None, stop_check)
             return data
         if not plan.resumed:
             stack.enter_context(folder.locked())
-            folder.require_vacant()  # Again, now that nobody else can take it.
-        if keep_data:
-            config["data"]["path"] = Path(shutil.copy(config["data"]["path"], folder.path)).name
-        folder.begin(config, _meta(state, plan.token))
+            folder.clear()
+        folder.begin(config, _meta(state, plan))
         _introduce(folder, config["choices"], state)
         with (
             _noting_the_end(folder),
             contextlib.closing(Recorder(folder, state, config, saved, callback)) as recorder,
         ):
-            loop.train(step, recorder)
+            loop.train(step, recorder, stop_check)
     early = " (early: the validation score stopped improving)" if recorder.out_of_patience else ""
     early = " (early: the callback asked for it)" if recorder.called_off else early
     say(f"Trained {state.step:,} steps in {state.seconds:.1f} s{early}.")
-    if settings.evaluation.use == "best" and recorder.tally.best_step:
+    if recorder.tally.prefers_best(settings.evaluation.use) and recorder.best is not None:
         say(f"Samples come from step {recorder.tally.best_step:,}, which validated best.")
     return data
 
 
-def _load(plan: _Plan, from_memory: bool) -> Data:
-    if plan.resumed:
-        return own_data(plan.folder, plan.config, plan.trust)
-    try:
-        return build.source(plan.config, plan.folder.path, plan.trust).load()
-    except WganError as error:
-        if not from_memory:
-            raise
-        message = str(error).replace(plan.config["data"]["path"], "The argument `data`")
-        raise WganError(message) from None
+def _load(plan: _Plan, given: Any, saved: Checkpoint | None) -> Data:
+    if saved is not None:
+        schema = Schema(saved.spec, kind_of(saved.spec, saved.codec).codec)
+        return own_data(plan.folder, plan.config, schema, plan.trust, given)
+    if plan.resumed and not plan.trust:  # No checkpoint says what its data is.
+        raise WganError(f"{plan.folder.path} has not begun. Start it again, without resume=true.")
+    if given is not None and "path" in plan.config["data"]:
+        plan.config["data"]["path"] = None
+    return build.source(plan.config, plan.folder.path, plan.trust)._load(given, None)
 
 
-def _donor(path: str, data: Data) -> Donor:
+def _earlier_run(path: str, data: Data) -> EarlierRun:
     try:
         folder = RunFolder.existing(path)
     except WganError as error:
         raise WganError(str(error).replace("run=", "init=")) from None
     _, saved = read_run(folder, checkpoint=None)
-    return Donor(path, saved, same_data=folder.meta()["data_fingerprint"] == data.fingerprint)
+    same_data = folder.meta()["data_fingerprint"] == data.fingerprint
+    return EarlierRun(path, saved, same_data and saved.spec.classes == data.spec.classes)
 
 
 @contextlib.contextmanager
@@ -197,13 +197,17 @@ def _noting_the_end(folder: RunFolder) -> Iterator[None]:
         folder.update_meta(status="interrupted")
         command = f"python -m wgan.train {for_shell(f'run={folder.path}')} resume=true"
         raise InterruptedRunError(f"{stop} Continue with: {command}", stop.signal_number) from None
+    except SystemExit:  # A scheduler's handler ends the process, and may have requeued it.
+        folder.update_meta(status="interrupted")
+        raise
     except Exception as error:
         if folder.is_still_ours():
             folder.record_failure(reason(error))
         raise
 
 
-def _meta(state: State, token: str | None) -> dict[str, Any]:
+def _meta(state: State, plan: _Plan) -> dict[str, Any]:
+    path = build.data_path(plan.config, plan.folder.path)
     versions = {"wgan": __version__, "python": platform.python_version()}
     return {
         "status": "training",
@@ -212,8 +216,16 @@ def _meta(state: State, token: str | None) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "processes": state.team.size,
         "data_fingerprint": state.data.fingerprint,
-        "launch": token,
+        "data_bytes": _possible_sizes(path, state.data),
+        "launch": plan.token,
     }
+
+
+def _possible_sizes(path: Path | None, data: Data) -> tuple[int, int]:
+    """In bytes, of a file that holds the data. It spares reading every file before replacing it."""
+    if path is not None and path.is_file():
+        return path.stat().st_size, path.stat().st_size
+    return 0, 100_000 + 64 * len(data.train.store) * data.train.values(slice(1)).size
 
 
 def _introduce(folder: RunFolder, choices: dict[str, str], state: State) -> None:

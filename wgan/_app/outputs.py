@@ -1,33 +1,90 @@
-"""Writing samples in one of their kind's formats."""
+"""The one place that writes a user's output. It replaces nothing unasked, and never the data."""
 
+import contextlib
 import dataclasses
+import math
+import re
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from wgan._app.own_data import own_data
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._kinds.base import Writer
+from wgan._runs.folder import RunFolder
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError
-from wgan._runtime.files import replacing
+from wgan._runtime.files import replacing, replacing_content
+
+_NUMBERED_PICTURE = re.compile(r"\d{6,}\.(png|tif)")
 
 
-def write(out: Path, run: Trained, samples: Samples) -> None:
-    original = build.data_path(run.config, run.folder.path)
-    if original and original.exists() and out.exists() and out.samefile(original):
-        raise WganError(f"out={out} is the run's training data. Choose another name.")
+@contextlib.contextmanager
+def writing(out: Path, run: Trained, overwrite: bool, is_folder: bool = False) -> Iterator[Path]:
+    """Yield a scratch file or folder, which becomes `out` once it is whole."""
+    _refuse_training_data(out, run)
+    if out.is_dir() != is_folder and out.exists():
+        raise WganError(f"out={out} is a {'file' if is_folder else 'folder'}. Choose another name.")
+    if is_folder and _is_taken(out) and not _is_earlier_output(out):
+        raise WganError(f"out={out} is a folder that is not empty. Choose another.")
+    _refuse_to_replace(out, overwrite)
+    with (replacing_content if is_folder else replacing)(out) as scratch:
+        yield scratch
+        _refuse_to_replace(out, overwrite)  # Another process may have been quicker.
+
+
+def write_samples(out: Path, run: Trained, samples: Samples, overwrite: bool) -> None:
     writers, suffix = run.kind.writers(), "" if out.is_dir() else out.suffix.lower()
     if suffix not in writers:
-        formats = ", ".join(each or "a folder" for each in writers)
+        formats = ", ".join(known or "a folder" for known in writers)
         raise WganError(f"out={out} is no format for {run.kind.spec.kind}. Use one of: {formats}.")
     if samples.count > 100 * run.sampler.block_size:
         _require_space(out, writers[suffix], samples)
-    if not suffix:
-        writers[suffix](out, samples)
-        return
-    with replacing(out) as scratch:
+    with writing(out, run, overwrite, is_folder=not suffix) as scratch:
         writers[suffix](scratch, samples)
+
+
+def _is_taken(out: Path) -> bool:
+    return any(out.iterdir()) if out.is_dir() else out.exists()
+
+
+def _refuse_to_replace(out: Path, overwrite: bool) -> None:
+    if _is_taken(out) and not overwrite:
+        raise WganError(f"{out} exists already. Choose another out=, or add overwrite=true.")
+
+
+def _is_earlier_output(folder: Path) -> bool:
+    """Even overwrite=true empties no folder that holds anything else."""
+    pictures = all(_NUMBERED_PICTURE.fullmatch(entry.name) for entry in folder.iterdir())
+    return pictures or RunFolder(folder).is_bare_export()
+
+
+def _refuse_training_data(out: Path, run: Trained) -> None:
+    """It may have moved since training, so what would be replaced is also read."""
+    original, places = build.data_path(run.config, run.folder.path), [out, *out.resolve().parents]
+    if original is not None and original.exists():
+        found = any(place.exists() and place.samefile(original) for place in places)
+    else:
+        moved = [place for place in places[1:] if original and place.name == original.name]
+        found = any(_holds_the_data(place, run) for place in moved)
+    if found or (_is_taken(out) and _holds_the_data(out, run)):
+        raise WganError(f"out={out} is, or lies in, the run's training data. Choose another name.")
+
+
+def _holds_the_data(path: Path, run: Trained) -> bool:
+    least, most = run.folder.meta().get("data_bytes", (0, math.inf))
+    if "path" not in run.config["data"]:
+        return False
+    if path.is_file() and not least <= path.stat().st_size <= most:
+        return False
+    config = run.config | {"data": run.config["data"] | {"path": str(path.absolute())}}
+    try:
+        own_data(run.folder, config, run.schema, run.trust)
+    except WganError:
+        return False
+    return True
 
 
 def _require_space(out: Path, writer: Writer, samples: Samples) -> None:
@@ -35,7 +92,7 @@ def _require_space(out: Path, writer: Writer, samples: Samples) -> None:
     block = dataclasses.replace(samples, count=samples.sampler.block_size)
     with tempfile.TemporaryDirectory() as trial:
         writer(Path(trial, "block"), block)
-        size = sum(each.stat().st_size for each in Path(trial).rglob("*") if each.is_file())
+        size = sum(file.stat().st_size for file in Path(trial).rglob("*") if file.is_file())
     needed = size * samples.count / block.count
     free = shutil.disk_usage(next(filter(Path.exists, out.absolute().parents))).free
     if needed > free:

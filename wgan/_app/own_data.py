@@ -1,52 +1,52 @@
-"""Loading the data that a saved run was trained on."""
+"""Loading the data that a saved run was trained on.
+
+The run may be a stranger's, so nothing is shown of a file until it has matched the fingerprint.
+"""
 
 import contextlib
-import encodings.aliases
-from collections.abc import Iterator
-from pathlib import Path
+import io
+import itertools
+from dataclasses import replace
 from typing import Any
 
 from wgan._config import build
 from wgan._runs.folder import RunFolder
-from wgan._runtime.errors import WganError
+from wgan._runs.legacy.dialects import other_guesses
+from wgan._runtime import downloads
+from wgan._runtime.errors import NotAtHandError, WganError, first_line
 from wgan.data import Data
-
-_LIKELIEST = ("utf_8", "cp1252", "cp1250", "cp1251")
-_BINARY = (b"PAR1", b"PK\x03\x04", b"\x93NUM")
-
-
-def own_data(folder: RunFolder, config: dict[str, Any], trust: bool) -> Data:
-    """A release may guess a file's encoding otherwise than the one that trained the run.
-
-    The run's fingerprint then tells which encoding that one used.
-    """
-
-    def load(changes: dict[str, str]) -> Data:
-        data = build.source(config | {"data": config["data"] | changes}, folder.path, trust).load()
-        folder.require_same_data(data.fingerprint)
-        return data
-
-    try:
-        return load({})
-    except WganError:
-        if config["data"].get("encoding", "none to choose") is None:
-            for encoding in _encodings(build.data_path(config, folder.path)):
-                with contextlib.suppress(WganError):
-                    return load({"encoding": encoding})
-        raise
+from wgan.data._base import Schema
+from wgan.data._inputs import InputSource
 
 
-def _encodings(path: Path | None) -> Iterator[str]:
-    """One for each different text that the file can be."""
-    content = path.read_bytes() if path is not None and path.is_file() else b""
-    if not content or content.startswith(_BINARY):
-        return
-    seen = set()
-    for name in (*_LIKELIEST, *sorted(set(encodings.aliases.aliases.values()))):
-        with contextlib.suppress(UnicodeError, LookupError):
-            text = content.decode(name)
-            if "\n" in text.replace("\r", "\n") and hash(text) not in seen:
-                seen.add(hash(text))
-                yield name
-            if name == "utf_8" and "\0" not in text:  # Every release took that for UTF-8.
-                return
+def own_data(
+    folder: RunFolder, config: dict[str, Any], schema: Schema, trust: bool, given: Any = None
+) -> Data:
+    """From what the caller has `given` in memory, or else from the path in the `config`."""
+    path, meta, cause = build.data_path(config, folder.path), folder.meta(), ""
+    guesses = other_guesses(config["data"], path if given is None else None, folder.first_format())
+    for changes in itertools.chain([{}], guesses):
+        source = build.source(config | {"data": config["data"] | changes}, folder.path, trust)
+        if given is None and path is None and isinstance(source, InputSource):
+            raise NotAtHandError(
+                f"{folder.path} keeps no copy of its data, and knows no file of it. Pass the data "
+                "again, as in wgan.load(run, data=...) or wgan.fit(data, [..., 'resume=true']); "
+                "or add data.path=<file>."
+            )
+        try:
+            with downloads.only_if(trust), contextlib.redirect_stderr(io.StringIO()):
+                data = source._load(given, schema)
+        except (NotAtHandError, OSError, MemoryError):
+            raise
+        except Exception as error:
+            if not changes and (trust or given is not None):
+                cause = f" ({first_line(error)})"
+            continue
+        if data.fingerprint == meta["data_fingerprint"]:
+            # The weights belong to the codes that they were trained on.
+            return replace(data, spec=schema.spec, codec=schema.codec)
+    origin = "the argument" if given is not None else path or "it"
+    raise WganError(
+        f"The data has changed since {folder.path} was trained: {origin} is other data{cause}. "
+        "Give the original, with data.path= or data=, or start a new run."
+    )

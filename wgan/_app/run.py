@@ -1,7 +1,6 @@
 """`fit`, `load` and the `Run` that they return."""
 
 import functools
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,8 @@ from wgan._runtime.ranges import Count, Natural
 from wgan._training.monitoring.recorder import Callback
 from wgan.data._base import Array
 from wgan.data._condition import Condition
-from wgan.data._condition_vectors import check_request, draw_condition, requested_vectors
+from wgan.data._condition_vectors import check_request, draw_condition
+from wgan.data._inputs import as_array, is_path
 from wgan.models import Critic, Generator
 from wgan.models._pretrained import DEFAULT_NETWORK
 
@@ -72,7 +72,7 @@ class Run:
         """
         sampler, size = self._trained.sampler, self.generator.noise_size
         with reading("the noise", "an array or a tensor of numbers"):
-            given = torch.tensor(inputs.as_array(noise), dtype=torch.float32)
+            given = torch.tensor(as_array(noise), dtype=torch.float32)
         if given.shape[1:] != (size,) or not len(given) or not given.isfinite().all():
             raise WganError(
                 f"noise has shape {tuple(given.shape)}. Give (n, {size}) finite numbers."
@@ -113,7 +113,7 @@ class Run:
         amount, sampler = checked(_amount, {"n": n, "seed": seed}, ""), self._trained.sampler
         vectors = None
         if condition is not None:
-            vectors = requested_vectors(sampler.spec, condition)
+            vectors = inputs.condition_vectors(sampler.spec, condition)
             check_request(sampler.spec, vectors, amount["n"])
         return Samples(sampler, amount["n"], amount["seed"], label, vectors)
 
@@ -137,11 +137,15 @@ class Run:
         seed: int = 0,
         label: str | int | None = None,
         condition: Any = None,
+        overwrite: bool = False,
     ) -> None:
-        """Write `sample(n, seed, label, condition)` block by block, in the format of `out`."""
+        """Write `sample(n, seed, label, condition)` block by block, in the format of `out`.
+
+        A file that exists is replaced only with `overwrite`, and the training data never.
+        """
         with explained():
             samples = self._samples(n, seed, label, condition)
-            outputs.write(Path(out).expanduser(), self._trained, samples)
+            outputs.write_samples(Path(out).expanduser(), self._trained, samples, overwrite)
 
     def evaluate(
         self,
@@ -170,12 +174,21 @@ class Run:
         with explained():
             return gallery.render(self._trained, formats)
 
-    def export(self, out: str | Path) -> list[Path]:
-        """Write the .onnx or .pt2 file `out` and its description, and return both paths."""
+    def export(
+        self, out: str | Path, format: str | None = None, overwrite: bool = False
+    ) -> list[Path]:
+        """Write the generator for use elsewhere, and return the paths written.
+
+        Args:
+            out: An .onnx or .pt2 file, which gets a description beside it; or a folder.
+            format: "onnx", "pt2", or "run" for a run folder that samples, and holds no real
+                sample, picture or path. By default it is the suffix of `out`.
+            overwrite: Whether an earlier file may be replaced.
+        """
         from wgan._app.export import export
 
         with explained():
-            return export(self._trained, Path(out).expanduser())
+            return export(self._trained, Path(out).expanduser(), format, overwrite)
 
 
 def load(
@@ -185,17 +198,20 @@ def load(
     checkpoint: str | None = None,
     trust: bool = False,
     data_path: str | Path | None = None,
+    data: Any = None,
 ) -> Run:
     """Open a run. Sampling needs no training data.
 
     Args:
         path: Its folder.
         device: Where the generator runs.
-        checkpoint: "last" or "best"; by default, the run's `evaluation.use`.
-        trust: Allows the run to import classes from outside `wgan`.
+        checkpoint: "auto", "last" or "best"; by default, the run's `evaluation.use`.
+        trust: Allows the run to import classes from outside `wgan`, and to download.
         data_path: Where the training data has moved to, for evaluation and the gallery.
+        data: The training data, as `fit` was given it, for the same. A run keeps no copy.
     """
-    return Run(open_run(path, device, checkpoint, trust, data_path))
+    data_path = data if is_path(data) else data_path
+    return Run(open_run(path, device, checkpoint, trust, data_path, inputs.in_memory(data)))
 
 
 def fit(
@@ -210,7 +226,7 @@ def fit(
     Args:
         data: An array, a tensor, a DataFrame, a torch Dataset or a path; or a tuple of the
             samples, their labels and their conditions, as far as the options ask for those.
-            What is given in memory is saved in the run folder, to resume and evaluate it.
+            The run keeps no copy, so to resume it, pass the same data again.
         overrides: Options, as on the command line.
         config_dir: Another folder to look for YAML files in.
         callback: Called at each validation with the step and its row of the log. Returning False
@@ -219,6 +235,7 @@ def fit(
     if isinstance(overrides, str):
         raise WganError(f"overrides must be a list of strings, such as {overrides.split()}.")
     parsed = parse(overrides)
-    with explained(), tempfile.TemporaryDirectory() as scratch:
-        implied, in_memory = inputs.describe(data, Path(scratch), parsed)
-        return Run(launch([*implied, *parsed], Sources(config_dir), in_memory, callback))
+    with explained():
+        given = inputs.in_memory(data)
+        implied = inputs.implied_overrides(data if given is None else given, parsed)
+        return Run(launch([*implied, *parsed], Sources(config_dir), given, callback))

@@ -1,5 +1,6 @@
 """How real a critic finds samples."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,12 +14,22 @@ from wgan.models import Verdict
 _COMPARED = 2000
 
 
-@torch.no_grad()
 def scores(run: Trained, values: Array, condition: Condition) -> Tensor:
+    """A critic knows nothing beyond the data's range, so there the distance lowers its score."""
+    low, high = run.kind.codec.limits()
+    inside = values.clip(low, high)
+    with np.errstate(invalid="ignore"):
+        beyond = np.nan_to_num(np.abs(values - inside) / np.where(high > low, high - low, 1))
+    penalty = np.log1p(10 * beyond.reshape(len(values), -1).max(1))
+    return _critics_scores(run, inside, condition) - torch.from_numpy(penalty).float()
+
+
+@torch.no_grad()
+def _critics_scores(run: Trained, values: Array, condition: Condition) -> Tensor:
     """Its score; or, if only its features were trained, their place from generated to real."""
     if (found := run.critic()) is None:
         raise WganError(
-            "This run trained no critic. Train one with, for instance, objective=wgan_gp, or with "
+            "This run holds no critic. Train one with, for instance, objective=wgan_gp, or with "
             "the default objective and objective.score_weight=1."
         )
     critic, role = found
@@ -31,7 +42,7 @@ def scores(run: Trained, values: Array, condition: Condition) -> Tensor:
         return Verdict(score, torch.nn.functional.normalize(features))
 
     own = verdict(values, condition)
-    if role == "score" or run.config["objective"].get("score_weight"):
+    if role == "score":
         return own.score
     train, rows = run.data.train, slice(_COMPARED)
     noise, drawn = run.sampler.draw(_COMPARED, randomness.stream(0, "scores"))

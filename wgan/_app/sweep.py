@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from wgan._app.launch import Request, launch
+from wgan._app.sweep_stop import StopFlag
 from wgan._config import build, compose
 from wgan._config.application import Stop, Sweep, Trial
 from wgan._config.overrides import Override
@@ -27,12 +28,15 @@ def sweep(plan: Sweep) -> RunFolder:
     request = Request.of(plan.fixed, plan.first)
     folder = RunFolder(team.from_leader(lambda: _prepare(plan, request, token)))
     with team.together():
-        plan.run(folder.path, _Job(plan, folder.path, request))
+        _run_jobs(plan, folder, request)
     jobs = folder.jobs()
-    if team.leads and any(job.is_run() and job.config()["log"]["gallery"] for job in jobs):
+    if team.leads and any(
+        job.is_run() and not job.is_vacant() and job.config()["log"]["gallery"] for job in jobs
+    ):
         from wgan._app import sweep_page
 
-        say(f"\nComparison: {sweep_page.render(folder, ['png'], trust=True)}")
+        trust = request.trust or not request.resume
+        say(f"\nComparison: {sweep_page.render(folder, ['png'], trust=trust)}")
     failures = team.from_leader(
         lambda: [f"{job.path.name}: {job.failure()}" for job in jobs if job.failure()]
     )
@@ -42,31 +46,57 @@ def sweep(plan: Sweep) -> RunFolder:
     return folder
 
 
+def _run_jobs(plan: Sweep, folder: RunFolder, request: Request) -> None:
+    if not plan.has_local_workers:
+        plan.run(folder.path, _Job(plan, folder.path, request, None), usable_cores())
+        return
+    stop = StopFlag(folder.stop_file)
+    with stop.set_by_signals():
+        try:
+            plan.run(folder.path, _Job(plan, folder.path, request, stop), usable_cores())
+        except Exception:
+            if not stop():  # A worker that is only starting dies of Ctrl-C.
+                raise
+        if number := stop():
+            raise _stopped(folder.path, number)
+
+
+def _stopped(folder: Path, signal_number: int) -> InterruptedRunError:
+    advice = f"Continue the sweep with the same command and run={folder} resume=true"
+    return InterruptedRunError(f"Stopped, and saved. {advice}", signal_number)
+
+
 @dataclass
 class _Job:
     plan: Sweep
     folder: Path
     request: Request
+    stop: StopFlag | None
 
     def __call__(self, trial: Trial) -> float:
+        if self.stop is not None:
+            self.stop.shield_worker()
+            if self.stop():
+                return math.inf
         team, plan, cores = Team.join(), self.plan, usable_cores()
         if not plan.in_process and (neighbours := plan.neighbours(cores)) > 1:
             torch.set_num_threads(max(1, cores // neighbours))
         name = ",".join(f"{each.key}={each.value}" for each in trial.varied)
         job = RunFolder(self.folder / _folder_name(trial.number, name, plan.count))
         # A new sweep began in an empty folder, so a run there is this very job, requeued.
-        place = {"run": str(job.path), "resume": job.is_run()}
+        place = {"run": str(job.path), "resume": job.is_run() and not job.is_vacant()}
         place["trust"] = self.request.trust or not self.request.resume
         overrides = [*plan.fixed, *trial.varied, *(Override(*each, True) for each in place.items())]
         if team.leads:
             say(f"\nJob {trial.number + 1} of {plan.count}: {name}")
         try:
-            run = launch(overrides, plan.sources)
+            run = launch(overrides, plan.sources, stop_check=self.stop)
             return run.validation_score() if plan.searches else 0.0
-        except InterruptedRunError as stop:
-            advice = f"Continue the sweep with the same command and run={self.folder} resume=true"
-            message = f"Stopped, and saved. {advice}"
-            raise Stop(InterruptedRunError(message, stop.signal_number)) from None
+        except InterruptedRunError as interruption:
+            if self.stop is None:
+                raise Stop(_stopped(self.folder, interruption.signal_number)) from None
+            self.stop.set(interruption.signal_number)  # An error would have the others killed.
+            return math.inf
         except LostContactError as error:
             raise Stop(error) from None
         except Exception as error:
@@ -86,7 +116,7 @@ def _prepare(plan: Sweep, request: Request, token: str | None) -> Path:
     folder = RunFolder(request.run) if request.run else RunFolder.fresh("sweep")
     if not folder.is_sweep():
         folder.require_vacant()
-    elif not request.resume:
+    elif not request.resume and not folder.is_vacant():
         advice = "Add resume=true, or choose another run=."
         raise WganError(f"{folder.path} already holds a sweep. {advice}")
     _check(plan, folder.path)

@@ -16,7 +16,7 @@ from wgan.models._base import has_likelihood
 
 _HEADLINES = (
     *("frechet/", "modes_found", "within_3_sigma", "column_error", "detection_auc", "target_"),
-    *("w2", "sliced_w2", "precision", "recall", "spectrum_error", "change_error"),
+    *("w2", "sliced_w2", "patch_distance", "precision", "recall", "spectrum_error", "change_error"),
 )
 _NO_SETTING = ("log.", "checkpoint.", "data.recipe")
 _SWEPT_NAME = re.compile(r"\d+-([\w.]+=.*)")

@@ -27,6 +27,9 @@ from wgan.data import Data
 
 def render(folder: RunFolder, formats: Sequence[str], **opening: Any) -> Path:
     """`opening` holds arguments of `open_run`."""
+    summary_file = folder.gallery / "summary.csv"
+    if folder.gallery.is_dir() and any(folder.gallery.iterdir()) and not summary_file.exists():
+        raise WganError(f"{folder.gallery} holds files that are no comparison of runs. Move it.")
     jobs = read_jobs(folder, functools.partial(open_run, **opening))
     groups: dict[str, list[Job]] = {}
     peers: dict[tuple[str, str], list[Job]] = {}
@@ -37,7 +40,7 @@ def render(folder: RunFolder, formats: Sequence[str], **opening: Any) -> Path:
     failed = sum(job.run is None for job in jobs)
     summary = [f"A sweep of {len(jobs)} jobs; {failed} failed.", *map(_best, peers.values())]
     page = Page(folder.gallery, " ".join(summary), formats)
-    page.add(_results(groups, folder.gallery / "summary.csv"))
+    page.add(_results(groups, summary_file))
     with style.applied():
         for index, alike in enumerate(peers.values()):
             suffix = f"-{index + 1}" if index else ""

@@ -1,7 +1,6 @@
 """A run as it was saved, opened for sampling, scoring and drawing."""
 
 import functools
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,13 @@ from wgan._config import build
 from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint, load_weights
 from wgan._runs.folder import RunFolder
+from wgan._runtime import downloads
 from wgan._runtime.device import CPU, choose_device
 from wgan._runtime.errors import WganError, explained, notify
 from wgan._training.monitoring.validation import Validator
 from wgan._training.objective_state import ObjectiveState
 from wgan.data import Data
+from wgan.data._base import Schema
 from wgan.models import Critic
 from wgan.objectives import Objective
 
@@ -27,6 +28,7 @@ class Trained:
     ) -> None:
         self.folder, self.config, self.trust, self.step = folder, config, trust, saved.step
         self.kind = kind_of(saved.spec, saved.codec)
+        self.schema = Schema(self.kind.spec, self.kind.codec)
         with torch.random.fork_rng([]):
             generator = build.generator(config, trust)(saved.spec)
         load_weights(generator, saved.average)
@@ -37,17 +39,17 @@ class Trained:
 
     @functools.cached_property
     def data(self) -> Data:
-        data = own_data(self.folder, self.config, self.trust)
-        return replace(data, codec=self.kind.codec, spec=self.kind.spec)
+        return own_data(self.folder, self.config, self.schema, self.trust)
 
     def critic(self) -> tuple[Critic, str] | None:
-        """With its role: "score" or "features"."""
+        """With what was trained: its "score", or its "features" alone."""
         if self._critic_weights is None or self._critic_role is None:
             return None
-        with torch.random.fork_rng([]):
+        with torch.random.fork_rng([]), downloads.only_if(self.trust):
             critic = build.critic(self.config, self.trust)(self.kind.spec)
         load_weights(critic, self._critic_weights)
-        return critic.eval().requires_grad_(False), self._critic_role
+        role = "score" if self.config["objective"].get("score_weight") else self._critic_role
+        return critic.eval().requires_grad_(False), role
 
     def objective(self) -> Objective:
         """As it was at the end of training."""
@@ -58,7 +60,7 @@ class Trained:
             state.load(self._objective_weights)
         if state.counts_steps:
             objective.step = self.step
-        objective.progress = 1.0
+        objective.progress, objective._has_classes = 1.0, bool(self.kind.spec.classes)
         return objective
 
     def validation_score(self) -> float:
@@ -71,14 +73,14 @@ class Trained:
 def read_run(folder: RunFolder, checkpoint: str | None) -> tuple[dict[str, Any], Checkpoint]:
     config = folder.config()
     checkpoint = checkpoint or config["evaluation"]["use"]
-    if checkpoint not in ("last", "best"):
-        raise WganError(f"checkpoint={checkpoint} is not valid. Use last or best.")
+    if checkpoint not in ("auto", "last", "best"):
+        raise WganError(f"checkpoint={checkpoint} is not valid. Use auto, last or best.")
     if checkpoint == "best" and (best := folder.best()) is not None:
         return config, best
     saved = folder.newest()
     if saved is None:
-        raise WganError(f"{folder.path} has no checkpoint yet. Train it with resume=true.")
-    if checkpoint == "last":
+        raise WganError(f"{folder.path} has no checkpoint yet. Start its training again.")
+    if not saved.tally.prefers_best(checkpoint):
         return config, saved
     if saved.best is None:
         notify(f"{folder.path} has no best checkpoint, which validation saves. The last is used.")
@@ -91,10 +93,15 @@ def open_run(
     checkpoint: str | None = None,
     trust: bool = False,
     data_path: str | Path | None = None,
+    data: Any = None,
 ) -> Trained:
+    """`data` is the training data in memory. It is checked at once."""
     with explained():
         folder = RunFolder.existing(path)
         config, saved = read_run(folder, checkpoint)
         if data_path is not None:
             config["data"]["path"] = str(Path(data_path).expanduser().absolute())
-        return Trained(folder, config, saved, device, trust)
+        run = Trained(folder, config, saved, device, trust)
+        if data is not None:
+            run.data = own_data(folder, config, run.schema, trust, data)
+        return run

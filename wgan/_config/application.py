@@ -56,6 +56,12 @@ class Sweep:
     def in_process(self) -> bool:
         return bool(self.hydra["launcher"]["_target_"].endswith("BasicLauncher"))
 
+    @property
+    def has_local_workers(self) -> bool:
+        return bool(
+            self.hydra["launcher"]["_target_"].endswith(("JoblibLauncher", "LocalLauncher"))
+        )
+
     def neighbours(self, cores: int) -> int:
         """How many jobs share a machine at a time. A cluster gives each its own cores."""
         launcher = self.hydra["launcher"]
@@ -65,7 +71,7 @@ class Sweep:
             return max(1, min(at_once, workers if workers > 0 else cores + 1 + workers))
         return int(at_once) if launcher["_target_"].endswith("LocalLauncher") else 1
 
-    def run(self, folder: Path, job: Callable[[Trial], float]) -> None:
+    def run(self, folder: Path, job: Callable[[Trial], float], cores: int) -> None:
         """`job` is pickled for other processes, and returns a score; lower is better."""
         own = [
             "hydra.sweep.dir=" + in_grammar(str(folder).replace("${", r"\${")),
@@ -88,6 +94,8 @@ class Sweep:
             chosen = {each.key: each for each in map(from_sweeper, current.overrides.task)}
             return job(Trial(current.job.num, [chosen[key] for key in order]))
 
+        if "n_jobs" in self.hydra["launcher"]:  # A worker without a job would die of Ctrl-C.
+            words.append(f"hydra.launcher.n_jobs={self.neighbours(cores)}")
         _main(self.sources, ["--multirun", *words], task)
 
     def _argument(self, axis: Axis) -> str:

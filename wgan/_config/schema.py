@@ -14,7 +14,7 @@ import pydantic
 from wgan._runtime.errors import WganError, first_line, suggest
 
 T = TypeVar("T")
-_OWN_PACKAGES = ("wgan.data", "wgan.models", "wgan.objectives")
+_OWN_PACKAGES = ("wgan.data", "wgan.models", "wgan.objectives", "wgan._runs.legacy.sources")
 _RULES = pydantic.ConfigDict(
     allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
 )

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wgan._metrics import distances
 from wgan._metrics.neighbours import Embedding, fidelity_and_variety
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime.errors import WganError, reading
@@ -36,6 +37,7 @@ class Scoring(NamedTuple):
     label: Any  # The run's data.label.
     device: torch.device
     protocol: dict[str, Any]
+    other_times: Array | None  # Of a recording: real windows that share no row with those scored.
 
 
 class Subject(NamedTuple):
@@ -59,6 +61,9 @@ class Kind(abc.ABC):
     block_values = 2**22  # Fixed for good: the size of a block decides which samples a seed gives.
     preview_count = 1000
     quick_count = 2000  # Samples in a gallery's own evaluation.
+    # Whether the distance between two samples means something. Between textures it does not: a
+    # blurred one is nearer to every real one than those are to each other.
+    compares_whole_samples = True
 
     def __init__(self, spec: Spec, codec: Any) -> None:
         self.spec, self.codec = spec, codec
@@ -92,8 +97,13 @@ class Kind(abc.ABC):
             if isinstance(samples, Tensor):
                 samples = samples.detach().cpu().double().numpy()
             values = np.array(samples, float)
-        wanted = self.codec(torch.zeros(1, *self.spec.shape), None, None).shape[1:]
-        if values.shape[1:] != wanted or not len(values) or not np.isfinite(values).all():
+        example = self.codec(torch.zeros(1, *self.spec.shape), None, None).numpy()
+        wanted, missing = example.shape[1:], np.isnan(example)
+        if (
+            values.shape[1:] != wanted
+            or not len(values)
+            or not (np.isfinite(values) | missing).all()
+        ):
             raise WganError(
                 f"The samples have shape {values.shape}. Give finite ones of shape "
                 f"{('n', *wanted)}, as sample() returns them."
@@ -104,11 +114,27 @@ class Kind(abc.ABC):
         return {}
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
-        """The metrics of samples against `real`, apart from those that all kinds have."""
+        """The metrics of samples against `real`. Each kind adds its own."""
         if scoring.target is not None:
             raise WganError("target= is for tables only. Leave it out.")
         embed = self.embedding(data)
-        return lambda values: fidelity_and_variety(embed(real), embed(values))
+        seen = embed(real)
+
+        def score(values: Array) -> dict[str, float]:
+            made = embed(values)
+            metrics = {
+                "sliced_w2": distances.sliced_wasserstein(seen, made),
+                "spread_ratio": float((made.var(0).sum() / (seen.var(0).sum() + 1e-30)).sqrt()),
+            }
+            if not self.compares_whole_samples:
+                return metrics
+            return (
+                fidelity_and_variety(seen, made)
+                | {"w2": distances.wasserstein(seen, made)}
+                | metrics
+            )
+
+        return score
 
     def copying(self, train: Split, values: Array) -> dict[str, float]:
         """Metrics of how `values` repeat the training data, beyond the distances to it."""
@@ -133,11 +159,6 @@ class Kind(abc.ABC):
     @abc.abstractmethod
     def panel(self, axes: "Axes", subject: Subject) -> None:
         """One job's samples, on a sweep's page."""
-
-
-def require_empty_folder(path: Path) -> None:
-    if path.exists() and (path.is_file() or any(path.iterdir())):
-        raise WganError(f"{path} exists and is not empty. Choose another out= folder.")
 
 
 def write_npy(path: Path, samples: Samples) -> None:

@@ -8,7 +8,7 @@ from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan.data import Data
 from wgan.data._base import Array
-from wgan.data._condition_vectors import VectorLaw
+from wgan.data._condition_vectors import law_of
 
 CAPTION = (
     "The same noise, as this condition goes through its training range. Any others stay at their "
@@ -22,7 +22,7 @@ def along_each(
 ) -> Iterator[tuple[str, list[float], list[Array]]]:
     """For the first few conditions: a name, some values, and `count` samples at each of them."""
     for index in range(min(sampler.spec.condition_size, _SHOWN)):
-        known = VectorLaw.of(sampler.spec).known
+        known = law_of(sampler.spec).examples()[0]
         settings = known[:, index].quantile(torch.linspace(0.02, 0.98, stops).double()).tolist()
         vectors, rows = known.median(0).values.repeat(count, 1), []
         for setting in settings:
@@ -34,8 +34,9 @@ def along_each(
 
 def real_near(data: Data, index: int, setting: float, count: int) -> Array:
     """The training samples nearest to one of those values; at most a twentieth of all."""
-    law = VectorLaw.of(data.spec)
-    wanted = law.known.median(0).values
+    law, vectors = law_of(data.spec), data.train.condition().vectors
+    wanted = law.examples()[0].median(0).values
     wanted[index] = setting
-    distances = ((law.decode(data.train.condition()) - wanted) / law.scale).norm(dim=1)
+    assert vectors is not None
+    distances = (law.standardise(wanted) - vectors).norm(dim=1)
     return data.train.values(distances.argsort()[: min(count, 1 + len(distances) // 20)].numpy())

@@ -20,27 +20,38 @@ def _distances(rows: Tensor, columns: Tensor) -> Iterator[Tensor]:
         yield torch.cdist(block, columns)
 
 
-def _nearest(queries: Tensor, points: Tensor) -> Tensor:
+def _nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
+    k = min(k, len(points))
     if queries.shape[1] > _TREE_DIMENSIONS:
-        return torch.cat([block.argmin(1) for block in _distances(queries, points)])
+        return torch.cat([block.topk(k, largest=False)[1] for block in _distances(queries, points)])
     from scipy.spatial import KDTree
 
-    return torch.from_numpy(KDTree(points.numpy()).query(queries.numpy())[1])
+    return torch.from_numpy(KDTree(points.numpy()).query(queries.numpy(), [*range(1, k + 1)])[1])
 
 
 def nearest_in(
-    split: Split, embed: Embedding, queries: Tensor, limit: int
+    split: Split, embed: Embedding, queries: Tensor, limit: int, k: int = 1
 ) -> tuple[Tensor, Tensor]:
-    """Each query's distance to its nearest among a split's first `limit` samples, and that row."""
+    """(queries, k): distances to the nearest of a split's first `limit` samples, and those rows."""
     height, limit = max(100, min(10_000, 2**24 // queries.shape[1])), min(limit, len(split))
-    gaps = queries.new_full(queries.shape[:1], torch.inf)
-    rows = torch.zeros(len(queries), dtype=torch.long)
+    gaps, rows = queries.new_zeros(len(queries), 0), torch.zeros(len(queries), 0, dtype=torch.long)
     for start in range(0, limit, height):
         points = embed(split.values(slice(start, min(start + height, limit))))
-        indices = _nearest(queries, points)
-        found = (queries - points[indices]).norm(dim=1)  # From differences: a copy gives 0.
-        gaps, rows = torch.minimum(found, gaps), torch.where(found < gaps, start + indices, rows)
+        indices = _nearest(queries, points, k)
+        # From differences, so that a copy gives 0.
+        found = torch.stack([(queries - points[column]).norm(dim=1) for column in indices.T], 1)
+        gaps, order = torch.cat([gaps, found], 1).sort(stable=True)
+        gaps, rows = gaps[:, :k], torch.cat([rows, start + indices], 1).gather(1, order[:, :k])
     return gaps, rows
+
+
+def relative_gaps(split: Split, embed: Embedding, queries: Tensor, limit: int) -> Tensor:
+    """Each query's distance to its nearest sample, over that to its tenth nearest.
+
+    A copy has 0. A sample of a model that is too narrow is near to all ten, and has the usual.
+    """
+    gaps = nearest_in(split, embed, queries, limit, k=10)[0]
+    return torch.where(gaps[:, -1] > 0, gaps[:, 0] / gaps[:, -1], 1.0)
 
 
 def quick_search(split: Split) -> int:
@@ -93,7 +104,7 @@ def neighbour_ratio(x: Tensor, y: Tensor, k: int = 10) -> float:
 
 
 def closeness(samples: Tensor, held_out: Tensor) -> dict[str, float]:
-    """From the distances of samples, and of held-out data, to their nearest training sample."""
+    """From the `relative_gaps` of samples, and of held-out data, to the training data."""
     typical = float(held_out.double().mean())
     return {
         "train_distance_ratio": float(samples.double().mean()) / typical if typical else 1.0,

@@ -29,8 +29,11 @@ _MEANINGS = {
     "recall": "share of real samples that lie among generated ones",
     "density": "how deep among real ones the samples lie; 1 is right",
     "coverage": "share of real samples with a generated neighbour",
+    "patch_distance": "transport distance between small patches, at all scales; lower is better",
+    "spread_ratio": "spread of the samples over that of real data; below 1 is too narrow",
     "train_distance_ratio": (
-        "distance to training data, over held-out data's; well below 1 is memorising"
+        "room between a sample and its nearest training one, over held-out data's; well below 1 "
+        "is copying"
     ),
     "near_copies": "share as close to training data as held-out data's closest 1%",
 }

@@ -1,4 +1,4 @@
-"""What a checkpoint holds, under which keys, and how those of earlier releases are read."""
+"""What a checkpoint holds, and under which keys."""
 
 import dataclasses
 import io
@@ -11,14 +11,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from wgan._runs.legacy import checkpoints as legacy
 from wgan._runtime.errors import WganError
 from wgan._runtime.files import write_atomically
 from wgan.data import Spec
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 Weights = dict[str, Any]
-# Weights that a table generator's first checkpoints lack. A new network has neutral ones.
-_ADDED_LATER = ("paces", "trend.")
 
 
 @dataclass
@@ -30,7 +29,12 @@ class Tally:
     best_step: int = 0
     last_score: float = math.inf
     evaluations_since_best: int = 0
+    has_worsened: bool = False  # Whether the last score is clearly worse than the best.
     log_ends: dict[str, int] = field(default_factory=dict)
+
+    def prefers_best(self, use: str) -> bool:
+        """By the option evaluation.use."""
+        return use == "best" or (use == "auto" and self.has_worsened)
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Checkpoint:
 
     @staticmethod
     def from_plain(saved: dict[str, Any]) -> "Checkpoint":
+        saved = legacy.migrated(saved)
         typed = {
             "spec": Spec(**saved["spec"]),
             "codec": saved["codec"]["settings"],
@@ -70,7 +75,7 @@ class Checkpoint:
 def load_weights(network: nn.Module, weights: Weights) -> None:
     try:
         missing, unexpected = network.load_state_dict(weights, strict=False)
-        if unexpected or not all(key.startswith(_ADDED_LATER) for key in missing):
+        if unexpected or not all(key.startswith(legacy.ADDED_LATER) for key in missing):
             raise RuntimeError(f"missing {missing}, unexpected {unexpected}")
     except RuntimeError as error:
         raise WganError(
@@ -86,7 +91,11 @@ def save(path: Path, content: dict[str, Any]) -> None:
 
 
 def load(path: Path) -> dict[str, Any]:
-    file = io.BytesIO(path.read_bytes())
+    return decode(path.read_bytes(), path)
+
+
+def decode(content: bytes, path: Path) -> dict[str, Any]:
+    file = io.BytesIO(content)
     with zipfile.ZipFile(file) as archive:
         # torch.load checks no checksum, and would unpack anything.
         if sum(entry.file_size for entry in archive.infolist()) > file.getbuffer().nbytes:
@@ -94,9 +103,9 @@ def load(path: Path) -> dict[str, Any]:
         if archive.testzip() is not None:
             raise ValueError("its checksum is wrong")
     file.seek(0)
-    content = torch.load(file, map_location="cpu", weights_only=True)
-    check_version(content.pop("format_version"), path)
-    return content
+    saved = torch.load(file, map_location="cpu", weights_only=True)
+    check_version(saved.pop("format_version"), path)
+    return saved
 
 
 def check_version(version: int, path: Path) -> None:

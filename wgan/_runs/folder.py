@@ -5,6 +5,7 @@ import json
 import secrets
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ import yaml
 
 from wgan._runs import checkpoint
 from wgan._runs.checkpoint import FORMAT_VERSION, Checkpoint, check_version
-from wgan._runs.migration import migrated
+from wgan._runs.legacy.configs import migrated
 from wgan._runtime.errors import WganError, first_line, notify, reading
-from wgan._runtime.files import PARTIAL, write_atomically
+from wgan._runtime.files import PARTIAL, remove, write_atomically
 
+EXPORTED = "exported"  # The status of a folder that only samples.
 _MAX_SNAPSHOTS = 64
 
 
@@ -28,6 +30,8 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self.gallery = self.path / "gallery"
         self.evaluation_file = self.path / "evaluation.json"
+        self.stop_file = self.path / ".stop"  # A sweep's, like the next.
+        self._hydras_file = self.path / "multirun.yaml"
         self._quick_evaluation_file = self.gallery / "quick-evaluation.json"
         self._config_file = self.path / "config.yaml"
         self._meta_file = self.path / "meta.json"
@@ -73,20 +77,48 @@ class RunFolder:
 
     def is_sweep(self) -> bool:
         """Hydra writes its file before the first job begins."""
-        return not self.is_run() and (bool(self.jobs()) or (self.path / "multirun.yaml").exists())
+        return not self.is_run() and (bool(self.jobs()) or self._hydras_file.exists())
+
+    def is_bare_export(self) -> bool:
+        """Whether it holds what `format=run` wrote, and nothing else."""
+        written = {self._config_file, self._meta_file, self._checkpoints}
+        return set(self.path.iterdir()) == written and self.meta()["status"] == EXPORTED
+
+    def is_vacant(self) -> bool:
+        """Whether it holds nothing, or only what a start left that never came to its first step."""
+        if not self.path.is_dir():
+            return not self.path.exists()
+        entries = {entry for entry in self.path.iterdir() if entry.suffix != PARTIAL}
+        if self._hydras_file in entries:
+            jobs = entries - {self._hydras_file, self._meta_file, self.stop_file}
+            return all(RunFolder(job).is_vacant() for job in jobs)
+        if not entries & {self._lock_file, self._failure_file}:
+            return not entries
+        saved_later = any(_step_of(path) for path in _steps_in(self._checkpoints))
+        logged = self.metrics_file.exists() and b"\n" in self.metrics_file.read_bytes()
+        return entries <= {self._lock_file, *self._written_at_the_start()} and not (
+            saved_later or logged
+        )
+
+    def _written_at_the_start(self) -> list[Path]:
+        files = self._config_file, self._meta_file, self._failure_file, self.metrics_file
+        return [*files, self.tensorboard, self._checkpoints, self._snapshots]
 
     def require_vacant(self) -> None:
+        if self.is_vacant():
+            return
         if self.is_run():
             raise WganError(
                 f"{self.path} already holds a run. Continue it with resume=true, "
                 "or choose another run= folder."
             )
-        leftovers = self._lock_file, self._meta_file, self._failure_file  # Of a failed start.
-        ours = self._lock_file.exists() or self._failure_file.exists()
-        entries = self.path.iterdir() if self.path.is_dir() else []
-        taken = any(not (ours and (e in leftovers or e.suffix == PARTIAL)) for e in entries)
-        if taken or self.path.is_file():
-            raise WganError(f"{self.path} exists and is not empty. Choose another run= folder.")
+        raise WganError(f"{self.path} exists and is not empty. Choose another run= folder.")
+
+    def clear(self) -> None:
+        """Make way for a new run. The caller holds the lock."""
+        self.require_vacant()
+        for path in self._written_at_the_start():
+            remove(path)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -111,7 +143,7 @@ class RunFolder:
         return present and self._lock_file.stat().st_ino == self._held_lock
 
     def begin(self, config: dict[str, Any], meta: dict[str, Any]) -> None:
-        self.update_meta(**meta)
+        self.update_meta(**({"first_format": self.first_format()} if self.is_run() else {}) | meta)
         text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
         write_atomically(self._config_file, text)
         self.update_meta(format_version=FORMAT_VERSION)  # Only now is the config a migrated one.
@@ -130,6 +162,11 @@ class RunFolder:
             meta = dict(json.loads(self._meta_file.read_text("utf-8")))
             return meta | {"format_version": int(meta["format_version"])}
 
+    def first_format(self) -> int:
+        """That in which it began; resuming writes today's."""
+        meta = self.meta()
+        return int(meta.get("first_format", meta["format_version"]))
+
     def update_meta(self, **changes: Any) -> None:
         meta = self.meta() if self.is_run() else {"format_version": FORMAT_VERSION}
         write_atomically(self._meta_file, json.dumps(meta | changes, indent=2) + "\n")
@@ -145,31 +182,36 @@ class RunFolder:
     def status(self) -> str:
         return f"failed: {self.failure()}" if self.failure() else self.meta()["status"]
 
-    def require_same_data(self, fingerprint: str) -> None:
-        if self.meta()["data_fingerprint"] != fingerprint:
-            raise WganError(
-                f"The data has changed since {self.path} was trained. Give the original with "
-                "data.path=, or start a new run."
-            )
-
     def save_checkpoint(self, saved: Checkpoint, keep: int) -> None:
         checkpoint.save(self._checkpoints / f"step-{saved.step:09d}.pt", saved.plain())
-        for old in sorted(self._checkpoints.glob("step-*.pt"))[:-keep]:
+        for old in _steps_in(self._checkpoints)[:-keep]:
             old.unlink()
 
     def save_best(self, saved: Checkpoint) -> None:
         checkpoint.save(self._best_file, saved.plain())
 
     def best(self) -> Checkpoint | None:
-        return _read_if_sound(self._best_file) if self._best_file.exists() else None
+        return _read_if_sound(self._best_file)
 
     def newest(self) -> Checkpoint | None:
         """The newest sound checkpoint; None if none was ever written."""
-        paths = sorted(self._checkpoints.glob("step-*.pt"), reverse=True)
+        paths = _steps_in(self._checkpoints)[::-1]
         found = next(filter(None, map(_read_if_sound, paths)), None)
         if paths and found is None:
             raise WganError(f"Every checkpoint in {self._checkpoints} is damaged. Restore a copy.")
         return found
+
+    def resumable(self) -> Checkpoint | None:
+        """The newest, with the best before it. All is read before a resume changes anything."""
+        if self.meta()["status"] == EXPORTED:
+            raise WganError(
+                f"{self.path} was exported to sample from, and cannot resume. Start a new run from "
+                f"its weights, with init={self.path}."
+            )
+        if (saved := self.newest()) is None or saved.best is not None:
+            return saved
+        best = self.best()
+        return replace(saved, best=best) if best is not None and best.step <= saved.step else saved
 
     def rewind(self, step: int, best: Checkpoint | None) -> None:
         """Set aside what was written after `step`, which training is about to make again."""
@@ -177,23 +219,23 @@ class RunFolder:
             self._best_file.unlink(missing_ok=True)
         else:
             self.save_best(best)
-        for path in self._checkpoints.glob("step-*.pt"):
+        for path in _steps_in(self._checkpoints):
             if _step_of(path) > step:
-                path.replace(self._checkpoints / "damaged.pt")
-        for path in self._snapshots.glob("step-*.pt"):
+                path.replace(path.with_name(f"damaged-{path.stem}-{secrets.token_hex(2)}.pt"))
+        for path in _steps_in(self._snapshots):
             if _step_of(path) > step:
                 path.unlink()
 
     def save_snapshot(self, step: int, samples: torch.Tensor) -> None:
         checkpoint.save(self._snapshots / f"step-{step:09d}.pt", {"samples": samples})
-        paths = sorted(self._snapshots.glob("step-*.pt"))
+        paths = _steps_in(self._snapshots)
         if len(paths) > _MAX_SNAPSHOTS:
             for path in paths[1:-1:2]:
                 path.unlink()
 
     def snapshots(self) -> dict[int, torch.Tensor]:
         found = {}
-        for path in sorted(self._snapshots.glob("step-*.pt")):
+        for path in _steps_in(self._snapshots):
             try:
                 found[_step_of(path)] = checkpoint.load(path)["samples"]
             except Exception as error:
@@ -221,10 +263,28 @@ class RunFolder:
             return report if report["step"] == step else None
 
 
-def _read_if_sound(path: Path) -> Checkpoint | None:
+def _steps_in(folder: Path) -> list[Path]:
+    """In order. glob would pass over a folder that cannot be read just now."""
     try:
-        return Checkpoint.from_plain(checkpoint.load(path))
-    except (WganError, MemoryError, PermissionError):
+        return sorted(path for path in folder.iterdir() if path.match("step-*.pt"))
+    except FileNotFoundError:
+        return []
+
+
+def _read_if_sound(path: Path) -> Checkpoint | None:
+    """Only what was read whole can be called damaged."""
+    try:
+        content = path.read_bytes()
+    except FileNotFoundError:  # None was written, or a run that still trains has replaced it.
+        return None
+    except OSError as error:
+        raise WganError(
+            f"Cannot read {path}: {error.strerror}. Nothing was changed; try again. If the file is "
+            "lost for good, move it away, and an earlier checkpoint is used."
+        ) from error
+    try:
+        return Checkpoint.from_plain(checkpoint.decode(content, path))
+    except (WganError, MemoryError):
         raise
     except Exception as error:
         notify(f"{path} is damaged ({first_line(error)[:80]}); falling back to another checkpoint.")

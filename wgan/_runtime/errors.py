@@ -15,6 +15,10 @@ class WganError(ValueError):
     """A problem that the user can mend. Its message names the cause and the remedy."""
 
 
+class NotAtHandError(WganError):
+    """A file or a package is not where it should be. The message quotes no file's content."""
+
+
 class InterruptedRunError(WganError):
     """Training was stopped by a signal, after saving."""
 
@@ -126,7 +130,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        raise WganError(
+        raise NotAtHandError(
             f"{purpose} needs {error.name or 'more packages'}: "
             f"run pip install '.[{extra}]' in the project's folder."
         ) from error

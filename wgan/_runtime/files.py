@@ -3,6 +3,7 @@
 import contextlib
 import os
 import secrets
+import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -52,3 +53,26 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes | str) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def replacing_content(folder: Path) -> Iterator[Path]:
+    """Yield a scratch folder whose content takes the place of that of `folder` once it is whole."""
+    scratch = folder.absolute().parent / f".{secrets.token_hex(4)}{PARTIAL}"
+    try:
+        scratch.mkdir(parents=True)
+        yield scratch
+        folder.mkdir(exist_ok=True)
+        for entry in folder.iterdir():
+            remove(entry)
+        for entry in scratch.iterdir():
+            shutil.move(entry, folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,35 +1,19 @@
 """The training loop."""
 
-import contextlib
-import signal
 import time
-from collections.abc import Iterator
 
 from wgan._runtime.errors import InterruptedRunError
-from wgan._runtime.files import ENDING_SIGNALS, handling
+from wgan._training.interruption import Interruptions, StopCheck
 from wgan._training.monitoring.recorder import Recorder, diverged
 from wgan._training.step import Step
 
 
-@contextlib.contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collect the signals to stop, so that a step is never cut in half. A third ends at once."""
-    received: list[int] = []
-
-    def remember(number: int, frame: object) -> None:
-        received.append(number)
-        if len(received) > 2 and number in (signal.SIGINT, signal.SIGTERM):
-            raise KeyboardInterrupt
-
-    with handling([signal.SIGINT, *ENDING_SIGNALS], remember):
-        yield received
-
-
-def train(step: Step, recorder: Recorder | None) -> None:
+def train(step: Step, recorder: Recorder | None, check: StopCheck | None = None) -> None:
     """Train to the end of the budget. The leader has the recorder, and its clock counts."""
     state, team, budget = step.state, step.team, step.options
     progress, last_tick = budget.progress(state.step, state.seconds), None
-    with _deferred_signals() as signals:
+    interruptions = Interruptions(check)
+    with interruptions.deferred():
         while progress < 1:
             (stops_early,) = team.largest(recorder is not None and recorder.stops_early)
             if stops_early:
@@ -45,12 +29,12 @@ def train(step: Step, recorder: Recorder | None) -> None:
             if last_tick is not None and team.leads:  # The first step is free: it compiles.
                 state.seconds += tick - last_tick
             last_tick = tick
-            state.seconds, stop = team.largest(state.seconds, signals[0] if signals else 0)
+            state.seconds, stop = team.largest(state.seconds, interruptions.pending())
             progress = budget.progress(state.step, state.seconds)
             if recorder is not None:
                 row = {"step": state.step, **statistics, "time/step_seconds": tick - start}
                 recorder.record(row, progress, last=progress >= 1 or bool(stop))
-            if stop and progress < 1:
+            if stop and progress < 1 and not interruptions.hand_on(int(stop)):
                 raise InterruptedRunError(f"Stopped at step {state.step}, and saved.", int(stop))
     if recorder is not None:
         recorder.conclude()

@@ -89,8 +89,8 @@ class Log:
 class Evaluation:
     count: Natural
     patience: Count | None
-    use: Literal["last", "best"]
-    score: Literal["sliced_w2", "neighbours"]
+    use: Literal["auto", "last", "best"]
+    score: Literal["sliced_w2", "neighbours", "patches"]
 
 
 @dataclass(frozen=True)

@@ -1,53 +1,26 @@
 """Where a new run's weights come from: the data, or another run."""
 
-from typing import NamedTuple
-
-from torch import Tensor, nn
-
-from wgan._runs.checkpoint import Checkpoint, Weights
-from wgan._runtime.errors import WganError
+from wgan._kinds import Kind
+from wgan._training.inheritance import EarlierRun, inherit
+from wgan.data import Data
 from wgan.models import Critic, Generator
-from wgan.models._gaussians import FromGaussians
-
-
-class Donor(NamedTuple):
-    """The run that `init=` names."""
-
-    name: str
-    saved: Checkpoint
-    same_data: bool
 
 
 def start(
-    generator: Generator,
-    critic: Critic | None,
-    samples: Tensor,
-    labels: Tensor | None,
-    donor: Donor | None,
+    generator: Generator, critic: Critic | None, data: Data, kind: Kind, earlier: EarlierRun | None
 ) -> None:
-    inherits_critic = False
-    if donor is not None:
-        _inherit("generator", generator, donor.saved.average, donor)
-        if critic is not None and (inherits_critic := "critic" in donor.saved.networks):
-            _inherit("critic", critic, donor.saved.networks["critic"], donor)
-    # Gaussians and spectra are fitted and never trained, so they must be those of the new data.
-    if donor is None or (not donor.same_data and isinstance(generator, FromGaussians)):
+    rows = kind.initial_rows(data.train)
+    samples, labels = data.codec.encode(data.train.values(rows)), data.train.condition(rows).labels
+    same_data = earlier is not None and earlier.same_data
+    refits = generator._is_fitted_to_data and not same_data
+    if earlier is not None:
+        inherit("generator", generator, earlier.saved.average, earlier, data, refits)
+    if earlier is None or refits:
         generator.initialise(samples, labels)
-    if critic is not None and not (inherits_critic and donor and donor.same_data):
+    if critic is None:
+        return
+    weights = earlier and earlier.saved.networks.get("critic")
+    if earlier is not None and weights:
+        inherit("critic", critic, weights, earlier, data, refits=False)
+    if not (weights and same_data):
         critic._calibrate(samples)
-
-
-def _inherit(name: str, network: nn.Module, weights: Weights, donor: Donor) -> None:
-    own = network.state_dict()
-    shared = [key for key in own if key in weights]
-    for key in (*shared, *sorted(own.keys() ^ weights.keys())):
-        here, there = (
-            tuple(each[key].shape) if key in each else "absent" for each in (own, weights)
-        )
-        if here != there:
-            raise WganError(
-                f"init={donor.name} does not fit: the {name}'s {key} is {there} there, and {here} "
-                f"here. Use the {name} and the options in its config.yaml, and data of the same "
-                f"shape, {donor.saved.spec.shape}, with as many classes."
-            )
-    network.load_state_dict(weights)

@@ -13,13 +13,14 @@ from wgan._runtime import randomness
 from wgan._runtime.device import CPU
 from wgan._runtime.errors import WganError
 from wgan._runtime.team import Team
+from wgan._training.inheritance import EarlierRun
 from wgan._training.limits import build_network
 from wgan._training.matrix_optimizer import MatrixOptimizer
 from wgan._training.muon import Muon
 from wgan._training.objective_state import ObjectiveState
 from wgan._training.options import Optimizer, Settings
 from wgan._training.soap import Soap
-from wgan._training.start import Donor, start
+from wgan._training.start import start
 from wgan.data import Data
 
 Number = TypeVar("Number", int, float)
@@ -33,7 +34,7 @@ class State:
         device: torch.device,
         team: Team,
         saved: Checkpoint | None,
-        donor: Donor | None = None,
+        earlier: EarlierRun | None = None,
     ) -> None:
         self.settings, self.data, self.device, self.team = settings, data, device, team
         self.kind, self.step, self.seconds = kind_of(data.spec, data.codec), 0, 0.0
@@ -46,9 +47,7 @@ class State:
                 critic = build_network("critic", settings.make_critic, data.spec)
                 self.networks["critic"] = critic
             if saved is None:
-                rows = self.kind.initial_rows(data.train)
-                samples = data.codec.encode(data.train.values(rows))
-                start(self.generator, critic, samples, data.train.condition(rows).labels, donor)
+                start(self.generator, critic, data, self.kind, earlier)
         for network in self.networks.values():
             network.to(device)
             for parameter in network.parameters():
@@ -63,6 +62,7 @@ class State:
             name: _optimizer(parameters, name, settings.optimizer, device, team)
             for name, parameters in self.parameters.items()
         }
+        settings.objective._has_classes = bool(data.spec.classes)
         self.objective = ObjectiveState(settings.objective, device)
         if self.objective.parameters:  # They are seldom matrices, and their decay would be a bias.
             self.optimizers["objective"] = torch.optim.Adam(self.objective.parameters)

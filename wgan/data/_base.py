@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wgan._runtime.errors import WganError
+from wgan._runtime.errors import NotAtHandError, WganError
 from wgan._runtime.randomness import stream
 from wgan.data._condition import Condition
 
@@ -19,6 +19,7 @@ Array = NDArray[Any]
 Indices = NDArray[np.int64]
 MAX_CLASSES = 1000
 MIN_SAMPLES = 8
+TRAIN, VALIDATION, TEST = range(3)
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Spec:
             These are the ranks of each block's codes.
         names: Those of a vector's columns or a signal's channels, if its file has any.
         periodic: For each axis of a signal or a field, whether its ends join.
+        stepped: The channels of a signal or a field that have few levels, or one common value.
         condition_size: How many numbers each sample is conditioned on.
         condition_law: What the run remembers of those in the training data. It is private.
     """
@@ -46,6 +48,7 @@ class Spec:
     periodic: tuple[bool, ...] = ()
     condition_size: int = 0
     condition_law: dict[str, Tensor] = field(default_factory=dict, compare=False, repr=False)
+    stepped: tuple[int, ...] = ()
 
 
 class Codec(nn.Module):
@@ -65,6 +68,10 @@ class Codec(nn.Module):
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
         raise NotImplementedError
 
+    def limits(self) -> tuple[Array, Array]:
+        """Along the last axis, the range of values that the model has been shown."""
+        raise NotImplementedError
+
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments as plain values, for a checkpoint."""
         raise NotImplementedError
@@ -82,6 +89,7 @@ class Split:
     store: Store
     indices: Indices
     all_labels: Array | None = None  # As in a `Condition`.
+    overlap: int = 0  # In a recording, the indices are times, and windows this near share rows.
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -119,25 +127,43 @@ class Data:
     modes: tuple[Array, float] | None = None  # A toy mixture's centres and σ.
 
 
+class Schema(NamedTuple):
+    """What a run stores of its data: enough to read it again without guessing anything."""
+
+    spec: Spec
+    codec: Codec
+
+
 class DataSource:
     """Its constructor takes the options of its YAML file, and reads nothing."""
 
     def load(self) -> Data:
         raise NotImplementedError
 
-    def load_like(self, path: Path, data: Data) -> Split:
-        """Another file in the units of `data`, to score against."""
+    def load_like(self, path: Path, schema: Schema) -> Split:
+        """Another file in the units of a run, to score against."""
         raise WganError("against= is not supported for this kind of data. Leave it out.")
+
+    def _load(self, given: Any, schema: Schema | None) -> Data:
+        """From what the caller has `given` in memory, if anything; by a stored run's `schema`."""
+        if given is not None:
+            raise WganError(
+                f"{type(self).__name__} finds its own data. Pass none, or choose data=array, "
+                "table, images, signals or fields."
+            )
+        return self.load()
 
 
 def existing_path(path: str | Path | None, what: str) -> Path:
     if path is None:
-        raise WganError(f"data.path is missing. Add data.path=<{what}>.")
+        raise NotAtHandError(f"data.path is missing. Add data.path=<{what}>.")
     found = Path(path).expanduser()
     if not found.exists():
-        raise WganError(f"{found} does not exist. Give the path of {what}.")
+        raise NotAtHandError(f"{found} does not exist. Give the path of {what}.")
+    if not (found.is_file() or found.is_dir()):
+        raise NotAtHandError(f"{found} is a device or a pipe. Give the path of {what}.")
     if found.is_file() and found.stat().st_size == 0:
-        raise WganError(f"{found} is empty. Give the path of {what}.")
+        raise NotAtHandError(f"{found} is empty. Give the path of {what}.")
     return found
 
 
@@ -153,12 +179,19 @@ def label_switch(label: bool | str) -> bool:
 
 
 def split(
-    store: Store, labels: Indices | None, holdout: float | None, groupings: Sequence[Array] = ()
+    store: Store,
+    labels: Indices | None,
+    holdout: float | None,
+    groupings: Sequence[Array] = (),
+    parts: Array | None = None,
 ) -> list[Split]:
     """Train, validation and test. The split depends on the data alone, not on the run's seed.
 
     Every class, and as far as there is room every group of each grouping, stays in training.
+    `parts` gives each sample's split, where the user has made one.
     """
+    if parts is not None:
+        return _split_as_given(store, labels, holdout, parts)
     count = len(store)
     if count < MIN_SAMPLES:
         raise WganError(f"The data has {count} samples; training needs at least {MIN_SAMPLES}.")
@@ -174,15 +207,44 @@ def split(
     if (needed < 2).sum() < 2 * each:
         raise WganError(f"There are too many classes for {count} samples. Leave out data.label.")
     order = order[::-1][np.argsort(needed[::-1], kind="stable")]
-    parts = order[2 * each :], order[:each], order[each : 2 * each]
-    return [Split(store, part, labels) for part in parts]
+    rows = order[2 * each :], order[:each], order[each : 2 * each]
+    return [Split(store, indices, labels) for indices in rows]
+
+
+def _split_as_given(
+    store: Store, labels: Indices | None, holdout: float | None, parts: Array
+) -> list[Split]:
+    """A lone held-out part is the test. Validation then takes some of the training part."""
+    order = stream(0, "split").permutation(len(store))
+    train, validation, test = (order[parts[order] == part] for part in (TRAIN, VALIDATION, TEST))
+    if labels is not None and (untaught := ~np.isin(labels, labels[train])).any():
+        raise WganError(
+            f"{untaught.sum():,} held-out samples are of a class that the training folder lacks. "
+            "Remove them, or give the training folder alone."
+        )
+    if len(test) < 2:
+        validation, test = test, validation
+    if len(validation) < 2:
+        inner = split(train, None if labels is None else labels[train], holdout)
+        validation = train[inner[VALIDATION].indices]
+        train = train[np.r_[inner[TRAIN].indices, inner[TEST].indices]]
+    return [Split(store, indices, labels) for indices in (train, validation, test)]
+
+
+def describe_parts(parts: Array | None) -> list[str]:
+    if parts is None:
+        return []
+    return [f"The {(parts != TRAIN).sum():,} files in test and validation folders are held out."]
 
 
 def number_classes(labels: Sequence[Any] | Array | None, count: int) -> tuple[Indices | None, Any]:
     """Each label's index among the sorted classes, and the classes' fields of a `Spec`."""
     if labels is None:
         return None, {}
+    if np.ma.is_masked(labels):
+        raise WganError("Some labels are masked. Leave those samples out, or give them a class.")
     given = np.asarray(labels)
+    given = given.astype(str) if given.dtype == object else given
     given = given[:, 0] if given.shape[1:] == (1,) else given
     if given.shape != (count,):
         raise WganError(
@@ -204,7 +266,9 @@ def fingerprint(*parts: Array | str | None) -> str:
     for part in parts:
         if isinstance(part, np.ndarray):
             digest.update(str(part.shape).encode())
-            digest.update(np.ascontiguousarray(part).data)
+            rows = max(1, 2**26 * len(part) // max(1, part.nbytes))  # A mapped file may be huge.
+            for start in range(0, len(part), rows):
+                digest.update(np.ascontiguousarray(part[start : start + rows]).data)
         else:
             digest.update(str(part).encode(errors="surrogateescape"))
     return digest.hexdigest()

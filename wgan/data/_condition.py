@@ -70,10 +70,6 @@ class Condition:
         return {} if self.labels is None else {"labels": self.labels}
 
     @property
-    def given(self) -> bool:
-        return self.labels is not None
-
-    @property
     def group(self) -> Tensor | int:
         """An index into a table with a row for each class, or with one row for all."""
         return 0 if self.classes is None else self.classes

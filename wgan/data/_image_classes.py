@@ -1,4 +1,4 @@
-"""The classes of image files, from their folders or from StyleGAN's `dataset.json`."""
+"""The classes and the splits of files, from their folders or from StyleGAN's `dataset.json`."""
 
 import json
 import re
@@ -6,10 +6,30 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from wgan._runtime.errors import WganError, reading
+from wgan.data._base import TEST, TRAIN, VALIDATION, Array
 from wgan.data._folders import FileSet
 
 _SPLIT = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|e?val(id(ation)?)?|pred)(set)?(?![a-z])")
+
+
+def parts_of(names: Sequence[str]) -> Array | None:
+    """Each file's split, where folders such as `train` and `test` stand side by side."""
+    places = [PurePosixPath(name.lower()).parts[:-1] for name in names]
+    for folders in zip(*places, strict=False):
+        # Beside other folders, "test tubes" is a class.
+        match = _SPLIT.search if all(map(_SPLIT.search, set(folders))) else _SPLIT.fullmatch
+        words = {folder: found[1] for folder in set(folders) if (found := match(folder))}
+        roles = {
+            folder: TRAIN if "train" in word else VALIDATION if "val" in word else TEST
+            for folder, word in words.items()
+        }
+        parts = np.array([roles.get(folder, TRAIN) for folder in folders])
+        if TRAIN in roles.values() and np.bincount(parts, minlength=3)[1:].max() >= 2:
+            return parts
+    return None
 
 
 def classes_of(images: FileSet, first_folder: bool) -> Sequence[Any]:

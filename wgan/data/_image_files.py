@@ -1,5 +1,6 @@
 """Image files in a folder or a zip archive."""
 
+import functools
 import hashlib
 import io
 import math
@@ -7,18 +8,18 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageOps
 
 from wgan._runtime.errors import WganError, first_line, notify
 from wgan.data._base import Array, Indices
 from wgan.data._brightness import UNIT, WORD, Range, as_bytes, first_around, suits
 from wgan.data._folders import FileSet
+from wgan.data._tiff import TIFF_SUFFIXES, as_stack, read_tiff
 
 MAX_PIXELS = 80_000_000
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
-_DEEP_MODES = {"I", "I;16", "I;16B", "I;16L", "I;16N", "F"}
-_GREY_MODES = {"1", "L", "LA", *_DEEP_MODES}
+_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm", ".pgm", *TIFF_SUFFIXES}
+_GREY_MODES = {"1", "L", "LA"}
 
 
 def fit_image(image: Image.Image, shape: tuple[int, int, int]) -> Array:
@@ -35,82 +36,79 @@ def fit_image(image: Image.Image, shape: tuple[int, int, int]) -> Array:
 class ImageFiles(FileSet):
     """Lists the images and reads their headers; decodes them when indexed.
 
-    With `stretch`, images of more than 8 bits are read once more, to find their range.
+    Each page of a TIFF file is an image, so a name may repeat in `names`.
     """
 
     shape: tuple[int, int, int]  # Set before decoding.
+    kinships: Array | None = None  # An image stands in only for one with the same number here.
 
     def __init__(self, path: Path, stretch: bool) -> None:
         super().__init__(path, _SUFFIXES)
-        self.stretch, self.listed, self.names = stretch, len(self.names), []
+        self.listed, self.names, self.pages = len(self.names), [], list[int]()
         self.damaged: dict[str, str] = {}
         self.sizes: set[tuple[int, int]] = set()
         self.colour = False
         self._digest = hashlib.sha256()
-        self._with_pages: list[str] = []
-        self._extremes: dict[str, list[Range]] = {"whole": [], "float": [], "colour": []}
+        self._animated: list[str] = []
+        self._extremes: dict[Range, list[Range]] = {WORD: [], UNIT: []}  # By the usual range.
+        self._opened = functools.lru_cache(1)(self._open)  # A stack's pages come in a row.
         for name, size in self.file_sizes:
             self._inspect(name, size)
         self.check_damage()
-        self.stretched = self._own_range()
-        if self._with_pages:
-            notify(
-                f"Only the first page or frame is read of {len(self._with_pages)} file(s), such as "
-                f"{path / self._with_pages[0]}. To use all, save each as a file of its own."
-            )
+        self.stretched = self._own_range() if stretch else None
+        if self._animated:
+            notify(f"Animations, such as {path / self._animated[0]}, count as their first frame.")
 
     def _own_range(self) -> Range | None:
         found = {
-            depth: (min(low for low, _ in each), max(high for _, high in each))
-            for depth, each in self._extremes.items()
-            if each
+            usual: (min(low for low, _ in extremes), max(high for _, high in extremes))
+            for usual, extremes in self._extremes.items()
+            if extremes
         }
-        if "colour" in found and not suits((0, 255), found.pop("colour")):
-            raise WganError(
-                f"The 16-bit colour images of {self.path} use little of their range, and only "
-                "their upper 8 bits can be read. Scale them up, or save them as one npy file."
-            )
-        usual = {"whole": [WORD], "float": [UNIT]}
-        if all(suits(first_around(each, usual[depth]), each) for depth, each in found.items()):
+        if all(suits(first_around(own, [usual]), own) for usual, own in found.items()):
             return None
         lows, highs = zip(*found.values(), strict=True)
         return (min(lows), max(highs)) if min(lows) < max(highs) else None
 
     def _inspect(self, name: str, size: int) -> None:
         try:
-            file = self.archive.open(name) if self.archive else (self.path / name).open("rb")
-            with file, warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # The limit below is stricter than Pillow's.
-                self._digest.update(str(size).encode() + file.read(16384))
-                image = Image.open(file, formats=_FORMATS)
-                if image.width * image.height > MAX_PIXELS:
-                    raise Image.DecompressionBombError
-                # A camera's JPEG file may hold a preview as its second frame.
-                if getattr(image, "is_animated", False) and image.format != "MPO":
-                    self._with_pages.append(name)
-                if self.stretch:
-                    self._measure(image)
+            content = self.read(name)
+            self._digest.update(str(size).encode() + self._identifying(content))
+            image = _opened(content, self.path / name)
         except Image.DecompressionBombError:
             raise WganError(
                 f"{self.path / name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down."
             ) from None
         except Exception as error:
             self._set_aside(name, error)
-        else:
-            self.names.append(name)
-            self.sizes.add((image.height, image.width))
-            self.colour |= image.mode not in _GREY_MODES
-
-    def _measure(self, image: ImageFile.ImageFile) -> None:
-        if image.mode in _DEEP_MODES:
-            depth, pixels = "float" if image.mode == "F" else "whole", np.asarray(image)
-        elif image.format in ("PNG", "TIFF") and ";16" in str(image.tile):
-            depth, pixels = "colour", np.asarray(image.convert("RGB"))
-        else:
             return
-        lowest, highest = float(pixels.min()), float(pixels.max())
-        if math.isfinite(lowest + highest):  # Decoding sets the others aside.
-            self._extremes[depth].append((lowest, highest))
+        if isinstance(image, np.ndarray):
+            pages, sides, colour = (
+                self._pages_used(len(image)),
+                image.shape[1:3],
+                image.shape[3] > 2,
+            )
+            self._measure(image)
+        else:
+            pages, sides, colour = 1, image.size[::-1], image.mode not in _GREY_MODES
+            # A camera's JPEG file may hold a preview as its second frame.
+            if getattr(image, "is_animated", False) and image.format not in ("MPO", "TIFF"):
+                self._animated.append(name)
+        self.names += [name] * pages
+        self.pages += range(pages)
+        self.sizes.add((sides[0], sides[1]))
+        self.colour |= colour
+
+    def _identifying(self, content: bytes) -> bytes:
+        return content
+
+    def _pages_used(self, count: int) -> int:
+        return count
+
+    def _measure(self, planes: Array) -> None:
+        lowest, highest = float(planes.min()), float(planes.max())
+        if planes.dtype != np.uint8 and math.isfinite(lowest + highest):  # Others are set aside.
+            self._extremes[_usual_range(planes)].append((lowest, highest))
 
     def _set_aside(self, name: str, error: Exception) -> None:
         unknown = isinstance(error, Image.UnidentifiedImageError)
@@ -128,36 +126,43 @@ class ImageFiles(FileSet):
                 f"{self.path / name}: {reason}. Remove or mend them."
             )
 
-    def decode(self, name: str) -> Array | None:
+    def _open(self, name: str) -> Image.Image | Array:
+        return _opened(self.read(name), self.path / name)
+
+    def decode(self, index: int) -> Array | None:
+        name = self.names[index]
         try:
-            image = Image.open(io.BytesIO(self.read(name)), formats=_FORMATS)
+            image = self._opened(name) if self.pages[index] else self._open(name)
+            if isinstance(image, np.ndarray):
+                return fit_image(self._in_bytes(image[self.pages[index]]), self.shape)
             side = 2 * max(self.shape)
             image.draft(None, (side, side))  # Large JPEGs decode much faster at a reduced size.
-            return fit_image(self._in_bytes(ImageOps.exif_transpose(image)), self.shape)
+            return fit_image(ImageOps.exif_transpose(image), self.shape)
         except Exception as error:
             self._set_aside(name, error)
             self.check_damage()
             return None
 
-    def _in_bytes(self, image: Image.Image) -> Image.Image:
-        if image.mode not in _DEEP_MODES:
-            return image
-        pixels, usual = np.asarray(image), UNIT if image.mode == "F" else WORD
-        if not np.isfinite(pixels).all():
-            raise ValueError("it has pixels that are NaN or infinite")
-        if not self.stretched and not first_around((pixels.min(), pixels.max()), [usual]):
-            raise ValueError(f"its values lie outside 0 to {usual[1]}")
-        return Image.fromarray(as_bytes(pixels, *(self.stretched or usual)))
+    def _in_bytes(self, pixels: Array) -> Image.Image:
+        if np.ma.is_masked(pixels) or not np.isfinite(pixels).all():
+            raise ValueError("it has pixels that are missing, NaN or infinite; use data=fields")
+        if pixels.dtype != np.uint8:
+            usual = _usual_range(pixels)
+            if not self.stretched and not first_around((pixels.min(), pixels.max()), [usual]):
+                raise ValueError(f"its values lie outside 0 to {usual[1]}")
+            is_alpha = np.arange(pixels.shape[2]) == {2: 1, 4: 3}.get(pixels.shape[2], -1)
+            colours = as_bytes(pixels, *(self.stretched or usual))
+            pixels = np.where(is_alpha, as_bytes(pixels, *usual), colours)
+        return Image.fromarray(np.asarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
 
     def decode_all(self) -> Array:
         """Every sound image; `names` then lists just those."""
-        images = np.empty((len(self), *self.shape), np.uint8)
-        sound: list[str] = []
-        for name in self.names:
-            if (image := self.decode(name)) is not None:
+        images, sound = np.empty((len(self), *self.shape), np.uint8), list[int]()
+        for index in range(len(self)):
+            if (image := self.decode(index)) is not None:
                 images[len(sound)] = image
-                sound.append(name)
-        self.names = sound
+                sound.append(index)
+        self.names, self.pages = [self.names[i] for i in sound], [self.pages[i] for i in sound]
         return images[: len(sound)]
 
     def fingerprint(self) -> str:
@@ -167,10 +172,49 @@ class ImageFiles(FileSet):
         return len(self.names)
 
     def __getitem__(self, indices: Indices) -> Array:
-        return np.stack([self._nearest_sound(index) for index in indices])
+        return np.stack([self._sound_like(index) for index in indices])
 
-    def _nearest_sound(self, index: int) -> Array:
-        # Damage past the header shows only now. A neighbour stands in, so batches keep their size.
-        while (image := self.decode(self.names[index % len(self)])) is None:
-            index += 1
-        return image
+    def _sound_like(self, index: int) -> Array:
+        """Damage past the header shows only now. Another stands in, so batches keep their size."""
+        if (image := self.decode(index)) is not None:
+            return image
+        kinships = np.zeros(len(self)) if self.kinships is None else self.kinships
+        for other in np.flatnonzero(kinships == kinships[index]).tolist():
+            if (image := self.decode(other)) is not None:
+                return image
+        raise WganError(f"{self.path / self.names[index]} cannot be read. Remove or mend it.")
+
+
+def _usual_range(pixels: Array) -> Range:
+    return UNIT if pixels.dtype.kind == "f" else WORD
+
+
+def _opened(content: bytes, origin: Path) -> Image.Image | Array:
+    """Pillow's view of a plain image; (pages, height, width, channels) of a deep one or a stack."""
+    if content[:2] in (b"II", b"MM") and not _is_plain_tiff(content):
+        planes = as_stack(read_tiff(io.BytesIO(content), origin, as_brightness=True))
+        return planes.astype(np.uint8) * 255 if planes.dtype == bool else planes
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The limit below is stricter than Pillow's.
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(image)[None, ..., None]
+    if image.format == "PNG" and ";16" in str(image.tile):  # Pillow would keep 8 bits of a colour.
+        import imagecodecs
+
+        return np.asarray(imagecodecs.png_decode(content))[None]
+    return image
+
+
+def _is_plain_tiff(content: bytes) -> bool:
+    """One picture of bytes, whose palette, inks or orientation Pillow knows how to show."""
+    import tifffile
+
+    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
+        series = tiff.series[0]
+        one_page = len(tiff.series) == 1 and series.shape == series.keyframe.shape
+        if math.prod(series.keyframe.shaped[1:4]) > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        return bool(one_page and series.keyframe.bitspersample <= 8)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -12,35 +12,72 @@ from annotated_types import Interval
 from PIL import Image
 from torch import Tensor
 
-from wgan._runtime.errors import WganError
+from wgan._runtime.errors import WganError, reading
 from wgan._runtime.ranges import Fraction, NonNegative
 from wgan.data import _base, _brightness
-from wgan.data._arrays import read_conditions, read_idx, read_numpy
-from wgan.data._base import Array, Codec, Data, DataSource, Indices, Spec, Split, Store
+from wgan.data._array_files import is_numpy_file, read_idx
+from wgan.data._base import Array, Codec, Data, Indices, Schema, Spec, Split, Store
 from wgan.data._brightness import BYTE, SIGNED, UNIT, WORD, Range
-from wgan.data._condition_vectors import with_conditions
-from wgan.data._image_classes import classes_of
+from wgan.data._condition_vectors import attach_conditions, with_conditions
+from wgan.data._image_classes import classes_of, parts_of
 from wgan.data._image_files import ImageFiles, fit_image
+from wgan.data._inputs import (
+    InputSource,
+    Samples,
+    Wanted,
+    as_array,
+    is_path,
+    no_conditions,
+    read_samples,
+)
+from wgan.data._tiff import TIFF_SUFFIXES, as_stack, read_tiff
 
 Side = Annotated[int, Interval(ge=4, le=256)]
 Shape = tuple[int, int, int]  # Height, width, channels.
+_MOST_LEVELS = 16
 
 
 class ImageCodec(Codec):
-    """`stretched` holds the files' values for black and white, where those are the set's own."""
+    """Between bytes and numbers from −1 to 1.
 
-    def __init__(self, stretched: Range | None = None) -> None:
+    Args:
+        stretched: The files' values for black and white, where those are the set's own.
+        nearest_level: For images with few levels, each channel's nearest one to every byte.
+    """
+
+    nearest_level: Tensor | None
+
+    def __init__(self, stretched: Range | None = None, nearest_level: Tensor | None = None) -> None:
         super().__init__()
         self.stretched = stretched
+        self.register_buffer("nearest_level", nearest_level)
 
     def dithered(self, values: Tensor, uniform: Tensor) -> Tensor:
         return values.permute(0, 3, 1, 2).div(127.5).sub_(1).float()
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
-        return ((samples + 1) * 127.5).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
+        values = ((samples + 1) * 127.5).round().clamp(0, 255).permute(0, 2, 3, 1)
+        if self.nearest_level is not None:
+            channels = zip(self.nearest_level, values.nan_to_num().long().unbind(3), strict=True)
+            values = torch.stack([table[channel] for table, channel in channels], 3)
+        return values.to(torch.uint8)
+
+    def limits(self) -> tuple[Array, Array]:
+        return np.zeros(1), np.full(1, 255.0)
 
     def settings(self) -> dict[str, Any]:
-        return {"stretched": self.stretched}
+        return {"stretched": self.stretched, "nearest_level": self.nearest_level}
+
+
+def _nearest_levels(train: Split) -> Tensor | None:
+    def levels(count: int) -> list[Array]:
+        return [np.unique(channel) for channel in np.moveaxis(train.values(slice(count)), 3, 0)]
+
+    if any(max(map(len, found := levels(count))) > _MOST_LEVELS for count in (16, 2000)):
+        return None
+    return torch.tensor(
+        np.array([own[np.abs(np.arange(256)[:, None] - own).argmin(1)] for own in found])
+    )
 
 
 class ImageArray:
@@ -49,6 +86,8 @@ class ImageArray:
     shape: Shape  # Set before indexing.
 
     def __init__(self, values: Array, name: object, stretch: bool = True) -> None:
+        if np.ma.is_masked(values):
+            raise WganError(f"{name} has masked pixels. Fill them, or use data=fields.")
         values = values[..., None] if values.ndim == 3 else values
         if values.ndim == 4 and values.shape[1] in (1, 3) and values.shape[3] not in (1, 3):
             values = values.transpose(0, 2, 3, 1)
@@ -62,8 +101,7 @@ class ImageArray:
         self.usual, self.stretched = _pixel_ranges(values, name, stretch)
 
     def fingerprint(self) -> str:
-        stride = max(1, self.values.nbytes // 2**28)  # A huge array is sampled.
-        return _base.fingerprint(str(len(self)), self.values[::stride])
+        return _base.fingerprint(str(len(self)), self.values)
 
     def decode_all(self) -> Array:
         starts = range(0, len(self), 1024)
@@ -98,7 +136,7 @@ def _pixel_ranges(values: Array, name: object, stretch: bool) -> tuple[Range, Ra
         return usual, None
     nearly = _brightness.first_around(extremes, ranges, slack=0.1)
     if stretch and nearly and lowest < highest:
-        return nearly, extremes
+        return usual or nearly, extremes
     raise WganError(
         f"{name} has pixels from {lowest:g} to {highest:g}. Scale them to 0…255, 0…1 or −1…1."
     )
@@ -120,18 +158,33 @@ def _store(images: ImageArray | ImageFiles, shape: Shape, memory_gb: float) -> S
 
 
 def _assemble(
-    images: ImageArray | ImageFiles, store: Store, labels: Any, holdout: float | None
+    images: ImageArray | ImageFiles,
+    store: Store,
+    beside: Samples,
+    holdout: float | None,
+    schema: Schema | None,
 ) -> Data:
-    indices, classes = _base.number_classes(labels, len(store))
-    train, validation, test = _base.split(store, indices, holdout)
+    """`beside` holds what goes with the images."""
+    indices, classes = _base.number_classes(beside.labels, len(store))
+    splits = train, validation, test = _base.split(store, indices, holdout, parts=beside.parts)
+    if isinstance(images, ImageFiles):
+        images.kinships = np.zeros(len(store), int) if indices is None else indices * len(splits)
+        for number, split in enumerate(splits):
+            images.kinships[split.indices] += number
     height, width, channels = images.shape
-    spec, codec = Spec("images", (channels, height, width), **classes), ImageCodec(images.stretched)
-    notes = []
+    spec, codec = schema or (
+        Spec("images", (channels, height, width), **classes),
+        ImageCodec(images.stretched, _nearest_levels(train)),
+    )
+    notes = _base.describe_parts(beside.parts)
     if images.stretched:
         black, white = images.stretched
         notes.append(f"Pixels run from {black:g} to {white:g}; in samples these are 0 and 255.")
     digest = _base.fingerprint(images.fingerprint(), indices)
-    return Data(spec, codec, train, validation, test, digest, tuple(notes))
+    if beside.parts is not None:
+        digest = _base.fingerprint(digest, beside.parts)
+    data = Data(spec, codec, train, validation, test, digest, tuple(notes))
+    return with_conditions(data, beside.conditions, beside.origin, schema)
 
 
 def from_images(
@@ -149,25 +202,28 @@ def from_images(
         size: The side, or the height and width, to scale and crop them to.
         holdout: The share that validates and tests; by default about a tenth.
     """
-    images = ImageArray(np.asarray(values), "The array")
-    shape = _choose_shape(images, size, None)
-    return _assemble(images, _store(images, shape, math.inf), labels, holdout)
+    samples = Samples("The array", as_array(values), None if labels is None else as_array(labels))
+    images = ImageArray(samples.values, samples.origin)
+    store = _store(images, _choose_shape(images, size, None), math.inf)
+    return _assemble(images, store, samples, holdout, None)
 
 
 @dataclass
-class ImageSource(DataSource):
+class ImageSource(InputSource):
     """Images in files.
 
     Args:
-        path, key: A folder, or a zip, IDX, npy or npz file; and the name of the last one's array.
+        path: A folder, or a zip, IDX, TIFF, npy or npz file.
         label: Whether to condition on the subfolders, or on the file's labels.
-        size, channels: What to convert them to; by default their own, or else 64×64.
+        size: The side, or the height and width, to convert them to; by default their own, or 64.
+        channels: 1 for grey, 3 for colour; by default their own.
+        key: The name of the npz file's array.
         holdout: The share that validates and tests; by default about a tenth.
         memory_gb: Above this many pixels, images are read as they are needed.
         stretch: Whether pixels that fill little of their usual range, or overshoot it, are scaled
             from the set's own. Bytes never are.
-        classes_from: `auto` reads a `dataset.json`, and looks inside folders such as `train` and
-            `test`; `folder` takes the first subfolders as they are.
+        classes_from: `auto` reads a `dataset.json`, and holds out folders such as `test` beside
+            `train`; `folder` takes the first subfolders as classes, whatever their names.
         condition: Whether to condition on the npz file's `conditions`.
     """
 
@@ -182,38 +238,62 @@ class ImageSource(DataSource):
     classes_from: Literal["auto", "folder"] = "auto"
     condition: bool = False
 
-    def _open(
-        self, given: str | Path | None, labelled: bool
-    ) -> tuple[ImageArray | ImageFiles, Any]:
-        path = _base.existing_path(given, "a folder of images, or a zip, IDX, npy or npz file")
-        suffix = path.suffix.lower()
-        if path.is_dir() or suffix == ".zip":
-            return ImageFiles(path, self.stretch), None
-        if suffix in (".npy", ".npz"):
-            values, labels = read_numpy(path, self.key, labelled)
-            return ImageArray(values, path, self.stretch), labels
-        if "idx" not in path.name.lower() and suffix != ".gz" and "ubyte" not in path.name:
-            raise WganError(f"{path} is no folder, zip, IDX, npy or npz file. Give one of those.")
-        labels_path = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
-        if labelled and (labels_path == path or not labels_path.exists()):
+    _accepts = "a folder of images, or a zip, IDX, TIFF, npy or npz file"
+    _files: ClassVar[type[ImageFiles]] = ImageFiles
+    _array: ClassVar[type[ImageArray]] = ImageArray
+
+    def _build(self, given: Any, schema: Schema | None) -> Data:
+        images, beside = self._open(given, Wanted(self.label, self.condition))
+        store = self._decoded(images, schema)
+        if isinstance(images, ImageFiles):
+            if _base.label_switch(self.label):
+                labels = classes_of(images, first_folder=self.classes_from == "folder")
+                beside = beside._replace(labels=np.array(labels))
+            beside = beside._replace(parts=self._parts(images))
+        return _assemble(images, store, beside, self.holdout, schema)
+
+    def _reference(self, given: Any, schema: Schema) -> Split:
+        images, beside = self._open(given, Wanted(self.label, self.condition, required=False))
+        own_range = images.stretched
+        split = _base.shuffled(self._decoded(images, schema, own_range))
+        return attach_conditions(split, schema.spec, beside.labels, beside.conditions)
+
+    def _parts(self, images: ImageFiles) -> Array | None:
+        return parts_of(images.names) if self.classes_from == "auto" else None
+
+    def _decoded(
+        self, images: ImageArray | ImageFiles, schema: Schema | None, otherwise: Range | None = None
+    ) -> Store:
+        """With a `schema`, equal values are as bright as in the run, if that has its own range."""
+        if schema is None:
+            return _store(images, _choose_shape(images, self.size, self.channels), self.memory_gb)
+        assert isinstance(schema.codec, ImageCodec)
+        channels, height, width = schema.spec.shape
+        images.stretched = schema.codec.stretched or otherwise
+        return _store(images, (height, width, channels), self.memory_gb)
+
+    def _open(self, given: Any, wanted: Wanted) -> tuple[ImageArray | ImageFiles, Samples]:
+        if not is_path(given) or is_numpy_file(given):
+            samples = read_samples(given, self.key, wanted)
+        elif wanted.required and wanted.condition:
+            raise no_conditions(given)
+        elif given.is_dir() or given.suffix.lower() == ".zip":
+            return self._files(given, self.stretch), Samples(given, np.zeros(0))
+        else:
+            samples = self._read_stack(given, wanted.required and _base.label_switch(self.label))
+        return self._array(samples.values, samples.origin, self.stretch), samples
+
+    def _read_stack(self, path: Path, labelled: bool) -> Samples:
+        labels = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
+        if labelled and (labels == path or not labels.exists()):
             raise WganError(
                 f"data.label=true needs a labels file, named like MNIST's, beside {path}."
             )
-        return ImageArray(read_idx(path), path), read_idx(labels_path) if labelled else None
-
-    def load(self) -> Data:
-        labelled = _base.label_switch(self.label)
-        images, labels = self._open(self.path, labelled)
-        store = _store(images, _choose_shape(images, self.size, self.channels), self.memory_gb)
-        if labelled and isinstance(images, ImageFiles):
-            labels = classes_of(images, first_folder=self.classes_from == "folder")
-        conditions = read_conditions(Path(str(self.path)).expanduser(), self.condition)
-        data = _assemble(images, store, labels, self.holdout)
-        return with_conditions(data, conditions, self.path)
-
-    def load_like(self, path: Path, data: Data) -> Split:
-        channels, height, width = data.spec.shape
-        images = self._open(path, False)[0]
-        # Equal values must be equally bright in both sets.
-        images.stretched = getattr(data.codec, "stretched", None) or images.stretched
-        return _base.shuffled(_store(images, (height, width, channels), self.memory_gb))
+        if path.suffix.lower() in TIFF_SUFFIXES:
+            with reading(path, "a TIFF file"):
+                values = as_stack(read_tiff(path, path, as_brightness=True))
+        elif "idx" in path.name.lower() or path.suffix.lower() == ".gz" or "ubyte" in path.name:
+            values = read_idx(path)
+        else:
+            raise WganError(f"{path} holds no set of images. Give {self._accepts}.")
+        return Samples(path, values, read_idx(labels) if labelled else None)

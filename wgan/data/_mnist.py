@@ -6,13 +6,14 @@ import http.client
 import os
 import urllib.request
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from wgan._runtime.errors import WganError, first_line, notify
+from wgan._runtime import downloads
+from wgan._runtime.errors import NotAtHandError, WganError, first_line, notify
 from wgan._runtime.files import write_atomically
 from wgan.data import _base
-from wgan.data._arrays import read_idx
-from wgan.data._base import Data, Split
+from wgan.data._array_files import read_idx
+from wgan.data._base import Data, Schema, Split
 from wgan.data._images import ImageSource, Side
 
 _FILES = (
@@ -50,14 +51,19 @@ class Mnist(_base.DataSource):
     )
 
     def load(self) -> Data:
-        train, _, test, test_labels = self._locate()
-        data = ImageSource(str(train), self.label, self.size, holdout=0.04).load()
-        labels = read_idx(test_labels).astype("int64") if data.spec.classes else None
-        split = dataclasses.replace(self.load_like(test, data), all_labels=labels)
-        return dataclasses.replace(data, test=split)
+        return self._load(None, None)
 
-    def load_like(self, path: Path, data: Data) -> Split:
-        return ImageSource().load_like(path, data)
+    def load_like(self, path: Path, schema: Schema) -> Split:
+        return ImageSource().load_like(path, schema)
+
+    def _load(self, given: Any, schema: Schema | None) -> Data:
+        if given is not None:
+            return super()._load(given, schema)
+        train, _, test, test_labels = self._locate()
+        data = ImageSource(str(train), self.label, self.size, holdout=0.04)._load(None, schema)
+        labels = read_idx(test_labels).astype("int64") if data.spec.classes else None
+        split = self.load_like(test, Schema(data.spec, data.codec))
+        return dataclasses.replace(data, test=dataclasses.replace(split, all_labels=labels))
 
     def _locate(self) -> list[Path]:
         if self.path is not None:
@@ -74,6 +80,11 @@ class Mnist(_base.DataSource):
     def _fetch(self, target: Path, md5: str) -> Path:
         if target.exists() and _checksum(target.read_bytes()) == md5:
             return target
+        if not downloads.are_allowed():
+            raise NotAtHandError(
+                f"{target} is missing, and only a trusted run may download it. Add trust=true, or "
+                "give the folder of the four files as data.path."
+            )
         url = f"{self.url.rstrip('/')}/{target.name}"
         remedy = "Try again, or download the four files and give their folder as data.path."
         if not url.startswith(("http://", "https://")):

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wgan._statistics.bisection import count_below
 from wgan.data._base import Array, Codec, Indices
 
 _SPIKE_SHARE = 1 / 250  # A value this common, and far commoner than those beside it, is kept.
@@ -51,7 +52,7 @@ class NormalScores(Codec):
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
         scores = samples.double().T
-        below = _last_below(self.scores[:, :-1], scores)
+        below = count_below(self.scores[:, 1:-1], scores)
         begin, end = self.scores.gather(1, below), self.scores.gather(1, below + 1)
         left, right = self.values.gather(1, below // 2), self.values.gather(1, (below + 1) // 2)
         share = ((scores - begin) / (end - begin).clamp(min=1e-12)).clamp(min=0)
@@ -59,18 +60,11 @@ class NormalScores(Codec):
         values = torch.where(self.whole, values.round(), values).contiguous()
         return values if self.keeps_double else values.float()
 
+    def limits(self) -> tuple[Array, Array]:
+        return self.values[:, 0].numpy(), self.values[:, -1].numpy()
+
     def settings(self) -> dict[str, Any]:
         return {**dict(self.named_buffers()), "double": self.keeps_double}
-
-
-def _last_below(edges: Tensor, points: Tensor) -> Tensor:
-    """A binary search in each row, written out because ONNX has no `searchsorted`."""
-    last = edges.shape[1] - 1
-    found = torch.zeros_like(points, dtype=torch.long)
-    for bit in reversed(range(last.bit_length())):
-        trial = (found + 2**bit).clamp(max=last)
-        found = torch.where(edges.gather(1, trial) <= points, trial, found)
-    return found
 
 
 def fit_normal_scores(points: Array) -> NormalScores:

@@ -1,6 +1,6 @@
 """Vectors, as `Data`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,13 @@ from torch import Tensor
 
 from wgan._runtime.errors import WganError
 from wgan.data import _base
-from wgan.data._base import Array, Codec, Data, Spec
+from wgan.data._base import Array, Codec, Data, Schema, Spec
+from wgan.data._condition_vectors import with_conditions
+from wgan.data._inputs import Samples, as_array
+from wgan.data._missing import Markers, checked_samples, markers_for, with_nan
 from wgan.data._normal_scores import NormalScores, fit_normal_scores
+
+_USUAL_DEVIATIONS = 6
 
 
 class PointCodec(Codec):
@@ -36,6 +41,11 @@ class PointCodec(Codec):
         values = samples.double() * self.scale + self.mean
         return values if self.keeps_double else values.float()
 
+    def limits(self) -> tuple[Array, Array]:
+        is_unchanged = (self.mean == 0).all() and (self.scale == 1).all()
+        reach = torch.inf if is_unchanged else _USUAL_DEVIATIONS * self.scale
+        return (self.mean - reach).numpy(), (self.mean + reach).numpy()
+
     def settings(self) -> dict[str, Any]:
         return {
             "mean": self.mean.tolist(),
@@ -48,35 +58,50 @@ def point_codec(**settings: Any) -> PointCodec | NormalScores:
     return NormalScores(**settings) if "scores" in settings else PointCodec(**settings)
 
 
-def _fit_standard(points: Array) -> PointCodec:
+def fit_standard(points: Array) -> PointCodec:
     offsets = points - points[0].astype(np.float64)  # Exactly 0 in a constant column.
     unit = np.abs(offsets).max(0) + np.finfo(np.float64).tiny  # Squares cannot overflow.
     mean, scale = points[0] + (offsets / unit).mean(0) * unit, (offsets / unit).std(0) * unit
     return PointCodec(mean.tolist(), scale.tolist(), bool(points.dtype == np.float64))
 
 
-def checked_points(values: Any, name: object) -> Array:
-    points = np.asarray(values)
+def _unchanged(points: Array) -> PointCodec:
+    width = points.shape[1]
+    return PointCodec([0.0] * width, [1.0] * width, bool(points.dtype == np.float64))
+
+
+def checked_points(samples: Samples, markers: Markers, is_new: bool) -> Samples:
+    """As (n, d) finite floats; single ones only if they were."""
+    points, origin = samples.values, samples.origin
     points = points[:, None] if points.ndim == 1 else points
     if points.dtype.kind not in "fiub":
         raise WganError(
-            f"{name} holds {points.dtype}, not numbers. For mixed columns use data=table."
+            f"{origin} holds {points.dtype}, not numbers. For mixed columns use data=table."
         )
     if points.size == 0:
-        raise WganError(f"{name} is empty: its shape is {points.shape}. Give it some samples.")
+        raise WganError(f"{origin} is empty: its shape is {points.shape}. Give it some samples.")
     if points.ndim != 2:
         raise WganError(
-            f"{name} has shape {points.shape}, not (samples, dimensions). For images use "
+            f"{origin} has shape {points.shape}, not (samples, dimensions). For images use "
             "data=images."
         )
-    points = np.array(points, np.float32 if points.dtype == np.float32 else np.float64)
-    if not np.isfinite(points).all():
-        row, column = np.argwhere(~np.isfinite(points))[0]
-        raise WganError(
-            f"{name} has a non-finite value, {points[row, column]}, in row {row}, column {column}. "
-            "Remove or fill it, or use data=table, which models missing values."
-        )
-    return points
+    dtype = np.dtype(np.float32 if points.dtype.name == "float32" else np.float64)
+    markers = markers_for(points, markers)
+    samples = samples._replace(values=with_nan(points, markers, dtype))
+    return checked_samples(samples, markers, is_new)
+
+
+def assemble_points(
+    samples: Samples, holdout: float | None, fit: Callable[[Array], Codec], schema: Schema | None
+) -> Data:
+    points = samples.values
+    indices, classes = _base.number_classes(samples.labels, len(points))
+    train, validation, test = _base.split(points, indices, holdout)
+    codec = schema.codec if schema else fit(train.values())
+    spec = Spec("points", points.shape[1:], names=samples.names, **classes)
+    digest = _base.fingerprint(points, indices)
+    data = Data(spec, codec, train, validation, test, digest, samples.notes)
+    return with_conditions(data, samples.conditions, samples.origin, schema)
 
 
 def from_points(
@@ -96,14 +121,6 @@ def from_points(
         standardise: Whether the model sees columns of mean 0 and variance 1.
         normal_scores: Whether it sees their ranks as normal numbers instead, as `data=array` does.
     """
-    points = checked_points(values, "The array")
-    indices, classes = _base.number_classes(labels, len(points))
-    train, validation, test = _base.split(points, indices, holdout)
-    width = points.shape[1]
-    codec: Codec = PointCodec([0.0] * width, [1.0] * width, bool(points.dtype == np.float64))
-    if normal_scores:
-        codec = fit_normal_scores(train.values())
-    elif standardise:
-        codec = _fit_standard(train.values())
-    spec = Spec("points", (width,), **classes)
-    return Data(spec, codec, train, validation, test, _base.fingerprint(points, indices))
+    samples = Samples("The array", as_array(values), None if labels is None else as_array(labels))
+    fit = fit_normal_scores if normal_scores else fit_standard if standardise else _unchanged
+    return assemble_points(checked_points(samples, None, is_new=False), holdout, fit, None)

@@ -1,42 +1,37 @@
-"""`data=array`: vectors in a NumPy file, or in a table of numbers."""
+"""`data=array`: vectors in a NumPy array, or in a table of numbers."""
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Fraction
-from wgan.data import _base
-from wgan.data._arrays import read_conditions, read_numpy
-from wgan.data._base import Array, Data, DataSource, Split
-from wgan.data._condition_vectors import with_conditions
-from wgan.data._points import checked_points, from_points
-from wgan.data._table.column import TABLE_SUFFIXES, DecimalMark, Dialect
-
-
-class _Vectors(NamedTuple):
-    points: Array
-    labels: Array | None
-    conditions: Array | None
-    names: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+from wgan.data._base import Data, Schema, Split
+from wgan.data._inputs import InputSource, Samples, Wanted, as_reference, is_table, read_samples
+from wgan.data._missing import Markers
+from wgan.data._normal_scores import fit_normal_scores
+from wgan.data._points import assemble_points, checked_points, fit_standard
+from wgan.data._table.dialect import DecimalMark, Header
 
 
 @dataclasses.dataclass
-class ArraySource(DataSource):
+class ArraySource(InputSource):
     """Vectors in a file.
 
     Args:
-        path, key: An npy or npz file, and the name of the latter's array; or a CSV, Parquet or
-            xlsx file of numbers.
+        path: An npy or npz file; or a CSV, Parquet or xlsx file of numbers.
+        key: The name of the npz file's array.
         label: Whether to condition on the npz file's `labels`; or the column to condition on.
         holdout: The share that validates and tests; by default about a tenth.
         normal_scores: Whether the model sees each column's ranks as normal numbers, which keeps
             samples in range. Otherwise the columns are only standardised.
-        header, separator, decimal, encoding: As for `TableSource`.
+        header: As for `TableSource`.
+        separator: As for `TableSource`.
+        decimal: As for `TableSource`.
+        encoding: As for `TableSource`.
         condition: Whether to condition on the npz file's `conditions`; or the columns of numbers
             to condition on.
+        missing: The marks of a missing value, such as -9999. Rows that have one are left out.
     """
 
     path: str | None = None
@@ -44,49 +39,36 @@ class ArraySource(DataSource):
     label: bool | str = False
     holdout: Fraction | None = None
     normal_scores: bool = True
-    header: bool | None = None
+    header: Header = None
     separator: str | None = None
     decimal: DecimalMark | None = None
     encoding: str | None = None
     condition: bool | Sequence[str] = False
+    missing: Markers = None
 
-    def load(self) -> Data:
-        points, labels, conditions, names, notes = self._read(self.path, labelled=True)
-        data = from_points(points, labels, holdout=self.holdout, normal_scores=self.normal_scores)
-        spec = dataclasses.replace(data.spec, names=names)
-        data = dataclasses.replace(data, spec=spec, notes=notes)
-        return with_conditions(data, conditions, self.path)
+    _accepts = "an npy, npz, CSV or Parquet file"
 
-    def load_like(self, path: Path, data: Data) -> Split:
-        points, _, _, names, _ = self._read(path, labelled=False)
-        if names and data.spec.names:
-            from wgan.data._table.frames import defused
+    def _build(self, given: Any, schema: Schema | None) -> Data:
+        samples = self._read(given, Wanted(self.label, self.condition), schema)
+        samples = checked_points(samples, self.missing, is_new=schema is None)
+        fit = fit_normal_scores if self.normal_scores else fit_standard
+        return assemble_points(samples, self.holdout, fit, schema)
 
-            wanted = [name if name in names else defused(name) for name in data.spec.names]
-            if absent := [name for name in wanted if name not in names]:
-                raise WganError(f"{path} has no column {absent[0]!r}. Give it the run's columns.")
-            points = points[:, [names.index(name) for name in wanted]]
-        if points.shape[1:] != data.spec.shape:
-            raise WganError(
-                f"{path} has {points.shape[1]} columns; the run has {data.spec.shape[0]}."
-            )
-        return _base.shuffled(points)
+    def _reference(self, given: Any, schema: Schema) -> Split:
+        samples = self._read(given, Wanted(self.label, self.condition, required=False), schema)
+        samples = checked_points(samples, self.missing, is_new=True)
+        (found,), (wanted,) = samples.values.shape[1:], schema.spec.shape
+        if found != wanted:
+            raise WganError(f"{given} has {found} columns; the run has {wanted}.")
+        return as_reference(samples, schema)
 
-    def _read(self, given: str | Path | None, labelled: bool) -> _Vectors:
-        path = _base.existing_path(given, "an npy, npz, CSV or Parquet file")
-        if path.suffix.lower() in TABLE_SUFFIXES:
-            return self._read_table(path, labelled)
-        values, labels = read_numpy(path, self.key, labelled and _base.label_switch(self.label))
-        conditions = read_conditions(path, labelled and self.condition)
-        return _Vectors(checked_points(values, path), labels, conditions)
+    def _read(self, given: Any, wanted: Wanted, schema: Schema | None) -> Samples:
+        if not is_table(given):
+            return read_samples(given, self.key, wanted)
+        from wgan.data._table import files, numbers  # They load pandas, which is slow.
 
-    def _read_table(self, path: Path, labelled: bool) -> _Vectors:
-        from wgan.data._table.numbers import read_numbers  # It loads pandas, which is slow.
-
-        dialect = Dialect(self.header, self.separator, self.decimal, self.encoding)
-        numbers = read_numbers(path, dialect, self.label, classes_needed=labelled)
-        numbers.require_filled(path)
-        numbers, conditions = numbers.apart_from_conditions(labelled and self.condition)
-        names = numbers.names if numbers.named else ()
-        points = checked_points(numbers.values, path)
-        return _Vectors(points, numbers.labels, conditions, names, numbers.notes)
+        sheet = files.read_sheet(given, self)
+        if schema is None:
+            sheet.require_no_flaw()
+        names = schema.spec.names if schema else ()
+        return numbers.to_samples(sheet, wanted, names, self.decimal, self.missing)

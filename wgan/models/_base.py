@@ -13,6 +13,7 @@ class Generator(nn.Module):
     """Maps (n, noise_size) standard normal noise and labels to (n, *spec.shape) samples."""
 
     noise_size: int
+    _is_fitted_to_data = False  # Then `initialise` is called again where init= brings other data.
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         raise NotImplementedError

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from wgan.models._mixture import k_means
+from wgan._statistics.gaussians import k_means, without_small_clusters
 
 _BUMPS = 12
 _ITERATIONS = 20
@@ -48,7 +48,7 @@ class Steering(nn.Module):
 
     def place_knots(self, vectors: Tensor) -> None:
         count = min(_BUMPS, len(vectors.unique(dim=0)))
-        clusters = k_means(vectors, count)
+        clusters = without_small_clusters(vectors, k_means(vectors, count))
         knots = torch.stack([vectors[clusters == each].mean(0) for each in clusters.unique()])
         self.knots.copy_(knots[torch.arange(_BUMPS) % len(knots)])
         if len(knots) > 1:

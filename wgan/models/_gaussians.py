@@ -1,20 +1,18 @@
 """Generators that begin each sample with a draw from a Gaussian mixture, fitted to the data."""
 
-import warnings
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from wgan._statistics.gaussians import likeliest_mixture
 from wgan.data import Spec
 from wgan.data._condition import Condition
 from wgan.models._base import Generator
 from wgan.models._experts import Steering, fit_experts
-from wgan.models._mixture import choose, k_means
+from wgan.models._mixture import choose
 
 _FITTED_POINTS = 20_000
-_POINTS_PER_CLUSTER, _FEWEST_IN_CLUSTER = 30, 8
-_BORROWED = 3  # Points' worth of the pooled covariance.
 
 
 class Components(NamedTuple):
@@ -42,6 +40,7 @@ class FromGaussians(Generator):
     shares: Tensor
     centres: Tensor
     roots: Tensor
+    _is_fitted_to_data = True
 
     def __init__(self, spec: Spec, components: int, rank: int) -> None:
         super().__init__()
@@ -79,8 +78,7 @@ class FromGaussians(Generator):
 
     def _fit_class(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The weights, the centres, and the Cholesky factors of the covariances."""
-        weights, centres, covariances = _fit_gaussians(points, self._affordable(points))
-        return weights, centres, torch.linalg.cholesky(covariances)
+        return likeliest_mixture(points, self._affordable(points))
 
     def _fit_steered(
         self, points: Tensor, vectors: Tensor, label: int
@@ -106,59 +104,3 @@ class FromGaussians(Generator):
         slots = group * self.components + choose(shares, pick[:, 0])
         centres, widths = self.steering.place(slots, basis)
         return Components(slots, centres, self.roots[slots] * widths[:, None], triangular=False)
-
-
-def principal_axes(centred: Tensor, rank: int) -> Tensor:
-    """At most `rank` unit vectors, as rows."""
-    _, _, axes = torch.svd_lowrank(centred, min(2 * rank, *centred.shape), niter=4)
-    return axes.T[:rank]
-
-
-def clustered_gaussians(points: Tensor, most: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The weights, means and Cholesky factors of k-means clusters, also in many dimensions.
-
-    A cluster may have fewer points than dimensions, so it borrows some of the others' shape.
-    """
-    count, size = max(1, min(most, len(points) // _POINTS_PER_CLUSTER)), points.shape[1]
-    clusters = k_means(points, count)
-    sizes = clusters.bincount()
-    if (small := sizes < sizes.max().clamp(max=_FEWEST_IN_CLUSTER)).any():  # They would be copies.
-        kept = torch.stack([points[clusters == each].mean(0) for each in (~small).nonzero()])
-        clusters = torch.cdist(points, kept).argmin(1)
-    groups = [points[clusters == each] for each in clusters.unique()]
-    sizes = points.new_tensor([len(group) for group in groups])
-    centres = torch.stack([group.mean(0) for group in groups])
-    offsets = [group - centre for group, centre in zip(groups, centres, strict=True)]
-    scatters = torch.stack([each.T @ each for each in offsets])
-    pooled = scatters.sum(0) / len(points)
-    floor = torch.eye(size) * (1e-9 * pooled.diagonal().mean() + 1e-14)
-    relative = torch.linalg.solve(pooled + floor, scatters).diagonal(0, 1, 2).mean(1) / sizes
-    borrowed = _BORROWED * relative[:, None, None] * pooled
-    covariances = (scatters + borrowed) / (sizes + _BORROWED)[:, None, None]
-    return sizes / len(points), centres, torch.linalg.cholesky(covariances + floor)
-
-
-def _fit_gaussians(points: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The weights, means and covariances of a mixture of at least one Gaussian."""
-    if count < 2:
-        centred = points - points.mean(0)
-        # A few points do not show every direction, so one more is assumed, of the data's spread.
-        scatter = centred.T @ centred + torch.eye(points.shape[1])
-        return torch.ones(1), points.mean(0)[None], scatter[None] / (len(points) + 1)
-
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.mixture import GaussianMixture
-
-    seed = int(torch.randint(2**31, ()))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        clusters = KMeans(count, n_init=1, max_iter=3, random_state=seed).fit(points.numpy())
-        floor = 2e-3 * clusters.inertia_ / points.numel() + 1e-10  # Tight clusters stay tight.
-        found = GaussianMixture(count, reg_covar=floor, max_iter=20, random_state=seed)
-        found.fit(points.numpy())
-    return (
-        torch.from_numpy(found.weights_),
-        torch.from_numpy(found.means_),
-        torch.from_numpy(found.covariances_),
-    )

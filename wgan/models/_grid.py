@@ -9,10 +9,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wgan._runtime.ranges import Count, Positive
+from wgan._statistics.gaussians import mixture_of_clusters, principal_axes
 from wgan.data import Spec
+from wgan.data._condition import Condition
 from wgan.models._base import Critic, Head, LabelShift, Verdict, require_kind
-from wgan.models._gaussians import FromGaussians, clustered_gaussians, principal_axes
+from wgan.models._gaussians import FromGaussians
 from wgan.models._spectrum import Spectrum
+from wgan.models._steps import Steps
 
 _KINDS = "signals and fields"
 _LEAK = 0.2
@@ -132,6 +135,7 @@ class GridGenerator(FromGaussians):
         self.shape, self.reach, self.spectrum = spec.shape, reach, spectrum
         self.bands = 0 if whole else spectrum.bands
         self.corrector = _Corrector(spec, spectrum.sources, width, hidden)
+        self.steps = Steps(spec.stepped) if spec.stepped else None
         # The noise picks a component and a place in it, and fills in the rest.
         self.white_shape = spectrum.sources, *spec.shape[1:]
         self.noise_parts = [1, self.rank, 0 if whole else math.prod(self.white_shape)]
@@ -145,6 +149,13 @@ class GridGenerator(FromGaussians):
 
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
+        self._fit_gaussians(samples, labels)
+        if self.steps is not None:
+            rows = torch.arange(max(16, 2**19 // samples[0].numel())) % len(samples)
+            noise = torch.randn(len(rows), self.noise_size)
+            self.steps.fit(self._smooth(noise, Condition(labels)[rows].labels), samples)
+
+    def _fit_gaussians(self, samples: Tensor, labels: Tensor | None) -> None:
         by_channel = samples.transpose(0, 1).flatten(1)
         self.lowest.view(-1)[:], self.highest.view(-1)[:] = by_channel.aminmax(dim=1)
         self.mean.copy_(samples.mean(0))
@@ -169,7 +180,7 @@ class GridGenerator(FromGaussians):
         )
 
     def _fit_class(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return clustered_gaussians(points, self.components)
+        return mixture_of_clusters(points, self.components)
 
     def _loudness(self, parts: Tensor) -> Tensor:
         """The cube root of each band's power: nearly normal (Wilson and Hilferty, 1931)."""
@@ -187,12 +198,17 @@ class GridGenerator(FromGaussians):
         return drawn + self.spectrum.inverse(parts * gains[:, None, :, None])
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        samples = self._smooth(noise, labels)
+        samples = samples if self.steps is None else self.steps(samples.float())
+        return samples.clamp(self.lowest, self.highest)
+
+    def _smooth(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         with torch.autocast(noise.device.type, enabled=False):  # Faint frequencies need the digits.
             drawn = self._draw(noise, labels)
             seen = _views(self.spectrum, self.mean + drawn, self.spectrum.transform(drawn))
         white = self.corrector(seen, labels).reshape(-1, *self.white_shape)
         change = self.spectrum.inverse(self.spectrum.colour(self.spectrum.transform(white)))
-        return (self.mean + drawn + self.reach * change).clamp(self.lowest, self.highest)
+        return self.mean + drawn + self.reach * change
 
 
 class GridCritic(Critic):

@@ -1,13 +1,12 @@
 """A generator with a learned mixture prior, which need not bridge separate modes."""
 
-import warnings
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Count
+from wgan._statistics.gaussians import k_means, without_small_clusters
 from wgan.data import Spec
 from wgan.data._condition import Condition
 from wgan.models._base import Generator, require_kind
@@ -37,6 +36,7 @@ class MixtureGenerator(Generator):
 
     centres: Tensor
     scales: Tensor
+    _is_fitted_to_data = True
 
     def __init__(self, spec: Spec, components: Count = 128, width: Count = 64) -> None:
         super().__init__()
@@ -59,11 +59,12 @@ class MixtureGenerator(Generator):
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
         self.logits.fill_(_ABSENT)
+        self.affine.zero_()
         members = Condition(labels).members
         for label, logits in enumerate(self.logits):
             points = samples[members.get(label, slice(None))]
             count = max(1, min(self.components, len(points) // _POINTS_PER_COMPONENT))
-            clusters = k_means(points, count)
+            clusters = without_small_clusters(points, k_means(points, count))
             for index in clusters.unique().tolist():
                 cluster, slot = points[clusters == index], label * self.components + index
                 spread = cluster.std(0) if len(cluster) > 2 else 0.1 * samples.std(0, correction=0)
@@ -83,14 +84,3 @@ class MixtureGenerator(Generator):
     def log_prior(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         table = self.logits.log_softmax(1).reshape(-1, 1)
         return functional.embedding(self._pick(noise, labels), table)[:, 0]
-
-
-def k_means(points: Tensor, count: int) -> Tensor:
-    """Each point's cluster. The k-means++ seeds also find rare modes."""
-    from sklearn.cluster import KMeans
-
-    seed = int(torch.randint(2**31, ()))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Number of distinct clusters")
-        found = KMeans(count, n_init=1, max_iter=8, random_state=seed).fit(points.double().numpy())
-    return torch.from_numpy(found.labels_)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wgan._runtime import downloads
 from wgan._runtime.errors import WganError, needs_extra, reading
 from wgan._runtime.ranges import Count
 from wgan.data import Spec
@@ -29,9 +30,12 @@ class FrozenFeatures:
             import transformers
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        with reading(f"the network {name}", "a vision model's name on the hub, or its folder"):
+        offline = name != DEFAULT_NETWORK and not downloads.are_allowed()
+        expected = "a vision model's name on the hub, or its folder"
+        with reading(f"the network {name}", expected + "; trust=true may download it" * offline):
             model, loaded = transformers.AutoModel.from_pretrained(
                 name,
+                local_files_only=offline,
                 trust_remote_code=False,
                 use_safetensors=True,
                 attn_implementation="eager",
@@ -40,7 +44,7 @@ class FrozenFeatures:
             model.float().eval().requires_grad_(False)
             self.model = getattr(model, "vision_model", model)  # CLIP and its like also read text.
             self.model.config.mask_ratio = 0.0  # A masked autoencoder would hide most patches.
-            self.mean, self.std = _normalisation(name)
+            self.mean, self.std = _normalisation(name, offline)
             # A dense pooler is left over from BERT, and is untrained in most checkpoints.
             self.pools = not hasattr(getattr(self.model, "pooler", None), "dense")
             if absent := [key for key in loaded["missing_keys"] if _is_used(key, self.pools)]:
@@ -85,12 +89,14 @@ def _is_used(weight: str, pools: bool) -> bool:
     return not any(part in weight for part in ("mask_token", "num_batches_tracked", "text_"))
 
 
-def _normalisation(name: str) -> tuple[Tensor, Tensor]:
+def _normalisation(name: str, offline: bool) -> tuple[Tensor, Tensor]:
     """For pixels from 0 to 1: the model's own mean and deviation, or ImageNet's if it has none."""
     from transformers.image_processing_base import ImageProcessingMixin
 
     try:
-        given: dict[str, Any] = ImageProcessingMixin.get_image_processor_dict(name)[0]
+        given: dict[str, Any] = ImageProcessingMixin.get_image_processor_dict(
+            name, local_files_only=offline
+        )[0]
     except OSError:
         given = {}
     mean, std = (torch.tensor(given.get(key) or usual) for key, usual in _IMAGENET.items())

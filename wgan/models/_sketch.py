@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from wgan._runtime.ranges import Count, Natural, Positive
+from wgan._statistics.gaussians import principal_axes
 from wgan.data import Spec
 from wgan.models._conv import ConvGenerator
-from wgan.models._gaussians import FromGaussians, principal_axes
+from wgan.models._gaussians import FromGaussians
 
 _IMAGES_PER_AXIS = 50  # With fewer, a sketch would name its image, and the network memorise it.
 

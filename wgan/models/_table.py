@@ -77,6 +77,7 @@ class TableGenerator(Generator):
     paces: Tensor  # How fast each code's own weights learn.
     ranks: Tensor
     numbers: Tensor
+    _is_fitted_to_data = True
 
     def __init__(self, spec: Spec, width: Count | None = None) -> None:
         super().__init__()

@@ -5,10 +5,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wgan._runtime.ranges import Count, Natural, Positive
+from wgan._statistics.gaussians import principal_axes
 from wgan.data import Spec
 from wgan.data._condition import Condition
 from wgan.models._base import require_kind, vector_embedding
-from wgan.models._gaussians import FromGaussians, principal_axes
+from wgan.models._gaussians import FromGaussians
 
 _MAX_AXES = 64  # Along the principal axes after these, samples are plain noise.
 _CURVE_SPREAD = 1.5  # A curve's knots are the quantiles of a normal law of this width.

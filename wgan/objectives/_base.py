@@ -24,6 +24,7 @@ class Objective:
     # The used part of the run's budget, which the trainer sets; a tensor under train.cuda_graph.
     progress: Tensor | float = 0.0
     step: Tensor | int  # Likewise, the steps that are done; unless the name is in use.
+    _has_classes = False
 
     def register_buffer(self, name: str, tensor: Tensor, **options: Any) -> None:
         """As for a torch module, which an objective may also be."""

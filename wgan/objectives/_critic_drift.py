@@ -78,7 +78,7 @@ class CriticDrift(LearnedCost):
             # a penalty: the mean of d + d²/2 over all their differences d, without the matrix.
             lead = fake.score.mean() - real.score.mean()
             square = lead.square() + fake.score.var(correction=0) + real.score.var(correction=0)
-            weight = self.score_weight * (self.class_gain if real.cloud().condition.given else 1)
+            weight = self.score_weight * (self.class_gain if self._has_classes else 1)
             critic.append((weight, lead + square / 2))
             generator.append((weight, real.mean_score() - fake.mean_score()))
         nothing = [(0.0, fake.samples.sum())]

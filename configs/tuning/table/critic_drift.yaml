@@ -5,3 +5,6 @@ objective:
   hidden_weight: 0.0
   sample_weight: 10.0
   independent: true
+
+train:
+  likelihood_weight: 1.0

@@ -7,3 +7,6 @@ objective:
   sample_epsilon: 0.01
   subsets: 8
   sample_iterations: 2
+
+train:
+  column_weight: 2.5

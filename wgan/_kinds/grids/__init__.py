@@ -13,13 +13,13 @@ from wgan._kinds.base import (
     Scoring,
     Subject,
     Writer,
-    require_empty_folder,
     write_npy,
     write_parquet,
 )
 from wgan._kinds.grids import preview, statistics
 from wgan._metrics import detection
 from wgan._metrics.neighbours import Embedding
+from wgan._metrics.patches import patch_distance
 from wgan._runs.sampler import Samples
 from wgan.data import Data
 from wgan.data._base import Array
@@ -36,6 +36,7 @@ class Grids(Kind):
     block_values = 2**17
     preview_count = 16
     quick_count = 1000
+    compares_whole_samples = False
 
     def embedding(self, data: Data) -> Embedding:
         return lambda values: self.codec.encode(values).flatten(1)
@@ -43,11 +44,13 @@ class Grids(Kind):
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
         usual, seen = super().scorer(data, real, scoring), self._summaries(real)
         design = self._design(real)
+        others = None if scoring.other_times is None else self._design(scoring.other_times)
 
         def score(values: Array) -> dict[str, float]:
             made = self._summaries(values)
             errors = {name: statistics.log_ratio(made[name], seen[name]) for name in made}
-            detected = detection.auc_with_axes(design, self._design(values))
+            errors["patch_distance"] = patch_distance(*map(self.codec.encode, (real, values)))
+            detected = detection.auc_with_axes(design, self._design(values), others)
             return {"detection_auc": detected} | errors | usual(values)
 
         return score
@@ -154,7 +157,6 @@ def _write_parquet(path: Path, samples: Samples) -> None:
 def _write_folder(path: Path, samples: Samples) -> None:
     import tifffile
 
-    require_empty_folder(path)
     for start, block in samples.blocks():
         path.mkdir(parents=True, exist_ok=True)
         for index, field in enumerate(block, start):

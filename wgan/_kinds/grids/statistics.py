@@ -9,8 +9,12 @@ LAGS = 6
 
 
 def channels_first(values: Array, spec: Spec) -> Array:
+    """Places that never have a value get their channel's mean."""
     channels, *grid = spec.shape
-    return np.moveaxis(values.astype(np.float64).reshape(-1, *grid, channels), -1, 1)
+    samples = values.astype(np.float64).reshape(-1, *grid, channels)
+    if (missing := np.isnan(samples)).any() and not missing.all():
+        samples = np.where(missing, np.nanmean(samples.reshape(-1, channels), 0), samples)
+    return np.moveaxis(samples, -1, 1)
 
 
 def change_spreads(samples: Array) -> Array:

@@ -10,11 +10,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, require_empty_folder, write_npy
+from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_npy
 from wgan._kinds.images.augment import augment, with_chroma_noise
 from wgan._kinds.images.preview import grid
 from wgan._metrics import distances
 from wgan._metrics.neighbours import Embedding, fidelity_and_variety
+from wgan._metrics.patches import patch_distance
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError, notify
 from wgan.data import Data
@@ -31,6 +32,7 @@ class Images(Kind):
     block_values = 2**17
     preview_count = 64
     quick_count = 1000
+    compares_whole_samples = False  # Except in a pretrained network's features.
 
     def augmentation(
         self, changes: Sequence[str], chroma_noise: float
@@ -49,7 +51,11 @@ class Images(Kind):
         return lambda values: torch.tensor(values).flatten(1) / 255
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
-        in_pixels = super().scorer(data, real, scoring)
+        usual, encode = super().scorer(data, real, scoring), self.codec.encode
+
+        def in_pixels(values: Array) -> dict[str, float]:
+            return {"patch_distance": patch_distance(encode(real), encode(values))} | usual(values)
+
         if scoring.network is None:
             return in_pixels
         try:
@@ -72,6 +78,7 @@ class Images(Kind):
                 f"frechet/{name}": distances.frechet(seen, made),
                 f"kernel/{name}": distances.kernel_distance(seen, made),
                 **fidelity_and_variety(seen, made),
+                **in_pixels(values),
             }
 
         return score
@@ -102,7 +109,6 @@ def _write_grid(path: Path, samples: Samples) -> None:
 
 
 def _write_folder(path: Path, samples: Samples) -> None:
-    require_empty_folder(path)
     for start, block in samples.blocks():
         path.mkdir(parents=True, exist_ok=True)
         for index, image in enumerate(block.squeeze(3) if block.shape[3] == 1 else block, start):

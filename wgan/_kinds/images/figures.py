@@ -98,7 +98,7 @@ def progress(snapshots: dict[int, Array]) -> Iterator[Exhibit]:
 
 def neighbours(data: Data, embed: Embedding, fake: Array) -> Exhibit:
     searched = quick_search(data.train)
-    rows = nearest_in(data.train, embed, embed(fake), searched)[1].numpy()
+    rows = nearest_in(data.train, embed, embed(fake), searched)[1][:, 0].numpy()
     caption = (
         f"Under each sample, the closest in pixels of {searched:,} training "
         "images. Near twins would mean memorising."

@@ -10,7 +10,7 @@ import numpy as np
 from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_npy, write_parquet
 from wgan._kinds.points.metrics import mode_metrics
 from wgan._kinds.points.preview import Plane, column_names, scatter
-from wgan._metrics.detection import auc_with_axes
+from wgan._metrics import detection
 from wgan._metrics.neighbours import Embedding
 from wgan._runs.sampler import Samples
 from wgan._runtime.device import CPU, require_memory
@@ -37,8 +37,8 @@ class Points(Kind):
 
         def score(values: Array) -> dict[str, float]:
             modes = {} if data.modes is None else mode_metrics(values, *data.modes)
-            detection = auc_with_axes(embed(real).numpy(), embed(values).numpy())
-            return modes | {"detection_auc": detection} | usual(values)
+            detected = detection.auc_with_axes(embed(real).numpy(), embed(values).numpy())
+            return modes | {"detection_auc": detected} | usual(values)
 
         return score
 

@@ -1,6 +1,5 @@
 """Tables. What needs pandas is imported late, since it loads slowly."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from wgan._runtime.errors import WganError, suggest
 from wgan.data import Data, Spec
 from wgan.data._base import Array, Split
 from wgan.data._table.codec import TableCodec
-from wgan.data._table.source import TableSource, class_names
+from wgan.data._table.column import class_names
 
 
 class Table(Kind):
@@ -41,14 +40,16 @@ class Table(Kind):
     def absorb(self, samples: Any, label: Any) -> tuple[Array, Any]:
         import pandas as pd
 
-        from wgan.data._table.typed import write_frame
+        from wgan.data._table import readings, stored, typed
 
         names = [column.name for column in self.codec.columns]
-        if not isinstance(samples, pd.DataFrame) or not {*names} <= {*map(str, samples.columns)}:
+        if not isinstance(samples, pd.DataFrame):
             raise WganError(f"Give a DataFrame with the run's columns: {', '.join(names)}.")
-        with tempfile.TemporaryDirectory() as scratch:  # So it is read exactly as training data is.
-            path = write_frame(samples, Path(scratch, "samples.parquet"))
-            values = TableSource().read_like(path, self.codec)
+        sheet, usual = (
+            typed.from_frame(samples, "The DataFrame"),
+            readings.Conventions({}, None, None, None),
+        )
+        values = stored.read_by_columns(sheet, usual, self.codec.columns)
         if label not in names:
             return values, None
         index = names.index(label)

@@ -1,6 +1,7 @@
 """All that the leading process checks, writes and shows while training."""
 
 import contextlib
+import copy
 import math
 import time
 from collections.abc import Callable
@@ -48,10 +49,10 @@ class Recorder:
         self.callback, self.called_off = callback, False
         self.tally = saved.tally if saved else Tally()
         self.tally.progress = self.settings.train.progress(state.step, state.seconds)
-        best = saved and (saved.best or folder.best())  # Release 0.1.0 kept it in its file alone.
-        if best is None or best.step > state.step:
-            best, self.tally.best_score, self.tally.best_step = None, math.inf, 0
-        folder.rewind(state.step, best)
+        self.best = saved and saved.best
+        if self.best is None:
+            self.tally.best_score, self.tally.best_step = math.inf, 0
+        folder.rewind(state.step, self.best)
         self.journal = Journal(folder, state.step, self.tally.log_ends, config)
         self.display, self.meter = Display(self.tally.progress), MemoryMeter(state.device)
         self.watchdog, self.doubted = Watchdog(), False
@@ -81,7 +82,8 @@ class Recorder:
         self.pending.append(row)
         self.times.append(time.time())
         pictured = self._due(self.settings.log.pictures, progress)
-        scored = self._due(self.settings.evaluation.count, progress)
+        validations = self.settings.evaluation.count
+        scored = self._due(validations, progress) or (validations > 0 and self.state.step == 1)
         saving = last or self.state.step % self.settings.checkpoint.every == 0
         self.tally.progress = progress
         if pictured or scored or saving:
@@ -150,12 +152,14 @@ class Recorder:
         if tally.last_score < tally.best_score:
             tally.best_score, tally.best_step = tally.last_score, self.state.step
             tally.evaluations_since_best = 0
-            self.folder.save_best(self.state.weights())
+            self.best = copy.deepcopy(self.state.weights())
+            self.folder.save_best(self.best)
+        tally.has_worsened = self.validator.is_clearly_worse(tally.last_score, tally.best_score)
         return tally.last_score
 
     def _checkpoint(self) -> None:
         self.tally.log_ends = self.journal.sync()
-        optimizers, best = self.state.optimizer_states(), self.folder.best()
+        optimizers, best = self.state.optimizer_states(), self.best
         saved = replace(self.state.weights(), optimizers=optimizers, tally=self.tally, best=best)
         self.folder.save_checkpoint(saved, self.settings.checkpoint.keep)
 
@@ -163,7 +167,11 @@ class Recorder:
         """After the last checkpoint, so that training further replaces these figures."""
         self._require_folder()
         step, seconds, tally = self.state.step, self.state.seconds, self.tally
-        score = tally.best_score if self.settings.evaluation.use == "best" else tally.last_score
+        score = (
+            tally.best_score
+            if tally.prefers_best(self.settings.evaluation.use)
+            else tally.last_score
+        )
         finals = zip(board.FINAL_METRICS, (score, step, seconds / 60), strict=True)
         self.journal.summary(step, board.scalars({k: v for k, v in finals if math.isfinite(v)}))
         self.folder.update_meta(status="finished", steps=step, seconds=round(seconds, 3))

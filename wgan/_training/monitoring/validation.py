@@ -2,6 +2,7 @@
 
 import functools
 import math
+import statistics
 from collections.abc import Callable
 
 import torch
@@ -9,14 +10,19 @@ from torch import Tensor
 
 from wgan._metrics.distances import sliced_wasserstein
 from wgan._metrics.neighbours import neighbour_ratio
+from wgan._metrics.patches import patch_distance
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan.data import Data
+from wgan.models._base import has_likelihood
 
 _DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
-    "sliced_w2": functools.partial(sliced_wasserstein, directions=64),
-    "neighbours": neighbour_ratio,
+    "sliced_w2": lambda x, y: sliced_wasserstein(x.flatten(1), y.flatten(1), directions=64),
+    "neighbours": lambda x, y: neighbour_ratio(x.flatten(1), y.flatten(1)),
+    "patches": patch_distance,
 }
+_TRIALS = 5
+_MOST_TOLERATED = 0.1  # Of the best score.
 
 
 class Validator:
@@ -32,7 +38,7 @@ class Validator:
         self.real = data.codec.encode(data.validation.values(rows))
         self.condition, rng = data.validation.condition(rows), randomness.stream(0, "validation")
         self.noise = randomness.normal(rng, len(self.real), self.generator.noise_size)
-        self.device = sampler.device
+        self.device, self.data = sampler.device, data
 
     @torch.no_grad()
     def score(self) -> float:
@@ -47,4 +53,17 @@ class Validator:
                 samples.append(self.generator(self.noise[rows].to(self.device), labels).cpu())
         if likelihoods:
             return -float(torch.cat(likelihoods).mean())
-        return self.distance(self.real.flatten(1), torch.cat(samples).flatten(1))
+        return self.distance(self.real, torch.cat(samples))
+
+    def is_clearly_worse(self, score: float, best: float) -> bool:
+        """By more than chance moves the score of real data, or by a tenth."""
+        if score <= best or has_likelihood(self.generator):
+            return not score <= best
+        return not score - best <= _MOST_TOLERATED * best or score - best > 2 * self._chance
+
+    @functools.cached_property
+    def _chance(self) -> float:
+        train, rng = self.data.train, randomness.stream(0, "validation")
+        draws = (rng.integers(len(train), size=len(self.real)) for _ in range(_TRIALS))
+        batches = (self.data.codec.encode(train.values(rows)) for rows in draws)
+        return statistics.stdev(self.distance(self.real, batch) for batch in batches)

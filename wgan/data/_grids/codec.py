@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from wgan.data._base import Array, Codec
+from wgan.data._grids import levels as exact
 
 _GAIN = 0.05  # In nats for each value; a smaller one is not worth a more curved scale.
 _KNOTS = 49
 # In a smaller grid the generator's Gaussians follow any shape of values, and ranks would only
 # bend the relations between channels.
 _RANKED_FROM = 256
-_MOST_DECIMALS = 6
+_HAIR = 1e-4  # Of a channel's spread: so near a common value, the model means that value.
 _MOST_ORDERED = 16  # Channels.
 _FEWEST_CHANGES = 200  # With fewer, an order between two channels may be chance.
 
@@ -30,6 +31,10 @@ class GridCodec(Codec):
         mean, scale: Those of what is seen.
         lowest, highest: The range that samples keep.
         ticks: Values are multiples of one over this, or of nothing if it is 0.
+        levels: All values of the channels that have few.
+        common: Values that a large share of a channel has exactly.
+        places: Where all samples agree: `is_fixed`, the `fixed` values, and the value that each
+            place is `filled_from`, which is a neighbour's where it is always missing.
     """
 
     logged: Tensor
@@ -41,41 +46,77 @@ class GridCodec(Codec):
     lowest: Tensor
     highest: Tensor
     ticks: Tensor
+    common: Tensor | None
+    common_as_seen: Tensor
+    is_fixed: Tensor
+    fixed: Tensor
+    filled_from: Tensor
 
     def __init__(
-        self, dtype: str, has_channels: bool, orders: list[tuple[int, int]], **tensors: Tensor
+        self,
+        dtype: str,
+        has_channels: bool,
+        orders: list[tuple[int, int]],
+        levels: Tensor | None = None,
+        common: Tensor | None = None,
+        places: dict[str, Tensor] | None = None,
+        **tensors: Tensor,
     ) -> None:
         super().__init__()
         self.dtype, self.has_channels, self.orders = dtype, has_channels, orders
-        for name, tensor in tensors.items():
+        self._settings: dict[str, Any] = {
+            "dtype": dtype,
+            "has_channels": has_channels,
+            "orders": orders,
+        }
+        self._settings |= {"levels": levels, "common": common, "places": places, **tensors}
+        for name, tensor in (tensors | {"common": common} | (places or {})).items():
             self.register_buffer(name, tensor)
-        self.any_ranked = bool(self.ranked.any())
+        self.any_ranked, self.any_fixed = bool(self.ranked.any()), places is not None
+        self.levels = None if levels is None else exact.Levels(levels)
+        if common is not None:
+            self.register_buffer("common_as_seen", self._standardised(common))
 
     def dithered(self, values: Tensor, uniform: Tensor) -> Tensor:
         values = values.double() if self.has_channels else values.double().unsqueeze(-1)
+        if self.any_fixed:
+            values = values.flatten(1)[:, self.filled_from].view_as(values)
+        return self._standardised(values).float().movedim(-1, 1)
+
+    def _standardised(self, values: Tensor) -> Tensor:
         # Other data may lie far below the training range, where there is no logarithm.
         above_zero = torch.maximum(values + self.shift, (self.lowest + self.shift) / 100)
         seen = torch.where(self.logged, above_zero.log(), values)
         if self.any_ranked:
             seen = torch.where(self.ranked, self._places(values), seen)
-        return (
-            ((seen - self.mean) / torch.where(self.scale > 0, self.scale, 1)).float().movedim(-1, 1)
-        )
+        return (seen - self.mean) / torch.where(self.scale > 0, self.scale, 1)
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
-        seen = samples.double().movedim(1, -1) * self.scale + self.mean
+        standardised = samples.double().movedim(1, -1)
+        seen = standardised * self.scale + self.mean
         values = torch.where(self.logged, seen.clamp(max=700).exp() - self.shift, seen)
         if self.any_ranked:
             values = torch.where(self.ranked, self._at_places(seen), values)
         values = torch.where(self.ticks > 0, (values * self.ticks).round() / self.ticks, values)
         values = values.minimum(self.highest).maximum(self.lowest)
+        if self.common is not None:
+            for value, as_seen in zip(self.common, self.common_as_seen, strict=True):
+                values = torch.where((standardised - as_seen).abs() < _HAIR, value, values)
+        if self.levels is not None:
+            values = self.levels.nearest(values)
         if self.orders:
-            channels = list(values.unbind(-1))
-            for lower, upper in self.orders:
-                channels[upper] = torch.maximum(channels[lower], channels[upper])
-            values = torch.stack(channels, -1)
+            values = self._ordered(values)
+        if self.any_fixed:
+            values = torch.where(self.is_fixed, self.fixed, values)
         values = values if self.has_channels else values.squeeze(-1)
         return values.to(getattr(torch, self.dtype)).contiguous()
+
+    def _ordered(self, values: Tensor) -> Tensor:
+        channels = list(values.unbind(-1))
+        for lower, upper in self.orders:
+            channels[upper] = torch.maximum(channels[lower], channels[upper])
+        values = torch.stack(channels, -1)
+        return values if self.levels is None else self.levels.at_least(values)
 
     def _places(self, values: Tensor) -> Tensor:
         """Where the values lie among the knots: 2.5 is halfway between two of them."""
@@ -90,18 +131,51 @@ class GridCodec(Codec):
         knots, index = self.knots.flatten(), starts + below.long()
         return knots[index] + (places - below) * (knots[index + 1] - knots[index])
 
+    def limits(self) -> tuple[Array, Array]:
+        return self.lowest.numpy(), self.highest.numpy()
+
     def settings(self) -> dict[str, Any]:
-        layout = {"dtype": self.dtype, "has_channels": self.has_channels, "orders": self.orders}
-        return layout | dict(self.named_buffers())
+        return self._settings
 
 
-def fit_grid_codec(samples: Array, dtype: np.dtype[Any], has_channels: bool) -> GridCodec:
-    """From (n, *grid, channels) samples."""
-    columns = [_fit_channel(each.astype(np.float64)) for each in np.moveaxis(samples, -1, 0)]
+def fit_grid_codec(
+    samples: Array, dtype: np.dtype[Any], has_channels: bool
+) -> tuple[GridCodec, tuple[int, ...]]:
+    """From (n, *grid, channels) samples. It also gives the channels whose values come in steps."""
+    is_fixed, masked, places = exact.fixed_places(samples), np.isnan(samples[0]), None
+    if is_fixed.any():
+        filled_from = exact.nearest_known(masked) if masked.any() else np.arange(masked.size)
+        fixed = np.where(is_fixed, samples[0], 0).astype(np.float64)
+        arrays = {"is_fixed": is_fixed, "fixed": fixed, "filled_from": filled_from}
+        places = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    if places and masked.any():
+        samples = samples.reshape(len(samples), -1)[:, filled_from].reshape(samples.shape)
+        dtype = np.result_type(dtype, np.float32)  # Samples hold NaN.
+    scales, levels, common = [], [], []
+    for channel in range(samples.shape[-1]):
+        values = samples[..., channel].astype(np.float64)
+        varying = values[:, ~is_fixed[..., channel]]
+        scales.append(_fit_channel(values))
+        levels.append(exact.levels_of(varying))
+        common.append(exact.common_values(varying))
     tensors = {
-        name: torch.tensor(np.array([each[name] for each in columns])) for name in columns[0]
+        name: torch.tensor(np.array([scale[name] for scale in scales])) for name in scales[0]
     }
-    return GridCodec(dtype.name, has_channels, _orders(samples), **tensors)
+    stepped = tuple(
+        i for i, pair in enumerate(zip(levels, common, strict=True)) if exact.is_stepped(*pair)
+    )
+    by_rank = np.array(common).T
+    by_rank = by_rank[np.isfinite(by_rank).any(1)]
+    codec = GridCodec(
+        dtype.name,
+        has_channels,
+        _orders(samples),
+        exact.level_table(levels),
+        torch.from_numpy(by_rank) if len(by_rank) else None,
+        places,
+        **tensors,
+    )
+    return codec, stepped
 
 
 def _fit_channel(values: Array) -> dict[str, Any]:
@@ -119,8 +193,6 @@ def _fit_channel(values: Array) -> dict[str, Any]:
             seen, logged, ranked, knots = places, False, True, found
     unit = np.abs(seen - seen.flat[0]).max() + np.finfo(np.float64).tiny  # Squares cannot overflow.
     offsets = (seen - seen.flat[0]) / unit
-    some = values.ravel()[:: 1 + values.size // 100_000]
-    exact = (10.0**k for k in range(_MOST_DECIMALS + 1) if (some.round(k) == some).all())
     return {
         "logged": logged,
         "shift": float(shift),
@@ -130,7 +202,7 @@ def _fit_channel(values: Array) -> dict[str, Any]:
         "scale": offsets.std() * unit,
         "lowest": lowest,
         "highest": highest,
-        "ticks": next(exact, 0.0) if max(-lowest, highest) < 2**53 else 0.0,
+        "ticks": exact.decimal_ticks(values),
     }
 
 

@@ -1,13 +1,14 @@
 """Cutting a recording into windows, and splitting those by time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from wgan._runtime.errors import WganError
 from wgan._runtime.randomness import stream
-from wgan.data._base import Array, Indices
+from wgan.data._base import Array, Indices, Split
+from wgan.data._inputs import Samples
 
 _MOST_BLOCKS = 10  # For validation, and as many for the test.
 _FEWEST_WINDOWS = 4
@@ -15,13 +16,70 @@ _FEWEST_WINDOWS = 4
 
 @dataclass
 class Recording:
-    name: object
+    origin: object
     values: Array  # (rows, channels); NaN is missing.
     joins: Array  # (rows − 1,): whether each row runs on into the next.
     labels: Array | None = None  # For each row, like the conditions.
     conditions: Array | None = None
     names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    series: Array | None = None  # For each row of a table, the number of its series.
+
+    @staticmethod
+    def of(samples: Samples, is_new: bool) -> "Recording":
+        """From an array of one recording, or of several."""
+        origin, values = samples.origin, samples.values
+        if not 1 <= values.ndim <= 3 or not values.size:
+            raise WganError(
+                f"{origin} has shape {values.shape}, not (rows[, channels]), nor (recordings, "
+                "rows, channels). Reshape it."
+            )
+        several = values if values.ndim == 3 else values.reshape(1, len(values), -1)
+        count, rows, channels = several.shape
+        if is_new and channels > max(2 * rows, 64):
+            raise WganError(
+                f"{origin} has shape {values.shape}, which would be {rows:,} rows of {channels:,} "
+                "channels. Give (rows, channels), as values.swapaxes(-1, -2) does; or, for "
+                "separate recordings, (recordings, rows, 1), as values[..., None] does."
+            )
+
+        def by_row(given: Array | None) -> Array | None:
+            if given is not None and given.shape[:1] != values.shape[:1]:
+                raise WganError(f"{origin} needs a label or condition for each of {len(values):,}.")
+            repeats = count * rows // len(values)
+            return None if given is None else given.repeat(repeats, 0).reshape(count * rows, -1)
+
+        labels, joins = by_row(samples.labels), np.arange(1, count * rows) % rows > 0
+        labels = None if labels is None else labels[:, 0]
+        return Recording(
+            origin, several.reshape(-1, channels), joins, labels, by_row(samples.conditions)
+        )
+
+    def with_channels(self, names: tuple[str, ...]) -> "Recording":
+        """Those of a run, in its order, where both have names."""
+        if not (names and self.names):
+            return self
+        if absent := [name for name in names if name not in self.names]:
+            raise WganError(
+                f"{self.origin} has no column {absent[0]!r}. Give it the run's columns."
+            )
+        return replace(self, values=self.values[:, [*map(self.names.index, names)]], names=names)
+
+    def as_series(self) -> Samples:
+        """Each series of a long table as one sample."""
+        assert self.series is not None
+        lengths = np.unique(self.series, return_counts=True)[1]
+        if np.ptp(lengths):
+            raise WganError(
+                f"The series of {self.origin} have {lengths.min():,} to {lengths.max():,} rows. "
+                "Cut windows of one length from them with data.window=<rows>."
+            )
+        shape = len(lengths), lengths[0], -1
+        labels = None if self.labels is None else self.labels[:: lengths[0]]
+        conditions = None if self.conditions is None else self.conditions.reshape(shape).mean(1)
+        return Samples(
+            self.origin, self.values.reshape(shape), labels, conditions, self.names, self.notes
+        )
 
     def windows(self, window: int) -> Array:
         """A view of (rows − window + 1, window, channels), across the gaps too."""
@@ -32,7 +90,7 @@ class Recording:
         if window > len(self.values):
             raise WganError(
                 f"data.window={window} is longer than the {len(self.values):,} rows of "
-                f"{self.name}. Lower it. A recording has its time along the first axis."
+                f"{self.origin}. Lower it. A recording has its time along the first axis."
             )
         filled = np.asarray(np.isfinite(self.values).all(1))
         if self.conditions is not None:
@@ -44,7 +102,7 @@ class Recording:
         found = np.flatnonzero(stretch[: len(stretch) - window + 1] == stretch[window - 1 :])
         if not len(found):
             raise WganError(
-                f"data.window={window} is longer than the longest stretch of {self.name} without "
+                f"data.window={window} is longer than the longest stretch of {self.origin} without "
                 f"a gap, {np.bincount(stretch).max():,} rows. Lower it, fill the missing values, "
                 "or let windows span longer steps of time, such as weekends, with data.max_gap=5."
             )
@@ -59,7 +117,7 @@ class Recording:
 
 
 def split_by_time(
-    starts: Indices, window: int, holdout: float | None, name: object
+    starts: Indices, window: int, holdout: float | None, origin: object
 ) -> list[Indices]:
     """Train, validation and test starts, each in a random order. No two parts share a row.
 
@@ -78,10 +136,20 @@ def split_by_time(
     train = _clear_of(_clear_of(starts, test, window), validation, window)
     if len(train) < _FEWEST_WINDOWS or min(len(validation), len(test)) < 2:
         raise WganError(
-            f"{name} is too short for data.window={window}: training, validation and test each "
+            f"{origin} is too short for data.window={window}: training, validation and test each "
             "need windows of their own, over three times as many rows. Lower it or data.holdout."
         )
     return [stream(0, "split").permutation(part) for part in (train, validation, test)]
+
+
+def alternate_stretches(windows: Split) -> tuple[Split, Split | None]:
+    """Two parts that share no row. If the windows overlap nowhere or everywhere, all and None."""
+    starts, length = windows.indices, windows.overlap
+    is_even = starts // max(4 * length, int(starts.max()) // 100) % 2 == 0
+    others = _clear_of(starts[~is_even], np.sort(starts[is_even]), length)
+    if min(len(others), is_even.sum()) < 2 or np.diff(np.sort(starts)).min() >= length:
+        return windows, None
+    return replace(windows, indices=starts[is_even]), replace(windows, indices=others)
 
 
 def _clear_of(starts: Indices, others: Indices, window: int) -> Indices:

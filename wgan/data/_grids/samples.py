@@ -10,12 +10,17 @@ import numpy as np
 from wgan._runtime.device import CPU, require_memory
 from wgan._runtime.errors import WganError
 from wgan.data import _base
-from wgan.data._base import Array, Data, Spec, Split
+from wgan.data._base import Array, Data, Schema, Spec, Split
+from wgan.data._condition_vectors import with_conditions
 from wgan.data._grids.codec import GridCodec, fit_grid_codec
+from wgan.data._grids.levels import nearest_known
+from wgan.data._inputs import Samples, as_reference
+from wgan.data._missing import Markers, checked_samples, markers_for, with_nan
 
 SHORTEST = 2
 MOST_VALUES = 2**22  # In one sample.
 _FITTED_VALUES = 2**26
+_LARGEST_FILLED_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,34 +29,66 @@ class Layout:
     axes: tuple[str, ...]
     longest: int
 
-    def checked(self, values: Array, name: object) -> Array:
-        """A set of samples, as `storable` gives them."""
-        axes = ", ".join(self.axes)
-        if values.ndim - len(self.axes) not in (1, 2) or not values.size:
-            raise WganError(
-                f"{name} has shape {values.shape}, not (samples, {axes}[, channels]). Reshape it"
-                + (", or cut a recording with data.window=." if self.kind == "signals" else ".")
-            )
-        self.check_size(values.shape[1:], name)
-        stored = storable(values, name)
-        if not np.isfinite(stored).all():
-            place = np.argwhere(~np.isfinite(stored))[0].tolist()
-            raise WganError(
-                f"Sample {place[0]} of {name} has {stored[*place]} at {place[1:]}. Fill or remove "
-                "it. If it pads ragged samples, cut them to one size."
-            )
-        return stored
+    def from_samples(
+        self, samples: Samples, markers: Markers, holdout: float | None, schema: Schema | None
+    ) -> Data:
+        dtype = samples.values.dtype
+        samples = self._checked(samples, markers, is_new=schema is None)
+        indices, classes = _base.number_classes(samples.labels, len(samples.values))
+        splits = _base.split(samples.values, indices, holdout, parts=samples.parts)
+        digest = _base.fingerprint(samples.values, indices)
+        notes = (*samples.notes, *_base.describe_parts(samples.parts))
+        data = self.assemble(splits, dtype, digest, notes, schema, names=samples.names, **classes)
+        return with_conditions(data, samples.conditions, samples.origin, schema)
 
-    def check_size(self, shape: Sequence[int], name: object) -> None:
+    def as_reference(self, samples: Samples, markers: Markers, schema: Schema) -> Split:
+        samples = self._checked(samples, markers, is_new=True)
+        values = like(samples.values, schema, samples.origin)
+        return as_reference(samples._replace(values=values), schema)
+
+    def _checked(self, samples: Samples, markers: Markers, is_new: bool) -> Samples:
+        """As floats. NaN remains only where every sample lacks a value, as over land."""
+        values, origin = samples.values, samples.origin
+        if values.ndim - len(self.axes) not in (1, 2) or not values.size:
+            remedy = ", or cut a recording with data.window=." if self.kind == "signals" else "."
+            raise WganError(
+                f"{origin} has shape {values.shape}, not (samples, {', '.join(self.axes)}"
+                f"[, channels]). Reshape it{remedy}"
+            )
+        self.check_size(values.shape[1:], origin)
+        if is_new:
+            self._refuse_channels_first(values, origin)
+        markers, has_channels = markers_for(values, markers), values.ndim > len(self.axes) + 1
+        stored = storable(values if has_channels else values[..., None], markers, origin)
+        always = np.asarray(np.isnan(stored).all(0))
+        always &= ~always.all(tuple(range(len(self.axes))))  # An empty channel is an error.
+        samples = samples._replace(values=stored)
+        if markers is not None:
+            samples = _with_holes_filled(samples, always)
+        samples = checked_samples(samples, markers, is_new, always)
+        if always.any():
+            note = f"{always.mean():.0%} of the places never have a value; in samples they are NaN."
+            samples = samples._replace(notes=(*samples.notes, note))
+        return samples if has_channels else samples._replace(values=samples.values[..., 0])
+
+    def _refuse_channels_first(self, values: Array, origin: object) -> None:
+        if values.ndim == len(self.axes) + 2 and values.shape[1] <= 4 < values.shape[-1] / 4:
+            raise WganError(
+                f"{origin} has shape {values.shape}, which would be a {self.axes[0]} of "
+                f"{values.shape[1]} in {values.shape[-1]:,} channels. Put the channels last, with "
+                "numpy.moveaxis(values, 1, -1)."
+            )
+
+    def check_size(self, shape: Sequence[int], origin: object) -> None:
         for axis, size in zip(self.axes, shape, strict=False):
             if not SHORTEST <= size <= self.longest:
                 raise WganError(
-                    f"The samples of {name} have a {axis} of {size:,}, outside the limits of "
+                    f"The samples of {origin} have a {axis} of {size:,}, outside the limits of "
                     f"{SHORTEST} to {self.longest:,}. Put the channels last, or cut the samples."
                 )
         if math.prod(shape) > MOST_VALUES:
             raise WganError(
-                f"Each sample of {name} has {math.prod(shape):,} values, over the limit of "
+                f"Each sample of {origin} has {math.prod(shape):,} values, over the limit of "
                 f"{MOST_VALUES:,}. Cut the samples, or leave out some channels."
             )
 
@@ -60,53 +97,62 @@ class Layout:
         splits: Sequence[Split],
         dtype: np.dtype[Any],
         fingerprint: str,
-        notes: Sequence[str] = (),
+        notes: Sequence[str],
+        schema: Schema | None,
         **described: Any,
     ) -> Data:
         """`described` holds more fields of the `Spec`."""
         train, validation, test = splits
+        if schema is not None:
+            return Data(*schema, train, validation, test, fingerprint)
         shape = train.values(slice(1)).shape[1:]
         grid, has_channels = shape[: len(self.axes)], len(shape) > len(self.axes)
         some = train.values(slice(max(8, _FITTED_VALUES // math.prod(shape))))
         some = some if has_channels else some[..., None]
-        channels = some.shape[-1]
+        codec, stepped = fit_grid_codec(some, dtype, has_channels)
         periodic = tuple(_wraps(some[:500], axis) for axis in range(1, 1 + len(grid)))
-        spec = Spec(self.kind, (channels, *grid), periodic=periodic, **described)
-        codec = fit_grid_codec(some, dtype, has_channels)
-        notes = [*notes, *_describe(codec, channel_names(spec))]
-        if channels > max(16, 2 * min(grid)):
-            notes.append(
-                f"Samples have {channels:,} channels. If those come first, move them last."
-            )
+        shape = (some.shape[-1], *grid)
+        spec = Spec(self.kind, shape, periodic=periodic, stepped=stepped, **described)
+        notes = [*notes, *_describe(codec, spec)]
         return Data(spec, codec, train, validation, test, fingerprint, tuple(notes))
-
-    def from_samples(
-        self, values: Array, labels: Any, holdout: float | None, name: object, notes: Sequence[str]
-    ) -> Data:
-        stored = self.checked(values, name)
-        indices, classes = _base.number_classes(labels, len(stored))
-        splits, digest = _base.split(stored, indices, holdout), _base.fingerprint(stored, indices)
-        return self.assemble(splits, values.dtype, digest, notes, **classes)
 
 
 SIGNALS = Layout("signals", ("length",), 65_536)
 FIELDS = Layout("fields", ("height", "width"), 1024)
 
 
-def storable(values: Array, name: object) -> Array:
+def storable(values: Array, markers: Markers, origin: object) -> Array:
     """In memory, in the smallest type of float that torch indexes and that holds the numbers."""
     if values.dtype.kind not in "fiub" or values.dtype.itemsize > 8:
-        raise WganError(f"{name} holds {values.dtype}. Save it as real numbers of up to 64 bits.")
+        raise WganError(f"{origin} holds {values.dtype}. Save it as real numbers of up to 64 bits.")
     dtype = np.result_type(values.dtype, np.float32).newbyteorder("=")
-    require_memory(2 * values.size * dtype.itemsize, CPU, f"{name}", "Use a part of it.")
-    return np.array(values, dtype)
+    require_memory(2 * values.size * dtype.itemsize, CPU, f"{origin}", "Use a part of it.")
+    return with_nan(values, markers, dtype)
 
 
-def like(values: Array, data: Data, name: object) -> Array:
-    """Other samples in the layout of `data`."""
-    wanted = data.train.values(slice(1)).shape[1:]
+def _with_holes_filled(samples: Samples, always: Array) -> Samples:
+    """Where most samples have holes, leaving those out would leave too little."""
+    holes = np.isnan(samples.values)
+    shares = (holes & ~always).reshape(len(holes), -1).mean(1)
+    if (shares > 0).mean() <= 0.5:
+        return samples
+    whole_channel = np.asarray(holes.reshape(len(holes), -1, holes.shape[-1]).all(1)).any(1)
+    for row in np.flatnonzero((shares > 0) & (shares <= _LARGEST_FILLED_SHARE) & ~whole_channel):
+        filled = samples.values[row].flat[nearest_known(holes[row])].reshape(always.shape)
+        samples.values[row] = np.where(always, np.nan, filled)
+    note = (
+        f"Most samples have holes, {shares.mean():.1%} of all values. Neighbours fill small ones."
+    )
+    return samples._replace(notes=(*samples.notes, note))
+
+
+def like(values: Array, schema: Schema, origin: object) -> Array:
+    """Other samples in the layout of a run's."""
+    assert isinstance(schema.codec, GridCodec)
+    channels, *grid = schema.spec.shape
+    wanted = (*grid, channels) if schema.codec.has_channels else tuple(grid)
     if values.shape[1:] not in (wanted, (*wanted, 1)) and (*values.shape[1:], 1) != wanted:
-        raise WganError(f"{name} has samples of shape {values.shape[1:]}; the run has {wanted}.")
+        raise WganError(f"{origin} has samples of shape {values.shape[1:]}; the run has {wanted}.")
     return values.reshape(-1, *wanted)
 
 
@@ -122,12 +168,17 @@ def _wraps(samples: Array, axis: int) -> bool:
     return bool((seams <= 1.2 * steps).all())
 
 
-def _describe(codec: GridCodec, names: list[str]) -> list[str]:
-    notes = []
-    for scale, marks in (("on a logarithmic scale", codec.logged), ("by rank", codec.ranked)):
+def _describe(codec: GridCodec, spec: Spec) -> list[str]:
+    names, notes = channel_names(spec), []
+    treatments = {
+        "Modelled on a logarithmic scale": codec.logged.tolist(),
+        "Modelled by rank": codec.ranked.tolist(),
+        "Levels and common values are kept in": [i in spec.stepped for i in range(len(names))],
+    }
+    for treatment, marks in treatments.items():
         if chosen := [name for name, marked in zip(names, marks, strict=True) if marked]:
             more = f" and {len(chosen) - 8} more" if len(chosen) > 8 else ""
-            notes.append(f"Modelled {scale}: {', '.join(chosen[:8])}{more}")
+            notes.append(f"{treatment}: {', '.join(chosen[:8])}{more}")
     if codec.orders:
         pairs = ", ".join(f"{names[lower]} ≤ {names[upper]}" for lower, upper in codec.orders)
         notes.append(f"True throughout the data, and kept in samples: {pairs}")

@@ -1,73 +1,129 @@
-"""A recording in a table: its column of times, and the gaps that this shows."""
+"""Which columns of a recording's table tell the time. Their values decide."""
 
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from wgan._runtime.errors import WganError
 from wgan.data._base import Array
 from wgan.data._table import inference, spellings
 from wgan.data._table.column import DAY
-from wgan.data._table.numbers import Numbers
 from wgan.data._table.readings import Conventions
 from wgan.data._table.sheet import Cells, Sheet
 
+Numbers = dict[str, Array]
 _TIME_NAME = re.compile(
-    r"(?i)t|(t|ts|sec(ond)?s?|ms|index|step|year|day)([^a-z].*)?|.*(time|date).*"
+    r"(?i)(t|ts|time|timestamp|epoch|sec(ond)?s?|ms|step)([ _]?[(\[]?m?s[)\]]?)?"
 )
 _BLANK = ("", "nat", "nan", "na", "null")
+_CLOCK_PARTS = ((3600, 24), (60, 60), (1, 60))  # The seconds in each, and how many make the next.
 
 
-class Times:
-    """Takes the columns of times out of a table, and keeps what they say."""
+class Times(NamedTuple):
+    names: list[str]
+    values: Array | None = None  # For each row.
 
-    def __init__(self, day_first: bool | None) -> None:
-        self.day_first = day_first
-        self.names: list[str] = []
-        self.values: Array | None = None
 
-    def take_written(self, sheet: Sheet) -> None:
-        """Dates, and times of day."""
-        dated = [cells for cells in sheet.columns if _holds_dates(cells)]
-        clocks = [cells for cells in sheet.columns if _holds_clocks(cells)]
-        self.names, self.values = [cells.name for cells in (*dated, *clocks)], None
-        if dated:
-            remedy = "Mend it, or leave the column out with data.drop=[{name}]."
-            said = Conventions({dated[0].name: "date"}, None, None, self.day_first, remedy)
-            self.values = inference.read_columns(sheet._replace(columns=dated[:1]), said)[1][:, 0]
-        if clocks and self.values is None:
-            seconds = _seconds(clocks[0])
-            self.values = seconds - DAY * np.r_[0, np.nancumsum(np.round(np.diff(seconds) / DAY))]
-        elif clocks and self.values is not None and not np.nansum(self.values % DAY):
-            self.values += _seconds(clocks[0])
-        sheet.drop(self.names)
+def written_times(sheet: Sheet, day_first: bool | None, first: str | None = None) -> Times:
+    """Dates and times of day. The values are those of the column `first`, if it is one."""
+    ordered = sorted(sheet.columns, key=lambda cells: cells.name != first)
+    dated = [cells for cells in ordered if _holds_dates(cells)]
+    clocks = [cells for cells in ordered if _holds_clocks(cells)]
+    values = None
+    if dated:
+        remedy = "Mend it, or leave the column out with data.drop=[{name}]."
+        said = Conventions({dated[0].name: "date"}, None, None, day_first, remedy)
+        values = inference.read_columns(sheet._replace(columns=dated[:1]), said)[1][:, 0]
+    if clocks:
+        seconds = spellings.parse_clocks(clocks[0].texts)[clocks[0].rows]
+        if values is None:
+            values = seconds - DAY * np.r_[0, np.nancumsum(np.round(np.diff(seconds) / DAY))]
+        elif not np.nansum(values % DAY):
+            values += seconds
+    return Times([cells.name for cells in (*dated, *clocks)], values)
 
-    def take_counted(self, numbers: Numbers) -> Numbers:
-        """Columns of numbers that only rise or only fall: evenly, or under a name for time."""
-        counters = [
-            i for i, name in enumerate(numbers.names) if _counts(name, numbers.values[:, i])
-        ]
-        if not counters or len(counters) == len(numbers.names):
-            return numbers
-        if self.values is None:
-            named = [index for index in counters if _TIME_NAME.fullmatch(numbers.names[index])]
-            self.values = numbers.values[:, (named or counters)[0]].astype(np.float64)
-        self.names += [numbers.names[index] for index in counters]
-        kept = tuple(name for name in numbers.names if name not in self.names)
-        return numbers._replace(values=np.delete(numbers.values, counters, 1), names=kept)
 
-    def steps(self, path: Path) -> tuple[Array, bool]:
-        """From row to row, in units of the usual step; and whether the newest row comes first."""
-        assert self.values is not None
-        steps = np.diff(self.values)
-        usual = np.nanmedian(steps) if np.isfinite(steps).any() else 0
-        if not usual or np.mean(steps * usual < 0) > 0.1:
-            raise WganError(
-                f"The times in column {self.names[0]!r} of {path} repeat or are not in order. Sort "
-                f"the rows, one series after another, or leave it out: data.drop=[{self.names[0]}]."
-            )
-        return steps / usual, bool(usual < 0)
+def completed(written: Times, numbers: Numbers) -> Times:
+    """With the columns of numbers that tell the time too. Beside a timestamp, none does."""
+    names = list(numbers)
+    if written.values is not None:
+        candidates = (_with_clock(written, numbers, names[start:]) for start in range(len(names)))
+        return next((times for times in candidates if advances(times.values)), written)
+    calendars = (times for times in _calendars(numbers) if advances(times.values))
+    if (calendar := next(calendars, None)) is not None:
+        return calendar
+    # A rising column, such as a distance, is a channel, unless it counts or is called the time.
+    named = [name for name in names if is_time_name(name) and advances(numbers[name])]
+    even = [
+        name for name in names if counts(numbers[name]) > 0.9 and not restarts(numbers[name]).any()
+    ]
+    return next((Times([name], numbers[name]) for name in (*named, *even)), written)
+
+
+def is_time_name(name: str) -> bool:
+    return bool(_TIME_NAME.fullmatch(name))
+
+
+def usual_step(values: Array) -> float:
+    steps = np.diff(values)
+    return float(np.nanmedian(steps)) if np.isfinite(steps).any() else 0.0
+
+
+def advances(values: Array | None) -> bool:
+    """Whether it moves one way from nearly every row to the next."""
+    if values is None:
+        return False
+    steps = np.diff(values)
+    return bool((steps * usual_step(values) > 0).sum() > 0.9 * np.isfinite(steps).sum())
+
+
+def counts(values: Array) -> float:
+    """The share of its steps that are the usual one."""
+    usual = usual_step(values)
+    return float(np.mean(np.abs(np.diff(values) / usual - 1) < 1e-3)) if usual else 0.0
+
+
+def restarts(values: Array) -> Array:
+    return np.asarray(np.diff(values) * usual_step(values) < 0)
+
+
+def _calendars(numbers: Numbers) -> Iterator[Times]:
+    """Neighbouring columns such as year, month, day and hour, in the orders that people use."""
+    names = list(numbers)
+
+    def within(index: int, low: int, high: int) -> bool:
+        values = numbers[names[index]] if 0 <= index < len(names) else np.array([np.nan])
+        return bool(((low <= values) & (values <= high) & (values % 1 == 0)).all())
+
+    for year in (index for index in range(len(names)) if within(index, 1800, 2200)):
+        orders = [(year + 1, year + 2), (year - 1, year - 2), (year - 2, year - 1)]
+        for month, day in [*orders, (year + 1, None), (None, year + 1)]:
+            last_day = 366 if month is None else 31
+            if (month is None or within(month, 1, 12)) and (
+                day is None or within(day, 1, last_day)
+            ):
+                months, days = (1 if i is None else numbers[names[i]] for i in (month, day))
+                first = ((numbers[names[year]] - 1970) * 12 + months - 1).astype("datetime64[M]")
+                seconds = first.astype("datetime64[s]").astype(float) + (days - 1) * DAY
+                used = sorted(index for index in (year, month, day) if index is not None)
+                dates = Times([names[index] for index in used], seconds)
+                yield _with_clock(dates, numbers, names[used[-1] + 1 :])
+
+
+def _with_clock(dates: Times, numbers: Numbers, following: list[str]) -> Times:
+    """Where rows share a date, the `following` columns may be the hour, minute and second."""
+    for name, (seconds, cycle) in zip(following, _CLOCK_PARTS, strict=False):
+        assert dates.values is not None
+        distinct = np.unique(numbers[name])
+        step = np.diff(distinct).min(initial=cycle)
+        # The numbers of a few stations would repeat each day too, but would not fill it.
+        fills = np.ptp(distinct) + step == cycle or np.ptp(dates.values) == 0
+        is_part = 0 <= distinct[0] <= distinct[-1] <= cycle and (distinct % 1 == 0).all()
+        if advances(dates.values) or not (is_part and fills):
+            break
+        dates = Times([*dates.names, name], dates.values + seconds * numbers[name])
+    return dates
 
 
 def _some_texts(cells: Cells) -> spellings.Texts:
@@ -76,25 +132,15 @@ def _some_texts(cells: Cells) -> spellings.Texts:
 
 
 def _holds_dates(cells: Cells) -> bool:
-    texts = _some_texts(cells)
+    if not len(texts := _some_texts(cells)):
+        return False
+    if len(texts) > 2 and spellings.short_date_layout(texts.str.removesuffix(".0")):
+        every = cells.texts[~cells.texts.str.lower().isin(_BLANK)].str.removesuffix(".0")
+        return bool(spellings.short_date_layout(every))
     readings = (spellings.parse_dates(texts, first) for first in (True, False))
-    return len(texts) > 0 and any(np.isfinite(each).mean() > 0.8 for each in readings)
+    return any(np.isfinite(seconds).mean() > 0.8 for seconds in readings)
 
 
 def _holds_clocks(cells: Cells) -> bool:
     texts = _some_texts(cells)
     return len(texts) > 0 and np.isfinite(spellings.parse_clocks(texts)).mean() > 0.8
-
-
-def _seconds(cells: Cells) -> Array:
-    return spellings.parse_clocks(cells.texts)[cells.rows]
-
-
-def _counts(name: str, values: Array) -> bool:
-    steps = np.diff(values.astype(np.float64))
-    steps = steps[np.isfinite(steps)]
-    if not len(steps) or not (usual := np.median(steps)):
-        return False
-    if _TIME_NAME.fullmatch(name):
-        return bool(np.mean(steps / usual > 0) > 0.9)
-    return bool(np.mean(np.abs(steps / usual - 1) < 1e-3) > 0.9)

@@ -1,5 +1,6 @@
 """Between a table's values and the model's codes, by way of the rules between its columns."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from wgan._runtime.randomness import stream
 from wgan.data._base import Array, Codec, Indices
 from wgan.data._table.coding import LABEL, NOTHING, Coding, Decoder, Encoder, fit_coding
 from wgan.data._table.column import Column
+from wgan.data._table.rules.expression import evaluate
 from wgan.data._table.rules.keeping import Keeper, fit_keeper
 from wgan.data._table.rules.plan import Plan
 from wgan.data._table.rules.rule import Rule
@@ -22,6 +24,7 @@ MAX_CODES = 40_000
 def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec":
     """Fit to the training rows."""
     columns, steps = plan.columns, plan.steps()
+    values = _mended(columns, steps, values)
     keepers = [fit_keeper(columns[rules[0].target], rules, values) for rules in steps]
     built = _keepers(columns, keepers)
     uniform = torch.from_numpy(stream(0, "dither").random(len(values)))
@@ -50,6 +53,15 @@ def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec"
         codings[plan.fixed].source, codings[plan.fixed].lookup = LABEL, torch.from_numpy(codes)
     rules = [tuple(rule) for rule in plan.rules]
     return TableCodec([*map(vars, columns)], [*map(vars, codings)], keepers, rules)
+
+
+def _mended(columns: list[Column], steps: list[list[Rule]], values: Array) -> Array:
+    """The few rows that break a rule would otherwise teach the model to break it."""
+    values = values.copy() if steps else values
+    for rule in itertools.chain.from_iterable(steps):
+        if (broken := rule.broken(columns, values)).any():
+            values[broken, rule.target] = evaluate(rule.other, values[broken])
+    return values
 
 
 def _keepers(columns: list[Column], arguments: Sequence[dict[str, Any]]) -> list[Keeper]:
@@ -111,6 +123,20 @@ class TableCodec(Codec):
         self.personal = [index for index, column in enumerate(self.columns) if column.personal]
         self.noise_size = len(columns)
         self.dither_size = int(any(keeper.has_fillers for keeper in self.keepers))
+
+    def limits(self) -> tuple[Array, Array]:
+        """Only numbers have any."""
+        low, high = np.full((2, len(self.columns)), [[-np.inf], [np.inf]])
+        based = {keeper.target: keeper for keeper in self.keepers if keeper.has_base}
+        for index, (column, coding) in enumerate(zip(self.columns, self.codings, strict=True)):
+            known = (
+                getattr(based[index], "baseless", torch.zeros(0))
+                if index in based
+                else coding.quantiles
+            )
+            if column.numeric and (known := known[known.isfinite()]).numel():
+                low[index], high[index] = known.aminmax()
+        return low, high
 
     def settings(self) -> dict[str, Any]:
         return self._settings

@@ -66,9 +66,17 @@ def fit_coding(column: Column, values: Array, exact: bool) -> Coding:
     ranks = ((centres - 0.5) * 12**0.5 * column.numeric).tolist()
     if len(ordered) < len(values):
         quantiles, smooth, ranks = [*quantiles, levels * np.nan], [*smooth, False], [*ranks, 0.0]
-    arrays = distinct[last], np.array(quantiles), np.array(smooth), np.array(ranks, np.float32)
+    kept = [_blurred(column, part, distinct) for part in (distinct[last], np.array(quantiles))]
+    arrays = *kept, np.array(smooth), np.array(ranks, np.float32)
     edges, table, flags, scores = map(torch.from_numpy, arrays)
     return Coding(edges, table, flags, scores)
+
+
+def _blurred(column: Column, values: Array, distinct: Array) -> Array:
+    if not column.blur:
+        return values
+    inner = np.ceil(distinct[0] / column.blur + 0.01), np.floor(distinct[-1] / column.blur - 0.01)
+    return np.asarray((values / column.blur).round().clip(*inner) * column.blur)
 
 
 class Encoder(nn.Module):

@@ -1,23 +1,18 @@
 """What is known about one column of a table."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, get_args
+
+import numpy as np
+
+from wgan._runtime.errors import WganError
+from wgan.data._base import Array
 
 Personal = Literal["name", "phone", "email", "address", "account"]
 Number = Literal["continuous", "integer", "date", "time", "duration"]
 Kind = Literal[Number, "category", "boolean", "constant", "identifier", "text", Personal]
-DecimalMark = Literal["point", "comma", ".", ","]
 DAY = 86400
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls")
-
-
-class Dialect(NamedTuple):
-    """What the user has said about how a file is written."""
-
-    header: bool | None = None
-    separator: str | None = None
-    decimal: DecimalMark | None = None
-    encoding: str | None = None
+OTHER = "(other)"  # The category that stands for all texts that few rows share.
 
 
 @dataclass
@@ -39,11 +34,12 @@ class Column:
     id_prefix: str = "synthetic-"
     grid: float = 0.0  # Values are `phase` plus multiples of this, where it is not 0.
     phase: float = 0.0
-    seen_only: bool = False  # The grid is the calendar's, so only values of the data are used.
+    seen_only: bool = False  # Only the data's own values occur, as with codes or working days.
     layout: str = ""  # For strftime, where ISO 8601 would not be what the input has.
     template: str = ""  # The column's type, where the input has types: see `typed`.
     shapes: list[str] = field(default_factory=list)  # Those of a personal column's values.
     taken: str = ""  # Rules out a personal column's real values, without holding them.
+    blur: float = 0.0  # The run keeps this column's numbers only to multiples of it.
 
     @property
     def numeric(self) -> bool:
@@ -62,3 +58,17 @@ class Column:
     def unit(self) -> float:
         """The last digit's worth; 0 at full precision."""
         return 0.0 if self.decimals is None else 10.0**-self.decimals
+
+
+def class_names(column: Column, values: Array) -> Array:
+    if column.kind not in ("category", "boolean", "integer"):
+        raise WganError(
+            f"data.label={column.name} is {column.kind}. Choose a category, boolean or "
+            "integer column."
+        )
+    distinct, rows = np.unique(values, return_inverse=True)
+    names = ["(missing)"] * len(distinct)
+    known = [*column.categories, OTHER]
+    for index, value in enumerate(distinct[~np.isnan(distinct)]):  # NaN sorts last.
+        names[index] = known[int(value)] if column.categories else str(int(value))
+    return np.array(names)[rows]

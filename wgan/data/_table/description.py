@@ -4,7 +4,7 @@ import numpy as np
 
 from wgan.data._base import Array
 from wgan.data._table.codec import TableCodec
-from wgan.data._table.column import Column
+from wgan.data._table.column import OTHER, Column
 
 _TREATMENT = {"identifier": "replaced by new, numbered values", "text": "free text, left empty"}
 _LISTED_RULES = 40
@@ -35,6 +35,9 @@ def _facts(column: Column, values: Array) -> str:
     facts = ["replaced by made-up values"] if column.personal else []
     if column.kind == "category":
         facts.append(f"{len(column.categories)} values")
+    if column.categories[-1:] == [OTHER]:
+        rows = (values == len(column.categories) - 1).sum()
+        facts.append(f"{OTHER} stands for the rare ones, in {rows:,} row(s)")
     if column.missing is not None:
         facts.append(f"{np.isnan(values).sum():,} missing, as {column.missing!r}")
     return "; ".join(facts)

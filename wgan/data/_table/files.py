@@ -1,142 +1,148 @@
-"""From a CSV, TSV, xlsx or Parquet file to a header and cells of text."""
+"""From a DataFrame, or a CSV, xlsx or Parquet file, to named columns of text."""
 
-import collections
-import csv
-import io
 import itertools
 import re
-import statistics
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wgan._runtime.errors import WganError, reading
-from wgan.data._arrays import check_unpacked_size
-from wgan.data._base import MIN_SAMPLES
-from wgan.data._table import dialect, typed
+from wgan.data._base import MIN_SAMPLES, Indices
+from wgan.data._inputs import IN_MEMORY, is_frame, is_path
+from wgan.data._table import header as headers
+from wgan.data._table import text_files, typed
+from wgan.data._table.dialect import Dialect, Header
 from wgan.data._table.sheet import Cells, Row, Sheet, check_size
 from wgan.data._table.workbook import Worksheet
 
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_HEAD = 1000  # Rows among which the header is looked for.
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
-class HeaderDoubtError(WganError):
-    """The first row may hold names or data."""
-
-
-def read_sheet(
-    path: Path, separator: str | None, encoding: str | None, header: bool | None, sheet: str | None
-) -> Sheet:
-    if path.is_dir():
-        raise WganError(f"{path} is a folder. Give a CSV, TSV, Parquet or xlsx file.")
-    with path.open("rb") as file:
+def read_sheet(given: Any, dialect: Dialect, worksheet: str | None = None) -> Sheet:
+    """A file's format is told from its content."""
+    if is_frame(given):
+        return typed.from_frame(given, IN_MEMORY)
+    if not is_path(given):
+        raise WganError(f"A table must be a DataFrame or a path, not {type(given).__name__}.")
+    if given.is_dir():
+        raise WganError(f"{given} is a folder. Give a CSV, TSV, Parquet or xlsx file.")
+    with given.open("rb") as file:
         magic = file.read(4)
     if magic == b"PAR1":
-        return typed.read_parquet(path)
+        return typed.read_parquet(given)
     if magic == b"\xd0\xcf\x11\xe0":
-        raise WganError(f"{path} is an old or encrypted Excel file. Save it as xlsx or CSV.")
+        raise WganError(f"{given} is an old or encrypted Excel file. Save it as xlsx or CSV.")
     if magic == b"PK\x03\x04":
-        with reading(path, "an xlsx workbook"):
-            return _read_workbook(path, sheet, header)
-    check_unpacked_size(path, path.stat().st_size)
-    rows = _count_lines(path) - 1
-    check_size(path, rows, 1)
+        with reading(given, "an xlsx workbook"):
+            return _read_workbook(given, worksheet, dialect.header)
     notes: list[str] = []
-    text = dialect.decode(path, encoding, notes)
-    declared = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's own hint.
-    text = "\n" + text[declared.end() :] if declared else text
-    separator = {"tab": "\t", "\\t": "\t"}.get(separator or "", separator)
-    separator = separator or (declared[1] if declared else dialect.sniff_separator(text))
-    if len(separator) != 1:
-        raise WganError(f"data.separator must be one character or tab, not {separator!r}.")
-    head = itertools.islice(csv.reader(text[:20_000].splitlines(), delimiter=separator), 200)
-    check_size(path, rows, statistics.median_low([1, *map(len, head)]))
-    return _tabulate(path, _text_rows(path, text, separator), header, separator, notes)
+    rows, separator = text_files.read_rows(given, dialect, notes)
+    return _tabulate(given, rows, dialect.header, separator, notes)
 
 
-def _count_lines(path: Path) -> int:
-    """Those that are not empty and end outside quotes. It is far quicker than parsing them."""
-    lines, quotes, last = 0, 0, b"\n"
-    with path.open("rb") as file:
-        for block in itertools.chain(iter(lambda: file.read(2**22), b""), [b"\n"]):
-            codes = np.frombuffer(last + block.replace(b"\0", b""), np.uint8)
-            breaks = (codes == ord("\n")) | (codes == ord("\r"))
-            ends = np.flatnonzero(breaks[1:] & ~breaks[:-1])
-            marks = np.flatnonzero(codes[1:] == ord('"'))
-            lines += int(((quotes + np.searchsorted(marks, ends)) % 2 == 0).sum())
-            quotes, last = quotes + len(marks), codes[-1:].tobytes()
-    return lines
-
-
-def _read_workbook(path: Path, name: str | None, header: bool | None) -> Sheet:
+def _read_workbook(path: Path, name: str | None, header: Header) -> Sheet:
     book = Worksheet(path, name)
     try:
-        sheet = _tabulate(path, book.rows(), header, None, book.notes, pad=True, dtypes=book.dtypes)
+        sheet = _tabulate(path, book.rows(), header, None, book.notes, book.dtypes)
         if book.others and len(sheet.lines) < MIN_SAMPLES:
             raise WganError(f"{path} has only {len(sheet.lines)} rows.")
     except WganError as error:
         if not book.others:
             raise
-        raise type(error)(
+        raise WganError(
             f"{error} That is its first sheet, {book.title!r}; choose one of {book.others} with "
             "data.sheet."
         ) from None
-    return sheet
-
-
-def _text_rows(path: Path, text: str, separator: str) -> Iterator[Row]:
-    # Padding after a closing quote is harmless, but the strict reader would refuse it.
-    text = re.sub(rf'" +(?={re.escape(separator)}|\r|\n|\Z)', '"', text) if '" ' in text else text
-    stream = io.StringIO(text, newline=None)
-    reader, line = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True), 1
-    try:
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise WganError(f"{path}, line {line}: {error}. Check the quotes on that line.") from None
+    if not book.unsaved:
+        return sheet
+    return sheet._replace(
+        flaw=f"{len(book.unsaved):,} formulas of {path}, from {book.unsaved[0]} on, have no saved "
+        "result. Open it in a spreadsheet program, and save it again."
+    )
 
 
 def _tabulate(
     path: Path,
     source: Iterable[Row],
-    header: bool | None,
+    header: Header,
     separator: str | None,
     notes: list[str],
-    pad: bool = False,
-    dtypes: Mapping[int, str] | None = None,
+    dtypes: dict[int, str] | None = None,
 ) -> Sheet:
-    stripped = ((line, [_tidy(cell) for cell in row]) for line, row in source)
-    rows = (row for row in stripped if any(row[1]))
-    head = list(itertools.islice(rows, 200))
+    tidied = ((line, [_tidy(cell) for cell in row]) for line, row in source)
+    rows = (row for row in tidied if any(row[1]))
+    head = list(itertools.islice(rows, _HEAD))
     if len(head) < 2:
         raise WganError(f"{path} has no rows under its header. Give a table with data.")
-    start = _header_index(head) if header is not False else 0
-    notes += [f"Skipped line {line} above the header." for line, _ in head[:start]]
-    names = head[start][1]
+    names, first_data, doubt = _names(path, head, header, notes)
+    body = itertools.chain(head[first_data:], rows)
+    texts, indices, lines = _factorised(path, body, names, pad=separator is None)
+    columns = []
+    for index, name in enumerate(names):
+        if name or any(texts[index]):  # A trailing separator makes a column with nothing in it.
+            unnamed_first = index == 0 and not name and any(names)
+            is_index = len(texts[index]) == len(lines) and (
+                unnamed_first or (name == "RECORD" and headers.is_logger_file(head))
+            )
+            distinct, dtype = pd.Series(texts[index], dtype="string"), (dtypes or {}).get(index, "")
+            name = name or f"column_{index + 1}"
+            columns.append(Cells(name, distinct, indices[index], dtype, is_index=is_index))
+    _refuse_totals(path, columns, lines[-1])
+    return Sheet(path, columns, np.array(lines), separator, notes, any(names), doubt)
+
+
+def _names(
+    path: Path, head: list[Row], header: Header, notes: list[str]
+) -> tuple[list[str], int, str]:
+    """The columns' names, the index of the first row of data, and any doubt about that."""
+    if header is None or isinstance(header, bool):
+        layout = headers.find_layout(head)
+    else:
+        layout = headers.layout_at(head, header)
+    doubt = ""
     if header is False:
-        names, start = [""] * max(len(row) for _, row in head), -1
-    elif header is None and _looks_like_data(head[start:]):
-        raise HeaderDoubtError(
-            f"{path}, line {head[start][0]}, looks like data, not like column names. "
-            "Say which it is with data.header=false or data.header=true."
+        first_data = headers.count_comments(head)
+    elif header is None and layout.looks_like_data:
+        first_data = layout.header
+        doubt = (
+            f"{path}, line {head[first_data][0]}, looks like data, not like column names. Say "
+            "which it is with data.header=false or data.header=true."
         )
+    else:
+        _note_skipped(head[: layout.header], "above the header", notes)
+        _note_skipped(head[layout.header + 1 : layout.first_data], "below it, as units", notes)
+        return head[layout.header][1], layout.first_data, ""
+    _note_skipped(head[:first_data], "above the data", notes)
+    return [""] * max(len(row) for _, row in head[first_data:]), first_data, doubt
+
+
+def _note_skipped(rows: list[Row], where: str, notes: list[str]) -> None:
+    if rows:
+        lines = f"line {rows[0][0]}" if len(rows) == 1 else f"lines {rows[0][0]} to {rows[-1][0]}"
+        notes.append(f"Skipped {lines} {where}; data.header=<line> names the header's line.")
+
+
+def _factorised(
+    path: Path, rows: Iterator[Row], names: list[str], pad: bool
+) -> tuple[list[list[str]], Indices, list[int]]:
+    """Each column's distinct texts, each cell's index among those, and each row's line."""
     width = len(names)
     check_size(path, 0, width)
     required = max((index + 1 for index, name in enumerate(names) if name), default=width)
     seen: list[dict[str, int]] = [{} for _ in names]
-    blocks, lines, body = [], [], itertools.chain(head[start + 1 :], rows)
-    while block := list(itertools.islice(body, 20_000)):
+    blocks, lines = [], list[int]()
+    while block := list(itertools.islice(rows, 20_000)):
         for line, row in block:
             if len(row) != width:
                 if any(row[width:]) or (len(row) < required and not pad):
                     raise WganError(
                         f"{path}, line {line}, has {len(row)} cells, but the header has {width}. "
-                        "Mend or remove that line, or set data.separator."
+                        "Mend or remove that line, or set data.separator or data.header=<line>."
                     )
                 row[:] = (row + [""] * width)[:width]
         lines += [line for line, _ in block]
@@ -146,15 +152,7 @@ def _tabulate(
         blocks.append(np.array(indices))
     if not blocks:
         raise WganError(f"{path} has no rows under its header. Give a table with data.")
-    columns = []
-    for index, (name, known, indices) in enumerate(
-        zip(names, seen, np.hstack(blocks), strict=True)
-    ):
-        if name or any(known):  # A trailing separator makes a column with nothing in it.
-            texts, dtype = pd.Series(list(known), dtype="string"), (dtypes or {}).get(index, "")
-            columns.append(Cells(name or f"column_{index + 1}", texts, indices, dtype))
-    _refuse_totals(path, columns, lines[-1])
-    return Sheet(columns, np.array(lines), separator, notes)
+    return [list(known) for known in seen], np.hstack(blocks), lines
 
 
 def _tidy(cell: str) -> str:
@@ -166,23 +164,3 @@ def _refuse_totals(path: Path, columns: list[Cells], line: int) -> None:
         last = cells.texts.iloc[cells.rows[-1]]
         if _TOTAL.fullmatch(last) and (cells.rows == cells.rows[-1]).sum() == 1:
             raise WganError(f"{path}, line {line}, is a row of totals ({last!r}). Remove it.")
-
-
-def _header_index(head: list[Row]) -> int:
-    """The first row that is filled about as far as the table's rows are; titles are not."""
-    filled = [sum(map(bool, row)) for _, row in head]
-    usual = sorted(filled)[len(filled) // 2]
-    width = collections.Counter(len(row) for _, row in head).most_common(1)[0][0]
-    for index, (_, row) in enumerate(head[:30]):
-        unnamed_index = len(row) == width == 2 and not row[0]
-        comment = row[0].startswith("#") and len(row) != width
-        if not comment and (filled[index] > usual / 2 or unnamed_index):
-            return index
-    return 0
-
-
-def _looks_like_data(rows: list[Row]) -> bool:
-    """Whether every column of numbers, and there is one, starts with a number too."""
-    columns = itertools.zip_longest(*(row for _, row in rows), fillvalue="")
-    numeric = [c for c in columns if sum(bool(_NUMBER.fullmatch(t)) for t in c[1:]) >= len(c) / 2]
-    return bool(numeric) and all(_NUMBER.fullmatch(column[0]) for column in numeric)

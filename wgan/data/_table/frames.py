@@ -92,7 +92,7 @@ def _times(column: Column, seconds: Array) -> "pd.Series[Any]":
 def _texts(column: Column, series: "pd.Series[Any]") -> "pd.Series[Any]":
     if column.kind == "date":
         layout = column.layout or "%Y-%m-%d"
-        if not column.whole_days:
+        if not column.whole_days and not column.layout:
             layout += " %H:%M:%S.%f" if column.decimals else " %H:%M:%S"
             layout += "Z" if column.zoned else ""
         series = series.dt.strftime(layout)

@@ -1,50 +1,45 @@
 """Turning each column's cells into numbers, by its given or guessed type."""
 
-import re
 from typing import Any, get_args
 
 import numpy as np
 
-from wgan._runtime.errors import WganError, suggest
+from wgan._runtime.errors import WganError, for_shell
 from wgan.data._base import Array
 from wgan.data._table import guesses, personal, precision, spellings, stand_ins, typed
-from wgan.data._table.column import DAY, Column, Kind, Personal
-from wgan.data._table.guesses import MAX_CATEGORIES
+from wgan.data._table.column import DAY, OTHER, Column, Kind, Personal
 from wgan.data._table.readings import Conventions, Readings
 from wgan.data._table.sheet import Sheet
 
-# The last years that two digits can stand for. A saved run needs them to stay as they are.
-_LAST_YEAR, _LAST_BIRTH = 2049, 2030
+MAX_CATEGORIES = 5000
 
 
 def read_columns(sheet: Sheet, said: Conventions) -> tuple[list[Column], Array]:
     """The columns, and their values as one (rows, columns) matrix."""
-    names = [cells.name for cells in sheet.columns]
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise WganError(f"Two columns are named {min(repeated)!r}. Rename one of them.")
-    for name in said.types.keys() - set(names):
-        raise WganError(f"data.types names {name!r}, which is no column. {suggest(name, names)}")
-    all_readings = [Readings(cells, sheet.lines, said) for cells in sheet.columns]
-    found = set().union(*(each.markers_found for each in all_readings))
+    for name in said.types:
+        sheet.column(name, "data.types")
+    reader = ColumnReader(sheet, said)
     for marker in said.missing or ():
-        if marker and marker not in found:
+        found = any(marker in readings.markers_found for readings in reader.columns.values())
+        if marker and not found:
             sheet.notes.append(f"No cell matches {marker!r}, which data.missing lists.")
-    reader = _ColumnReader(sheet, said, all_readings)
-    columns, values = [], np.empty((len(sheet.lines), len(names)))
-    for index, readings in enumerate(all_readings):
-        column, distinct = reader.read(readings)
+    columns, values = [], np.empty((len(sheet.lines), len(sheet.columns)))
+    for index, cells in enumerate(sheet.columns):
+        column, distinct = reader.read(cells.name, said.types.get(cells.name))
         columns.append(column)
-        values[:, index] = distinct[readings.cells.rows]
+        values[:, index] = distinct[cells.rows]
     return columns, values
 
 
-class _ColumnReader:
+class ColumnReader:
     """Knows the file's decimal mark and order of day and month, where any column shows them."""
 
-    def __init__(self, sheet: Sheet, said: Conventions, columns: list[Readings]) -> None:
+    def __init__(self, sheet: Sheet, said: Conventions) -> None:
+        sheet.require_distinct_names()
         self.sheet, self.said = sheet, said
-        marks = set().union(*(each.evidence(each.numbers) for each in columns))
-        orders = set().union(*(each.evidence(each.dates) for each in columns))
+        self.columns = {cells.name: Readings(cells, sheet.lines, said) for cells in sheet.columns}
+        marks = set().union(*(one.evidence(one.numbers) for one in self.columns.values()))
+        orders = set().union(*(one.evidence(one.dates) for one in self.columns.values()))
         self.mark: object = {"point": ".", "comma": ","}.get(said.decimal or "", said.decimal)
         self.order: object = said.day_first
         if self.mark is None and len(marks) == 1:
@@ -52,61 +47,85 @@ class _ColumnReader:
         if self.order is None and len(orders) == 1:
             (self.order,) = orders
 
-    def read(self, readings: Readings) -> tuple[Column, Array]:
+    def read(self, name: str, declared: Kind | None) -> tuple[Column, Array]:
         """The column, and the value of each of its distinct texts."""
-        cells, wanted = readings.cells, self.said.types.get(readings.cells.name)
-        if wanted is None and not self.said.first_reader:
-            wanted = guesses.special_kind(readings, is_label=cells.name == self.said.label)
-        kind = wanted or _plain_kind(readings)
+        readings = self.columns[name]
+        kind = declared or self._guess(readings)
+        if kind in get_args(Personal):
+            return _personal(readings, kind)
+        if kind == "identifier":
+            return _identifier(readings)
+        if kind == "text":
+            column = Column(name, "text", missing="", template=_own_type(readings))
+            return column, np.full(len(readings.counts), np.nan)
+        if kind in ("category", "boolean", "constant"):
+            return self._categories(readings, kind, is_declared=declared is not None)
+        column, values = self._quantities(readings, kind)
+        if column.kind == "continuous":
+            self._refine_numbers(column, readings, values, kind if kind == "integer" else declared)
+        return column, values
+
+    def _guess(self, readings: Readings) -> Kind:
+        name = readings.cells.name
+        kind, reason, otherwise = guesses.guess(readings, is_label=name == self.said.label)
+        if reason:
+            option = for_shell(f"data.types.{name}={otherwise}")
+            self.sheet.notes.append(
+                f"Column {name!r} {reason}, so its values are not kept. To keep them, add {option}"
+            )
+        return kind
+
+    def _quantities(self, readings: Readings, kind: Kind) -> tuple[Column, Array]:
+        cells = readings.cells
         if kind == "date":
-            column, values = self._dates(readings, asked=wanted is not None)
+            column, values = self._dates(readings)
         elif kind in ("time", "duration"):
             column, values = _clocks(readings, kind)
-        elif kind in ("continuous", "integer"):
-            column, values = self._numbers(readings)
-        elif kind in get_args(Personal):
-            return _personal(readings, kind)
         else:
-            return self._texts(readings, wanted)
+            column, values = self._numbers(readings)
         if (unread := ~np.isfinite(values) & ~readings.no_value).any():
             expected = "finite number" if column.kind == "continuous" else column.kind
             remedy = self.said.remedy.format(name=cells.name)
             raise WganError(f"{readings.example(unread)}, which is not a {expected}. {remedy}")
-        values = np.where(readings.no_value, np.nan, values)
-        known = values[~readings.no_value]
         column.missing = readings.spelling(readings.no_value)
         column.dtype, column.template = cells.dtype, cells.template
-        precision.note_precision(column, known)
-        if column.kind != "continuous":
-            return column, values
+        precision.note_precision(column, values[~readings.no_value])
+        return column, np.where(readings.no_value, np.nan, values)
+
+    def _refine_numbers(
+        self, column: Column, readings: Readings, values: Array, wanted: Kind | None
+    ) -> None:
+        """Numbers may be whole, or all the same."""
+        known = values[~readings.no_value]
         if wanted == "integer" and column.decimals != 0:
             example = readings.example(values % 1 > 0)
             raise WganError(f"{example}, which is no integer. Use continuous.")
         largest = np.abs(known).max(initial=0)
         if wanted == "integer" and 2**53 <= largest <= 2**63:
             column.kind = "integer"
-            self.sheet.notes.append(f"Column {cells.name!r} keeps 16 significant digits.")
+            self.sheet.notes.append(f"Column {column.name!r} keeps 16 significant digits.")
         elif wanted != "continuous" and column.decimals == 0 and largest < 2**53:
             column.kind = "integer"
-            if wanted is None and guesses.numbers_identify(cells.name, known, readings.filled):
-                return _identifier(readings, int(known.max()) + 1)
+        if column.kind == "integer" and len(known):  # Postal codes repeat, with gaps between them.
+            repeat = (readings.counts[~readings.no_value] > 1).mean() > 0.7
+            column.seen_only = bool(repeat and np.ptp(known) > 20 * len(known) * (column.grid or 1))
         if wanted is None and len(set(known)) == 1 and column.missing is None:
             column.kind = "constant"
-        return column, values
+        if wanted is None and guesses.has_fixed_width(readings.texts.str.removesuffix(".0")):
+            # These may be phone numbers that do not repeat, so the run keeps no last digits.
+            blur = 10 ** np.floor(np.log10(np.ptp(known) / (20 * min(len(known), 1000)) + 1))
+            column.blur = float(blur) if blur > 1 else 0.0
 
-    def _dates(self, readings: Readings, asked: bool) -> tuple[Column, Array]:
+    def _dates(self, readings: Readings) -> tuple[Column, Array]:
         name, texts = readings.cells.name, readings.cells.texts
-        if asked:
-            plain = texts.str.removesuffix(".0")
-            if layout := spellings.short_date_layout(plain[~readings.no_value], asked=True):
-                return Column(name, "date", layout=layout), spellings.parse_short_dates(plain)
+        plain = texts.str.removesuffix(".0")
+        if layout := spellings.short_date_layout(plain[~readings.no_value], asked=True):
+            return Column(name, "date", layout=layout), spellings.parse_short_dates(plain)
         forced = self.said.day_first is not None
-        values = readings.choose(readings.dates, self.order, forced, _doubt_about_dates)
-        short = spellings.has_short_years(texts) & np.isfinite(values)
-        if short.any() and not self.said.first_reader:
-            of_birth = re.search(r"birth|\b(dob|born)\b", personal.words(name))
-            moved = spellings.with_centuries(values[short], _LAST_BIRTH if of_birth else _LAST_YEAR)
-            values[short], years = moved, moved.astype("datetime64[s]").astype("datetime64[Y]")
+        values = readings.choose(readings.dates, self.order, forced, _doubt_about_dates).copy()
+        if (short := spellings.has_short_years(texts) & np.isfinite(values)).any():
+            values[short] = self.said.with_centuries(name, values[short])
+            years = values[short].astype("datetime64[s]").astype("datetime64[Y]")
             self.sheet.notes.append(
                 f"Column {name!r} has two-digit years, read as {years.min()} to {years.max()}. "
                 "If that is wrong, save it with four."
@@ -131,18 +150,16 @@ class _ColumnReader:
             self.sheet.notes.append(f"Column {name!r} is read and written without its {unit}.")
         return Column(name, "continuous"), values
 
-    def _texts(self, readings: Readings, wanted: Kind | None) -> tuple[Column, Array]:
-        cells, lowered = readings.cells, set(readings.texts.str.lower())
-        boolean = wanted in (None, "boolean") and lowered in spellings.BOOLEANS
+    def _categories(
+        self, readings: Readings, kind: Kind, is_declared: bool
+    ) -> tuple[Column, Array]:
+        cells = readings.cells
+        boolean = kind == "boolean" and set(readings.texts.str.lower()) in spellings.BOOLEANS
         absent = readings.no_value if boolean else readings.absent
-        present, counts = cells.texts[~absent], readings.counts[~absent]
-        kind = wanted or ("boolean" if boolean else guesses.text_kind(cells, present, counts))
-        if kind == "identifier":
-            return _identifier(readings, None)
-        if kind == "text":
-            column = Column(cells.name, "text", missing="", template=_own_type(readings))
-            return column, np.full(len(absent), np.nan)
-        keys = present.str.lower() if boolean else present
+        texts = cells.texts[~absent]
+        if kind == "category" and not is_declared:
+            texts = texts.mask(_are_private(readings), OTHER)
+        keys = (texts.str.lower() if boolean else texts).replace(OTHER, "\U0010ffff")  # It is last.
         _, firsts, codes = np.unique(keys.to_numpy(object), return_index=True, return_inverse=True)
         if len(firsts) > {"constant": 1, "boolean": 2}.get(kind, MAX_CATEGORIES):
             raise WganError(
@@ -150,30 +167,27 @@ class _ColumnReader:
                 f"{kind} (a category may have {MAX_CATEGORIES:,}). Group them, or set "
                 f"data.types.{cells.name}=identifier."
             )
-        if wanted is None and len(firsts) + absent.any() == 1:
+        if not is_declared and len(firsts) + absent.any() == 1:
             kind = "constant"
         values = np.full(len(absent), np.nan)
         values[~absent] = codes
-        categories = present.iloc[firsts].tolist()
+        categories = texts.iloc[firsts].tolist()
         if len({name.casefold() for name in categories}) < len(categories):
             self.sheet.notes.append(
                 f"Column {cells.name!r} has categories that differ only in case."
             )
-        missing = readings.spelling(absent)
-        column = Column(cells.name, kind, categories, 0, missing, cells.dtype)
-        column.template = cells.template
+        column = Column(cells.name, kind, categories, 0, readings.spelling(absent), cells.dtype)
+        column.template = typed.with_categories(cells.template, categories)
         return column, values
 
 
-def _plain_kind(readings: Readings) -> Kind | None:
-    texts = readings.texts
-    if readings.cells.dtype.startswith("category"):
-        return None
-    if spellings.has_leading_zeros(texts) or guesses.has_long_integers(texts):
-        return None
-    if readings.mostly(readings.dates):
-        return "date"
-    return "continuous" if readings.mostly(readings.numbers) else None
+def _are_private(readings: Readings) -> Array:
+    """Which of a category's texts are not kept. Numbers and the steps of a scale always are."""
+    template, texts = readings.cells.template, readings.cells.texts[~readings.absent]
+    if typed.is_ordered(template) or not typed.holds_text(template):
+        return np.zeros(len(texts), bool)
+    rare = readings.counts[~readings.absent] < guesses.fewest_sharing(len(readings.lines))
+    return np.asarray(rare | personal.are_contacts(texts).to_numpy(bool))
 
 
 def _clocks(readings: Readings, kind: Kind) -> tuple[Column, Array]:
@@ -200,10 +214,12 @@ def _own_type(readings: Readings) -> str:
     return readings.cells.template and typed.without_values(readings.cells.template)
 
 
-def _identifier(readings: Readings, first: int | None) -> tuple[Column, Array]:
-    cells = readings.cells
-    if first is None and cells.dtype.lower().startswith(("int", "uint")):
-        first = 1 if readings.texts.str.len().min() > 12 else None  # Far below the real ones.
+def _identifier(readings: Readings) -> tuple[Column, Array]:
+    cells, texts, first = readings.cells, readings.texts.str.removesuffix(".0"), None
+    if len(texts) and texts.str.fullmatch(r"-?[1-9]\d{0,14}|0").all():
+        first = int(texts.astype(float).max()) + 1
+    elif cells.dtype.lower().startswith(("int", "uint")) and texts.str.len().min() > 12:
+        first = 1  # Far below the real ones.
     column = Column(cells.name, "identifier", first_id=first)
     if first is not None or cells.dtype in ("text", "category:str", "category:object"):
         column.template = _own_type(readings)

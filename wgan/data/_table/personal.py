@@ -1,108 +1,105 @@
-"""Recognising columns of personal data, and the shapes of their values."""
+"""Recognising personal data by its values, and the shapes of those."""
 
 import functools
 import re
 
 import pandas as pd
+from stdnum import luhn
+from stdnum.iso7064 import mod_97_10
 
+from wgan.data._table import vocabularies
 from wgan.data._table.column import Personal
+from wgan.data._table.readings import words
 from wgan.data._table.spellings import Texts
 
 CHECKED = "\0"  # Ends a mask whose values carry check digits.
 _LOOKED_AT = 500
-_EMAIL = r"[^\s@]+@[^\s@]+\.\w+"
+_EMAIL = r"(?s).*[^\s@]@[^\s@]+\.\w+.*"
+_IPV6 = r"(?i:[\da-f]{0,4}(?::[\da-f]{0,4}){4,7}|[\da-f:]*::[\da-f:]*)"
+_IP = r"(?:\d{1,3}\.){3}\d{1,3}(?:[:/]\d+)?|" + _IPV6
 _IBAN = r"[A-Z]{2}\d\d(?: ?[A-Z\d]){11,30}"
 _SOCIAL_SECURITY = r"\d{3}-\d\d-\d{4}"
-_DIALLED = r"[+(]?\d[\d ()./-]{5,20}\d(?: ?(?:x|ext\.?) ?\d+)?"
-_PLAINLY_DIALLED = r"\+\d.{8,}|\(\d{2,5}\) ?\d{3}.{3,}|(?:\d+-)?\d{3}[-.]\d{3}[-.]\d{4}(?:x\d+)?"
+_DIALLED = r"(?=(?:\D*\d){7})[+(]?\d[\d ()./-]{5,20}\d(?: ?(?:x|ext\.?) ?\d+)?"
+_AMOUNT = (
+    r"[+(]?(?:\d{1,8}|\d+\.\d+|[1-9]\d{0,2}(?:[ .]\d{3})+(?:\.\d+)?)\)?|[1-9]\d*|\d+ ?- ?\d+000"
+)
 _STREET = (
     r"(?is)(?:.*, )?\d+\w? \D*\b(?:st|street|ave|avenue|rd|road|blvd|boulevard|lane|ln|drive|dr|way"
     r"|court|ct|place|pl|square|terrace|rue|calle)\b.*|.*(?:stra(?:ß|ss)e|str\.|weg|gasse) \d+.*"
     r"|\d+ .*\b[A-Z]{2} \d{5}"
 )
-_WORDS = r"[^\d@_/]+"
-_GIVEN = r"\b(?:(?:first|given|middle|fore|f) ?name|vorname|pr[ée]nom)\b"
-_FAMILY = r"\b(?:(?:last|family|sur|maiden|l) ?name|nachname)\b"
-_ROLE = (
-    r"full|customer|client|patient|employee|contact|person|owner|holder|cardholder|author|manager"
-    r"|student|member|guest|driver|passenger|doctor|recipient|sender|user"
-)
-_PHONE = r"\b(?:(?:tele|cell)?phone|tel|telefon|mobile|cell|fax|msisdn)\b"
-_ACCOUNT = r"\b(?:account|acct|card|cc|iban|ssn|passport|pan|konto|social security)\b"
-_QUANTITY = r"\b(?:balance|amount|limit|value|total|count|fee|spend|sales|revenue|users|date)\b"
-
-
-def words(name: str) -> str:
-    """A column's name in lower-case words: `homePhone2` gives "home phone 2"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
+_LONG_CODE = r"[^.,]*\d{6}[^.,]*"
+_NAME_WORD = r"[^\W\d_]+(?:[-'’][^\W\d_]+)*\.?"
+_GIVEN = r"\b(?:(?:first|given|middle) ?name|forename)\b"
+_FAMILY = r"\b(?:(?:last|family|maiden) ?name|surname)\b"
 
 
 def recognise(name: str, texts: Texts) -> Personal | None:
-    """By the column's name and its distinct values, however often those repeat."""
-    name, texts = words(name), texts[:_LOOKED_AT]
+    """From a column's distinct values, however often those repeat."""
+    texts = texts[:_LOOKED_AT]
     if len(texts) < 2:
         return None
 
-    def most(pattern: str, share: float = 0.7) -> bool:
-        return bool(texts.str.fullmatch(f"(?:{pattern})").mean() > share)
+    def share(pattern: str) -> float:
+        return float(_matches(texts, pattern).mean())
 
-    def named(pattern: str) -> bool:
-        return bool(re.search(pattern, name)) and not re.search(_QUANTITY, name)
-
-    if most(_EMAIL, 0.5):
+    if share(_EMAIL) > 0.5 and texts.str.count(" ").median() < 5:
         return "email"
-    if (most(_IBAN) and named(_ACCOUNT)) or _pass_their_checks(texts) or most(_SOCIAL_SECURITY):
+    if _pass_their_checks(texts) or max(share(_SOCIAL_SECURITY), share(_IBAN)) > 0.7:
         return "account"
-    if named(_ACCOUNT) and most(r"[^.,]*(?:\d[ -]?){6}[^.,]*"):
-        return "account"
-    if most(_DIALLED) and (named(_PHONE) or most(_PLAINLY_DIALLED)) and not most(r".?\d+\.\d+"):
-        return "phone"
-    if named(r"\b(?:address|addr|street|adresse|stra(?:ß|ss)e)\b") and most(r"(?s).*[^\W\d]{3}.*"):
-        return "address" if most(r"(?s).*\d.*", 0.5) and most(r"(?s).* .*") else None
-    if texts.str.fullmatch(_STREET).mean() > 0.5:
+    if share(_IP) > 0.7 or share(_STREET) > 0.5:
         return "address"
-    return "name" if most(_WORDS) and _are_names(name, texts) else None
+    if share(_DIALLED) > 0.7 and share(_AMOUNT) < 0.5:
+        return "phone"
+    return "name" if _are_names(words(name), texts) else None
+
+
+def are_contacts(texts: Texts) -> "pd.Series[bool]":
+    """Which of some categories would lead to one person, however many rows share them."""
+    dialled = _matches(texts, _DIALLED) & ~_matches(texts, _AMOUNT)
+    return dialled | _matches(texts, f"{_IP}|{_IBAN}") | _matches(texts, _EMAIL)
+
+
+def are_long_codes(texts: Texts) -> bool:
+    """Such as AC-4417293."""
+    return len(texts) > 1 and bool(_matches(texts[:_LOOKED_AT], _LONG_CODE).mean() > 0.7)
+
+
+def look_like_names(texts: Texts) -> bool:
+    """Two to four capitalised words, or one short word of a script without capitals."""
+
+    def fits(text: str) -> bool:
+        parts = text.replace(",", " ").split()
+        if not all(re.fullmatch(_NAME_WORD, part) for part in parts):
+            return False
+        if text.lower() == text.upper():
+            return len(parts) <= 4 and len(text) >= 2
+        return 2 <= len(parts) <= 4 and parts[0].istitle() and parts[-1].istitle()
+
+    return bool(texts[:_LOOKED_AT].map(fits).mean() > 0.7)
+
+
+def _matches(texts: Texts, pattern: str) -> "pd.Series[bool]":
+    return texts.map(re.compile(pattern).fullmatch).notna()
 
 
 def _pass_their_checks(texts: Texts) -> bool:
     """Whether these are card numbers or IBANs, by their check digits."""
     plain = texts.str.replace("[ -]", "", regex=True)
     cards, ibans = plain[plain.str.fullmatch(r"[0-9]{12,19}")], plain[plain.str.fullmatch(_IBAN)]
-    valid = sum(luhn_digit(card[:-1]) == card[-1] for card in cards)
-    valid += sum(iban_digits(iban) == iban[2:4] for iban in ibans)
+    valid = sum(map(luhn.is_valid, cards)) + sum(mod_97_10.is_valid(i[4:] + i[:4]) for i in ibans)
     return bool(valid >= max(3, 0.9 * len(texts)))
 
 
-def luhn_digit(digits: str) -> str:
-    from faker.utils.checksums import calculate_luhn
-
-    return str(calculate_luhn(int(digits)))
-
-
-def iban_digits(iban: str) -> str:
-    """ISO 13616's two check digits."""
-    number = int("".join(str(int(sign, 36)) for sign in iban[4:] + iban[:2]) + "00")
-    return f"{98 - number % 97:02}"
-
-
-def _are_names(name: str, texts: Texts) -> bool:
-    if re.search(f"{_GIVEN}|{_FAMILY}", name) or re.search(rf"\b(?:{_ROLE}) ?name\b", name):
+def _are_names(header: str, texts: Texts) -> bool:
+    if _matches(texts, r"[^\d@_/]+").mean() <= 0.7:
+        return False
+    if re.search(f"{_GIVEN}|{_FAMILY}", header):  # Single words such as Smith say too little.
         return True
-    parts = texts.str.lower().str.findall(r"[^\W\d]{2,}")
-    full = parts.map(len).between(2, 5).mean() > 0.7
-    known = parts.map(lambda each: not _given_names().isdisjoint(each)).mean()
-    if name in ("name", "names", "nom", "nombre") or re.search(rf"\b(?:{_ROLE})\b", name):
-        return bool(known > (0.2 if full else 0.6))
-    return bool(full and len(texts) >= 5 and known > 0.7)
-
-
-@functools.cache
-def _given_names() -> frozenset[str]:
-    from faker.providers.person import de_DE, en_IN, en_US, es_ES, fr_FR
-
-    lists = (each.Provider.first_names for each in (de_DE, en_IN, en_US, es_ES, fr_FR))
-    return frozenset(name.lower() for names in lists for name in names)
+    if vocabularies.are_public(texts):
+        return False
+    known = texts.map(vocabularies.has_a_persons_name).mean()
+    return bool(known > 0.7 and (len(texts) >= 8 or look_like_names(texts)))
 
 
 def shapes(kind: Personal, name: str, texts: Texts) -> list[str]:
@@ -117,14 +114,13 @@ def shapes(kind: Personal, name: str, texts: Texts) -> list[str]:
 
 
 def _masks(texts: Texts, checked: bool) -> Texts:
-    """Digits and capitals become wildcards, apart from a start that many values share."""
+    """Digits and letters become wildcards, apart from a start that many values share."""
     start = texts.str.extract(r"^(\+\d\d?\b|\+\d|[A-Z]{1,4}|\(?\d)", expand=False).fillna("")
     shared = start.where(start.map(start.value_counts()) >= min(5, len(texts)), "")
     masks = []
     for text, kept in zip(texts, shared, strict=True):
-        rest = re.sub(
-            r"[^\W\dx]", "?", re.sub(r"\d", "#", re.sub("[%$!@]", "*", text[len(kept) :]))
-        )
+        rest = re.sub("[%$!@]", "*", text[len(kept) :])  # Faker would fill these in.
+        rest = re.sub(r"[^\W\dx]", "?", re.sub(r"\d", "#", rest))
         if not kept and text[0] in "123456789":
             rest = "%" + rest[1:]  # Faker's digit other than 0.
         masks.append(kept + rest + (CHECKED if checked else ""))
@@ -134,11 +130,13 @@ def _masks(texts: Texts, checked: bool) -> Texts:
 def _template(kind: Personal, name: str, text: str) -> str:
     if kind == "email":
         return "{{user_name}}{{random_int}}@{{safe_domain_name}}"
+    if kind == "address" and re.fullmatch(_IP, text):
+        return "{{ipv4}}" if "." in text else "{{ipv6}}"
     if kind == "address":
         town = "{{city}}, {{state_abbr}} {{postcode}}"
         return "{{street_address}}" + (f", {town}" if re.search("[,\n]", text) else "")
     if re.search(_FAMILY, name):
         return "{{last_name}}"
-    if re.search(_GIVEN, name) or " " not in text:
+    if re.search(_GIVEN, name) or (" " not in text and text.isascii()):
         return "{{first_name}}"
     return "{{last_name}}, {{first_name}}" if "," in text else "{{first_name}} {{last_name}}"

@@ -1,5 +1,6 @@
 """The ways in which a column's cells can be read, and the choice between them."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import pandas as pd
 
 from wgan._runtime.errors import WganError
 from wgan.data._base import Array
+from wgan.data._missing import HUGE
 from wgan.data._table import spellings
 from wgan.data._table.column import Kind
 from wgan.data._table.sheet import Cells
@@ -23,12 +25,40 @@ class Conventions:
     decimal: str | None
     day_first: bool | None
     remedy: str = "Mend it, list it in data.missing, or set data.types.{name}=category."
-    first_reader: bool = True  # That of data.reader=1, which also serves files of plain numbers.
     label: str | None = None
+
+    def marked(self, marker: str, texts: spellings.Texts, numbers: Array) -> Array:
+        """The texts that a marker of data.missing stands for: -999 also for -999.0."""
+        wanted = pd.to_numeric(marker, errors="coerce")
+        close = np.isclose(numbers, wanted, 1e-5 if abs(wanted) >= HUGE else 0, 0)
+        return np.asarray((texts == marker).to_numpy(bool) | close)
+
+    def usual_markers(self, cells: Cells) -> tuple[Array, Array]:
+        """The texts that mean "missing" in any column, and those that do so among values."""
+        texts, lowered = cells.texts, cells.texts.str.lower()
+        absent = lowered.isin(spellings.MISSING).to_numpy(bool)
+        others = texts[~absent]
+        if len(others) and others.str.fullmatch("[A-Z]{2}").all():
+            absent = absent & (texts != "NA").to_numpy(bool)  # Namibia, North America.
+        return absent, absent | lowered.isin(spellings.MISSING_AMONG_VALUES).to_numpy(bool)
+
+    def with_centuries(self, name: str, seconds: Array) -> Array:
+        """Dates whose years have two digits. A saved run needs these limits to stay as they are."""
+        of_birth = re.search(r"birth|\b(dob|born)\b", words(name))
+        return spellings.with_centuries(seconds, 2030 if of_birth else 2049)
+
+
+def words(name: str) -> str:
+    """A column's name in lower-case words: `homePhone2` gives "home phone 2"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)", " ", name)
+    return " ".join(re.findall(r"[^\W_]+", spaced.lower()))
 
 
 class Readings:
-    """One column's readings as numbers and as dates, each in both conventions."""
+    """One column's readings as numbers and as dates, each in both conventions.
+
+    `absent` marks the missing texts if it holds text, and `no_value` if it holds anything else.
+    """
 
     def __init__(self, cells: Cells, lines: Array, said: Conventions) -> None:
         self.cells, self.lines = cells, lines
@@ -39,28 +69,25 @@ class Readings:
         self.markers_found: set[str] = set()
         self.absent = self.no_value = (texts == "").to_numpy(bool)
         if said.missing is not None:
-            self._find_markers(said.missing, as_numbers=not said.first_reader)
-        elif said.first_reader or not cells.dtype.startswith("category"):
-            self._find_usual_markers(spare_codes=not said.first_reader)
-        self.filled = int(self.counts[~self.no_value].sum())
+            self._find_markers(said)
+        elif not cells.dtype.startswith("category"):
+            self.absent, self.no_value = said.usual_markers(cells)
 
-    def _find_markers(self, markers: Sequence[str], as_numbers: bool) -> None:
-        numbers = max(self.numbers.values(), key=lambda each: np.isfinite(each).sum())
-        for marker in markers:
-            matches = (self.cells.texts == marker).to_numpy(bool)
-            if as_numbers:
-                matches = matches | (numbers == pd.to_numeric(marker, errors="coerce"))
+    def _find_markers(self, said: Conventions) -> None:
+        numbers = max(self.numbers.values(), key=lambda parsed: np.isfinite(parsed).sum())
+        for marker in said.missing or ():
+            matches = said.marked(marker, self.cells.texts, numbers)
             if matches.any():
                 self.markers_found.add(marker)
             self.absent = self.no_value = self.absent | matches
+        # Among numbers and dates, NA is missing whatever else the user has listed.
+        self.no_value = self.absent | said.usual_markers(self.cells)[1]
+        if not self.mostly(self.numbers) and not self.mostly(self.dates):
+            self.no_value = self.absent
 
-    def _find_usual_markers(self, spare_codes: bool) -> None:
-        texts, lowered = self.cells.texts, self.cells.texts.str.lower()
-        self.absent = lowered.isin(spellings.MISSING).to_numpy(bool)
-        others = texts[~self.absent]
-        if spare_codes and len(others) and others.str.fullmatch("[A-Z]{2}").all():
-            self.absent = self.absent & (texts != "NA").to_numpy(bool)  # Namibia, North America.
-        self.no_value = self.absent | lowered.isin(spellings.MISSING_AMONG_VALUES).to_numpy(bool)
+    @property
+    def filled(self) -> int:
+        return int(self.counts[~self.no_value].sum())
 
     @property
     def texts(self) -> spellings.Texts:

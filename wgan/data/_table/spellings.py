@@ -29,6 +29,7 @@ _YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)"
 _YEAR_MONTH = r"\d{4}[-/](?:0[1-9]|1[0-2])"
 _MONTH_YEAR = rf"(?:0?[1-9]|1[0-2])/\d{{4}}|{_MONTH}[- /]\d{{4}}"
 _COMPACT = r"(?:1[89]|2[01]|99)\d\d(?:0[1-9]|1[0-2])"
+_COMPACT_DAY = _COMPACT + r"(?:0[1-9]|[12]\d|3[01])"
 _CLOCK = (
     r"(?i)^'?(?P<minus>-)?(?:(?P<days>\d+) days?,? ?\+?)?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
     r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)?$"
@@ -92,9 +93,12 @@ def parse_dates(texts: Texts, day_first: bool) -> Array:
 
 
 def short_date_layout(texts: Texts, asked: bool = False) -> str:
-    """That of 20240131 or of a month, if all texts have it. 202401 is one only when `asked`."""
+    """That of 20240131, 202401312359 or a month, if all texts have it. 202401 must be `asked`."""
     layouts = {
-        "%Y%m%d": _COMPACT + r"(?:0[1-9]|[12]\d|3[01])",
+        "%Y%m%d": _COMPACT_DAY,
+        "%Y%m%d%H%M": _COMPACT_DAY + r"(?:[01]\d|2[0-3])[0-5]\d",
+        "%Y%m%d%H%M%S": _COMPACT_DAY + r"(?:[01]\d|2[0-3])[0-5]\d[0-5]\d",
+        "%Y%m%d%H": _COMPACT_DAY + r"(?:[01]\d|2[0-3])",
         "%Y-%m": f"{_YEAR_MONTH}|{_MONTH_YEAR}",
     }
     if asked:
@@ -105,6 +109,9 @@ def short_date_layout(texts: Texts, asked: bool = False) -> str:
 
 def parse_short_dates(texts: Texts) -> Array:
     for pattern, whole in (
+        (r"^(\d{10})$", r"\g<1>00"),
+        (r"^(\d{12})$", r"\g<1>00"),
+        (r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3 \4:\5:\6"),
         (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
         (r"^(\d{4})[-/]?(\d\d)$", r"\1-\2-01"),
         (r"^(\d\d?)/(\d{4})$", r"\2-\1-01"),

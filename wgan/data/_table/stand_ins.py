@@ -10,13 +10,14 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+from stdnum import iban, luhn
 
 from wgan.data._base import Array
 from wgan.data._table.column import Column
-from wgan.data._table.personal import CHECKED, iban_digits, luhn_digit
+from wgan.data._table.personal import CHECKED
 
 _BITS_PER_VALUE = 4
-_TRIES = 200
+_TRIES = 100
 
 
 def _bit(text: str, bits: int) -> int:
@@ -46,8 +47,10 @@ def stand_ins(column: Column, seeds: Array, first_row: int) -> list[str | None]:
         if np.isnan(seed):
             return None
         faker.seed_instance(f"{salt} {seed} {row}")
-        for _ in range(_TRIES):  # They run out only where the data has nearly every first name.
+        for attempt in itertools.count():
             text = _filled(faker, faker.random.choice(column.shapes))
+            # Where the data has nearly every first name, longer values are free.
+            text += "".join(faker.random.choices(string.digits, k=attempt // _TRIES))
             if not bits[_bit(text, len(bits))]:
                 break
         return text
@@ -63,5 +66,5 @@ def _filled(faker: Any, shape: str) -> str:
         return text
     plain = re.sub("[ -]", "", text)
     if plain.isdigit():
-        return text[:-1] + luhn_digit(plain[:-1])
-    return text[:2] + iban_digits(plain) + text[4:]
+        return text[:-1] + str(luhn.calc_check_digit(plain[:-1]))
+    return text[:2] + str(iban.calc_check_digits(plain)) + text[4:]

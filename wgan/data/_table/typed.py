@@ -1,11 +1,11 @@
-"""Tables that have types: Parquet files, and DataFrames by way of one.
+"""Tables that have types: DataFrames and Parquet files.
 
 A column's template is an Arrow table of that column without rows. It holds the type, pandas' own
 notes and the categories, so that samples come back as the input was.
 """
 
 import base64
-import json
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,32 +14,10 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from wgan._runtime.errors import WganError, reading
+from wgan._runtime.errors import reading
 from wgan.data._table.sheet import Cells, Sheet, check_size
 
-
-def write_frame(frame: pd.DataFrame, path: Path) -> Path:
-    frame = frame.reset_index(drop=True)
-    names = frame.columns.map(str)
-    if names.has_duplicates:
-        raise WganError(f"Two columns are named {names[names.duplicated()][0]!r}. Rename one.")
-    numbered = pd.api.types.is_integer_dtype(frame.columns)
-    frame.columns = frame.columns.rename(None) if numbered else pd.Index(list(names))
-    for name, series in frame.items():
-        if series.dtype == object and pd.api.types.infer_dtype(series).startswith("mixed"):
-            frame[name] = series.astype("string")
-        elif series.dtype == "category" and series.cat.categories.dtype == "interval":
-            frame[name] = series.cat.rename_categories(str)
-    with reading("the DataFrame", "columns of numbers, text, booleans or dates"):
-        table = pa.Table.from_pandas(frame, preserve_index=False)
-        # Parquet keeps neither unused categories nor their order, unless they are text.
-        templates = {
-            str(name): _template(series, table.field(str(name)).type)
-            for name, series in frame.items()
-        }
-        notes = table.schema.metadata | {b"wgan": json.dumps(templates)}
-        parquet.write_table(table.replace_schema_metadata(notes), path)
-    return path
+UNNAMED_INDEX = "index"
 
 
 def read_parquet(path: Path) -> Sheet:
@@ -48,21 +26,63 @@ def read_parquet(path: Path) -> Sheet:
         check_size(path, source.metadata.num_rows, source.metadata.num_columns)
         table = source.read()
         frame = table.to_pandas(integer_object_nulls=True)
-        frame = frame.reset_index(drop=not all(frame.index.names))
-        notes = (table.schema.pandas_metadata or {}).get("columns", [])
-        categorical = {each["name"]: each for each in notes if each["pandas_type"] == "categorical"}
-        templates = json.loads((table.schema.metadata or {}).get(b"wgan", "{}"))
-        columns = []
-        for key, series in frame.items():
-            name = str(key)
-            if name in categorical:  # Arrow loses it for numbers.
-                series = series.astype("category")
-                if categorical[name]["metadata"]["ordered"]:
-                    series = series.cat.as_ordered()
-            if name not in templates and name in table.column_names:
-                templates[name] = _template(series, table.field(name).type)
-            columns.append(_cells(name, series, templates.get(name, "")))
-    return Sheet(columns, np.arange(len(frame)) + 1, None, [])
+        described = (table.schema.pandas_metadata or {}).get("columns", [])
+        categorical = {c["name"]: c for c in described if c["pandas_type"] == "categorical"}
+        for key in frame.columns:
+            if str(key) in categorical:  # Arrow loses it for numbers.
+                frame[key] = frame[key].astype("category")
+                if categorical[str(key)]["metadata"]["ordered"]:
+                    frame[key] = frame[key].cat.as_ordered()
+    return from_frame(frame, path, dict(zip(table.column_names, table.schema.types, strict=True)))
+
+
+def from_frame(
+    frame: pd.DataFrame, origin: object, types: Mapping[str, pa.DataType] | None = None
+) -> Sheet:
+    """An index that has a name, or holds times, becomes a column."""
+    check_size(origin, *frame.shape)
+    keeps_numbers = pd.api.types.is_integer_dtype(frame.columns) and not _index_columns(frame)
+    parts = [(series, True) for series in _index_columns(frame)]
+    parts += [
+        (series if keeps_numbers else series.rename(str(key)), False)
+        for key, series in frame.items()
+    ]
+    columns = []
+    for series, is_index in parts:
+        name = str(series.name)
+        with reading(f"column {name!r} of {origin}", "numbers, text, booleans or dates"):
+            series = _storable(series)
+            stored_as = (types or {}).get(name) or pa.array(series, from_pandas=True).type
+            columns.append(
+                _cells(name, series, _template(series, stored_as))._replace(is_index=is_index)
+            )
+    sheet = Sheet(origin, columns, np.arange(len(frame)) + 1, None, [])
+    sheet.require_distinct_names()
+    return sheet
+
+
+def _index_columns(frame: pd.DataFrame) -> "list[pd.Series[Any]]":
+    levels = map(frame.index.get_level_values, range(frame.index.nlevels))
+    timed = pd.DatetimeIndex, pd.TimedeltaIndex, pd.PeriodIndex
+    kept = [level for level in levels if level.name is not None or isinstance(level, timed)]
+    columns = [pd.Series(level, name=str(level.name or UNNAMED_INDEX)) for level in kept]
+    return [column for column in columns if column.name not in map(str, frame.columns)]
+
+
+def _storable(series: "pd.Series[Any]") -> "pd.Series[Any]":
+    """In a type that Arrow has."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and not dtype.isnative:
+        return series.astype(dtype.newbyteorder("="))
+    if isinstance(dtype, pd.PeriodDtype):
+        return series.dt.to_timestamp()
+    if dtype == "object" and pd.api.types.infer_dtype(series).startswith("mixed"):
+        return series.astype("string")
+    if dtype == "category":
+        series = series.cat.remove_unused_categories()
+        if series.cat.categories.dtype == "interval":
+            return series.cat.rename_categories(str)
+    return series
 
 
 def _cells(name: str, series: "pd.Series[Any]", template: str) -> Cells:
@@ -105,6 +125,30 @@ def without_values(template: str) -> str:
     if empty.dtype != "category":
         return template
     return _template(empty.astype(empty.cat.categories.dtype), stored_type(template).value_type)
+
+
+def is_ordered(template: str) -> bool:
+    return bool(template and getattr(stored_type(template), "ordered", False))
+
+
+def holds_text(template: str) -> bool:
+    """Also true without a template, as for a CSV file."""
+    stored_as = stored_type(without_values(template)) if template else pa.string()
+    return bool(stored_as in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()))
+
+
+def with_categories(template: str, names: Collection[str]) -> str:
+    """The template; one of categories then lists those `names` alone, in its own order."""
+    if not template:
+        return template
+    ((_, empty),) = _opened(template).to_pandas().items()
+    if empty.dtype != "category":
+        return template
+    known = {str(category): category for category in empty.cat.categories}
+    kept = [category for name, category in known.items() if name in names]
+    kept += [name for name in names if name not in known]
+    categories = pd.Index(kept, dtype=empty.cat.categories.dtype)
+    return _template(empty.cat.set_categories(categories), stored_type(template))
 
 
 def restored(template: str, values: "pd.Series[Any]", texts: "pd.Series[Any]") -> "pd.Series[Any]":

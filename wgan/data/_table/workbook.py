@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from wgan._runtime.errors import WganError, suggest
-from wgan.data._arrays import check_unpacked_size
+from wgan.data._array_files import check_unpacked_size
 from wgan.data._table.sheet import Row
 
 MAX_WRITTEN_ROWS = 2**20 - 1  # Excel's limit, less the header.
@@ -24,6 +24,7 @@ class Worksheet:
         self.others: list[str] = []  # The sheets that were passed over without being asked to.
         self.dtypes: dict[int, str] = {}
         self.notes: list[str] = []
+        self.unsaved: list[str] = []  # The cells of formulas that have no saved result.
 
     def rows(self) -> Iterator[Row]:
         with zipfile.ZipFile(self.path) as archive:
@@ -42,7 +43,7 @@ class Worksheet:
         if self.others:
             self.notes.append(f"Read the first sheet, {self.title!r}; data.sheet chooses another.")
         if valueless:
-            self._note_formulas_among(valueless)
+            self.unsaved = self._formulas_among(valueless)
 
     def _cells(self, results: bool) -> Iterator[tuple[int, Any]]:
         import openpyxl
@@ -52,19 +53,16 @@ class Worksheet:
             if self.name is not None and self.name not in book.sheetnames:
                 hint = suggest(self.name, book.sheetnames)
                 raise WganError(f"{self.path} has no sheet {self.name!r}. {hint}")
-            sheet = book[self.name] if self.name else book.worksheets[0]
-            self.title, self.others = sheet.title, [] if self.name else book.sheetnames[1:]
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            sheet = book[self.name] if self.name else (visible or book.worksheets)[0]
+            self.title = sheet.title
+            self.others = [] if self.name else [other.title for other in visible[1:]]
             sheet.reset_dimensions()  # Some writers state a wrong size, which would drop rows.
             yield from enumerate(sheet.iter_rows(), 1)
 
-    def _note_formulas_among(self, valueless: set[str]) -> None:
+    def _formulas_among(self, valueless: set[str]) -> list[str]:
         cells = (cell for _, row in self._cells(results=False) for cell in row)
-        lost = [c.coordinate for c in cells if c.data_type == "f" and c.coordinate in valueless]
-        if lost:
-            self.notes.append(
-                f"{len(lost):,} formulas, from {lost[0]} on, have no saved result and count as "
-                f"missing. Open {self.path.name} in a spreadsheet program, and save it again."
-            )
+        return [c.coordinate for c in cells if c.data_type == "f" and c.coordinate in valueless]
 
 
 def _text(cell: Any) -> str:

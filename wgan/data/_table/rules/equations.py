@@ -18,22 +18,42 @@ Weights = dict[int, float]
 def sums(evidence: Evidence) -> Iterator[list[Rule]]:
     """Each equation in all forms that hold, the most natural first."""
     used = evidence.of_kinds("continuous", "integer", "date", "time", "duration")
-    return _search(evidence, evidence.rows[:_ROWS], used, multiplied=False)
+    return _find(evidence, used, multiplied=False)
 
 
 def products(evidence: Evidence) -> Iterator[list[Rule]]:
-    sizes = np.abs(evidence.rows[:_ROWS])
-    logs = np.log(np.where(sizes > 0, sizes, np.nan))
-    return _search(evidence, logs, evidence.of_kinds("continuous", "integer"), multiplied=True)
+    return _find(evidence, evidence.of_kinds("continuous", "integer"), multiplied=True)
+
+
+def _find(evidence: Evidence, used: list[int], multiplied: bool) -> Iterator[list[Rule]]:
+    """A row that breaks an equation misleads a regression, so a second search leaves such out."""
+    rows = evidence.rows[:_ROWS]
+    numbers = np.log(np.where(rows != 0, np.abs(rows), np.nan)) if multiplied else rows
+    used, whole = _complete(numbers, used)
+    if len(used) < 2:
+        return
+    rows, numbers, unexplained = rows[whole], numbers[whole], list(used)
+    for index, forms in _search(evidence, numbers, used, multiplied):
+        unexplained.remove(index)
+        yield forms
+    if evidence.spare(len(rows)):
+        usual = _without_outliers(numbers[:, unexplained])
+        trimmed = Evidence(evidence.columns, evidence.values, rows[usual])
+        yield from (forms for _, forms in _search(trimmed, numbers[usual], unexplained, multiplied))
+
+
+def _without_outliers(numbers: Array) -> Array:
+    """The rows of least leverage. One that alone breaks an equation has the most."""
+    centred = numbers - numbers.mean(0)
+    basis, sizes, _ = np.linalg.svd(centred / (centred.std(0) + 1e-300), full_matrices=False)
+    leverages = np.square(basis[:, sizes > 1e-9 * sizes[0]]).sum(1)
+    return np.sort(np.argsort(leverages)[: len(numbers) - len(numbers) // 50])
 
 
 def _search(
     evidence: Evidence, rows: Array, used: list[int], multiplied: bool
-) -> Iterator[list[Rule]]:
+) -> Iterator[tuple[int, list[Rule]]]:
     """Each column against the earlier ones, without those that an equation already explains."""
-    used, rows = _complete(rows, used)
-    if len(used) < 2:
-        return
     centred = rows - rows.mean(0)
     basis, independent = np.empty((len(rows), 0)), list[int]()
     for index in used:
@@ -48,19 +68,19 @@ def _search(
             if 1 < len(terms) <= 1 + (_MAX_FACTORS if multiplied else _MAX_TERMS):
                 forms = _forms(evidence, centred, terms, multiplied)
         if forms:
-            yield forms
+            yield index, forms
         elif misfit > 1e-10:
             basis, independent = np.c_[basis, rest / misfit], [*independent, index]
 
 
 def _complete(rows: Array, used: list[int]) -> tuple[list[int], Array]:
-    """As many of the columns as leave enough rows without a gap, and those rows."""
+    """As many of the columns as leave enough rows without a gap, and which rows those are."""
     filled, kept = np.isfinite(rows), list[int]()
     whole = np.ones(len(rows), bool)
     for index in sorted(used, key=lambda each: -filled[:, each].sum()):
         if (whole & filled[:, index]).sum() >= len(kept) + max(6, min(30, len(rows) // 4)):
             whole, kept = whole & filled[:, index], [*kept, index]
-    return sorted(kept), rows[whole]
+    return sorted(kept), whole
 
 
 def _regress(centred: Array, inputs: list[int], target: int) -> tuple[Array, Array]:
@@ -94,7 +114,8 @@ def _forms(evidence: Evidence, centred: Array, terms: list[int], multiplied: boo
         rule = (_product if multiplied else _sum)(evidence, target, weights)
         if rule is not None and evidence.proves(rule, len(terms)):
             # What was computed from the others is off by no more than its own rounding.
-            misfit = np.nanmax(np.abs(rule.slack(evidence.rows)))
+            obeying = evidence.rows[~rule.broken(evidence.columns, evidence.rows)]
+            misfit = np.nanmax(np.abs(rule.slack(obeying)))
             unit = evidence.columns[target].unit
             minus = sum(weight < 0 for weight in weights.values())
             fractions = sum(weight % 1 > 0 for weight in weights.values())

@@ -12,14 +12,18 @@ from wgan.data._table.rules.rule import Rule
 
 _SEARCHED_ROWS = 5000
 _ODDS = 1000  # Against finding any one kind of rule among independent columns.
+_ROWS_PER_EXCEPTION = 1000
+_NATS_PER_EXCEPTION = 100
 
 
 class Evidence:
-    """A table's rows in a random order. The first are searched, and all must agree."""
+    """A table's rows in a random order. The first are searched, and nearly all must agree."""
 
-    def __init__(self, columns: Sequence[Column], values: Array) -> None:
+    def __init__(
+        self, columns: Sequence[Column], values: Array, searched: Array | None = None
+    ) -> None:
         self.columns, self.values = columns, values
-        first = values[:_SEARCHED_ROWS]
+        first = values[:_SEARCHED_ROWS] if searched is None else searched
         # A repeated row proves nothing new, unless there are few possible ones.
         distinct = np.unique(np.nan_to_num(first, nan=np.inf), axis=0, return_index=True)[1]
         possible = math.prod(len(np.unique(part)) for part in first.T)
@@ -45,12 +49,31 @@ class Evidence:
         share = min(broken / len(self.shuffles), known) / (known + 1)
         return float(-known * math.log1p(-share))
 
-    def holds(self, rule: Rule) -> bool:
-        parts = (self.rows[:100], self.rows, self.values)
-        return not any(rule.broken(self.columns, part).any() for part in parts)
+    def spare(self, rows: int) -> int:
+        """How many of so many rows may break a rule, as typing errors do."""
+        return min(len(self.values) // _ROWS_PER_EXCEPTION, 2 + 3 * rows // _ROWS_PER_EXCEPTION)
 
-    def proves(self, rule: Rule, terms: int) -> bool:
-        return self.holds(rule) and self.surprise(rule, rule.target) > self.needed(terms)
+    def exceptions(self, rule: Rule) -> int | None:
+        """The number of rows that break it; None if they are too many."""
+        for part in (self.rows[:100], self.rows, self.values):
+            if (count := int(rule.broken(self.columns, part).sum())) > self.spare(len(part)):
+                return None
+        return count
+
+    def holds(self, rule: Rule) -> bool:
+        return self.exceptions(rule) is not None
+
+    def outweighs(self, surprise: float, exceptions: int, terms: int) -> bool:
+        """Chance must have broken a rule far more often than the rows do."""
+        searched_share = len(self.rows) / len(self.values)
+        return surprise > self.needed(terms) + _NATS_PER_EXCEPTION * exceptions * searched_share
+
+    def proves(self, rule: Rule, terms: int, column: int | None = None) -> bool:
+        """`column` is the one that chance would vary; by default the rule's target."""
+        if (exceptions := self.exceptions(rule)) is None:
+            return False
+        surprise = self.surprise(rule, rule.target if column is None else column)
+        return self.outweighs(surprise, exceptions, terms)
 
 
 def resolution(column: Column, values: Array) -> float:

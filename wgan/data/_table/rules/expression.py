@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wgan._statistics.bisection import count_below
 from wgan.data._base import Array
 from wgan.data._table.column import DAY
 
@@ -140,15 +141,8 @@ class Formula(nn.Module):
 
 
 def position(keys: Tensor, values: Tensor) -> Tensor:
-    """That of the first sorted key not below each value, or else the last. NaN gets the last.
-
-    A bisection, since ONNX has no searchsorted.
-    """
-    below, last = torch.zeros_like(values, dtype=torch.long), len(keys) - 1
-    for power in reversed(range(last.bit_length())):
-        further = (below + 2**power).clamp(max=last)
-        below = torch.where(keys[further - 1] >= values, below, further)
-    return below
+    """That of the first sorted key not below each value, or else the last. NaN gets the last."""
+    return count_below(keys[:-1], values)
 
 
 def evaluate(expression: Expression, values: Array, nudge: Mapping[int, Array] = {}) -> Array:

@@ -1,4 +1,4 @@
-"""The rules that hold in every row of a table."""
+"""The rules that hold in a table, in all rows but one in a thousand."""
 
 import itertools
 import math
@@ -38,8 +38,8 @@ def _date_parts(evidence: Evidence) -> Iterator[list[Rule]]:
         parts += [("+", (n, column(stamp)), number(1)) for n in ("weekday", "days_since_sunday")]
         for part in parts:
             computed = rows[:, stamp] - Rule(stamp, "=", part).slack(rows)
-            differing = (np.abs(rows[:, targets] - computed[:, None]) > 1e-3).any(0)
-            for target in itertools.compress(targets, ~differing):
+            differing = (np.abs(rows[:, targets] - computed[:, None]) > 1e-3).sum(0)
+            for target in itertools.compress(targets, differing <= evidence.spare(len(rows))):
                 if target != stamp and evidence.proves(rule := Rule(target, "=", part), terms=2):
                     yield [rule]
 
@@ -60,7 +60,7 @@ def _days_of_months(evidence: Evidence) -> Iterator[list[Rule]]:
         for year in [*([column(each)] for each in years), []]:
             rule = Rule(day, "<=", ("days_in_month", column(month), *year))
             plain = named(day, "day|dd|tag") and named(month, "mon|mm")
-            if evidence.holds(rule) if plain else evidence.proves(rule, terms=2):
+            if evidence.exceptions(rule) == 0 if plain else evidence.proves(rule, terms=2):
                 yield [rule]
                 break
 
@@ -77,37 +77,42 @@ def _lookups(evidence: Evidence) -> Iterator[list[Rule]]:
     for parent in parents:
         quick = rows[np.argsort(rows[:_QUICK_ROWS, parent])]
         changes = quick[1:] != quick[:-1]
-        possible = ~changes[~changes[:, parent]].any(0) & (sizes > 1) & (sizes <= sizes[parent])
+        # A row that breaks the rule differs from both of its neighbours.
+        possible = changes[~changes[:, parent]].sum(0) <= 2 * evidence.spare(len(quick))
+        possible &= (sizes > 1) & (sizes <= sizes[parent] + evidence.spare(len(rows)))
         if not repeating[parent]:  # Then each value of the child is one band of the parent.
             possible &= (sizes <= len(rows) / _ROWS_PER_KEY) & (changes.sum(0) < sizes)
         for child in np.flatnonzero(possible):
-            if child != parent and _follows(
-                evidence, rows[:, parent], rows[:, child], repeating[parent]
-            ):
-                rule = _lookup(evidence.values, int(parent), int(child))
-                if rule is not None and (
-                    repeating[parent] or len(rule.other[2]) <= sizes[child] + 1
-                ):
-                    yield [rule]
+            if child == parent:
+                continue
+            surprise = _surprise(evidence, rows[:, parent], rows[:, child], repeating[parent])
+            if not evidence.outweighs(surprise, 0, terms=2):
+                continue
+            rule = _lookup(evidence.values, int(parent), int(child))
+            exceptions = evidence.exceptions(rule)
+            banded = repeating[parent] or len(rule.other[2]) <= sizes[child] + 1
+            if banded and exceptions is not None and evidence.outweighs(surprise, exceptions, 2):
+                yield [rule]
 
 
-def _follows(evidence: Evidence, parent: Array, child: Array, repeating: bool) -> bool:
-    """Whether so many rows repeat their neighbour's `child` that it is no chance."""
+def _surprise(evidence: Evidence, parent: Array, child: Array, repeating: bool) -> float:
+    """In nats, that so many rows repeat their neighbour's `child`; 0 if too many do not."""
     order = np.argsort(parent, kind="stable")
     _, codes, counts = np.unique(child[order], return_inverse=True, return_counts=True)
     same_parent, same_child = parent[order][1:] == parent[order][:-1], codes[1:] == codes[:-1]
-    if (same_parent & ~same_child).any():
-        return False
-    repeats = same_parent if repeating else same_child
+    if (same_parent & ~same_child).sum() > 2 * evidence.spare(len(child)):
+        return 0.0
+    repeats = same_parent & same_child if repeating else same_child
     surprise = -np.log(counts[codes[1:][repeats]] / len(child)).sum()
-    return bool(surprise > evidence.needed(terms=2) + (0 if repeating else math.log(len(child))))
+    return float(surprise - (0 if repeating else math.log(len(child))))
 
 
-def _lookup(values: Array, parent: int, child: int) -> Rule | None:
-    pairs = np.unique(np.nan_to_num(values[:, [parent, child]], nan=np.inf), axis=0)
-    keys, results = pairs.T
-    if (keys[1:] == keys[:-1]).any():
-        return None
+def _lookup(values: Array, parent: int, child: int) -> Rule:
+    """Each of the parent's values gives the child's commonest one."""
+    filled = np.nan_to_num(values[:, [parent, child]], nan=np.inf)
+    pairs, counts = np.unique(filled, axis=0, return_counts=True)
+    pairs = pairs[np.lexsort((-counts, pairs[:, 0]))]
+    keys, results = pairs[np.r_[True, pairs[1:, 0] != pairs[:-1, 0]]].T
     last = np.r_[(results[1:] != results[:-1]) | np.isinf(keys[1:]), True]  # Of a run.
     results = np.where(np.isinf(results), np.nan, results)
     table = torch.tensor(keys[last]), torch.tensor(results[last])

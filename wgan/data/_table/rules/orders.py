@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wgan.data._base import Array
 from wgan.data._table.rules.evidence import Evidence, entropy, resolution
 from wgan.data._table.rules.expression import column, joined
 from wgan.data._table.rules.rule import Rule
@@ -15,7 +14,7 @@ _MAX_ADDENDS = 12  # The candidates that are tried in a sum.
 def find(evidence: Evidence) -> Iterator[list[Rule]]:
     for kinds in (["date"], ["time"], ["duration"], ["continuous", "integer"]):
         used = evidence.of_kinds(*kinds)
-        below = {each: _never_above(evidence.rows, each, used) for each in used}
+        below = {each: _never_above(evidence, each, used) for each in used}
         for larger in used:
             smaller = sorted(each for each in below[larger] if larger not in below[each])
             close = _overlapping(evidence, larger, smaller)
@@ -25,7 +24,9 @@ def find(evidence: Evidence) -> Iterator[list[Rule]]:
             implied = set(addends if len(addends) > 1 else ())
             implied = implied.union(*(_implied(evidence, each, below[each]) for each in close))
             for each in close:
-                if each not in implied and evidence.holds(rule := _at_least(larger, [each])):
+                rule = _at_least(larger, [each])
+                exceptions = None if each in implied else evidence.exceptions(rule)
+                if exceptions == 0 or (exceptions and evidence.proves(rule, terms=2)):
                     yield rule.forms()
 
 
@@ -33,10 +34,10 @@ def _at_least(larger: int, addends: list[int]) -> Rule:
     return Rule(larger, ">=", joined("+", [column(each) for each in addends]))
 
 
-def _never_above(rows: Array, larger: int, used: list[int]) -> set[int]:
+def _never_above(evidence: Evidence, larger: int, used: list[int]) -> set[int]:
     others = np.array([each for each in used if each != larger], int)
-    for part in (rows[:100], rows):  # Most fail on the first rows.
-        others = others[~(part[:, others] > part[:, [larger]]).any(0)]
+    for part in (evidence.rows[:100], evidence.rows):  # Most fail on the first rows.
+        others = others[(part[:, others] > part[:, [larger]]).sum(0) <= evidence.spare(len(part))]
     return set(others.tolist())
 
 
@@ -65,14 +66,13 @@ def _addends(evidence: Evidence, larger: int, smaller: list[int]) -> list[int]:
     parts = [each for each in smaller if not (rows[:, each] < 0).any()]
     parts = sorted(parts, key=lambda each: -np.nanstd(rows[:, each]))[:_MAX_ADDENDS]
     chosen, rest = list[int](), rows[:, larger]
-    while fitting := [each for each in parts if not (rest - rows[:, each] < -1e-9).any()]:
+    spare = evidence.spare(len(rows))
+    while fitting := [each for each in parts if (rest - rows[:, each] < -1e-9).sum() <= spare]:
         # The largest goes first: alone, it may explain little, for the others hide its grid.
         best = fitting[0]
         parts.remove(best)
         rule = _at_least(larger, [*chosen, best])
-        if evidence.holds(rule) and evidence.surprise(rule, best) > evidence.needed(
-            len(chosen) + 2
-        ):
+        if evidence.proves(rule, len(chosen) + 2, best):
             chosen, rest = [*chosen, best], rest - rows[:, best]
     explains = entropy(rest, unit) < entropy(rows[:, larger], unit)
     return sorted(chosen) if explains else []

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from wgan._runs.legacy import sources
+
 _FILE_SOURCES = [
     f"wgan.data.{name}" for name in ("ArraySource", "ImageSource", "Mnist", "FashionMnist")
 ]
@@ -25,7 +27,19 @@ def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
         if config["data"]["_target_"] == "wgan.data.TableSource":
             before = {"drop": [], "rules": [], "find_rules": False, "reader": 1}
             config["data"] = before | config["data"]
+    if version < 6:
+        _from_format_5(config)
     return config
+
+
+def _from_format_5(config: dict[str, Any]) -> None:
+    data, objective = config["data"], config["objective"]
+    package, _, source = data["_target_"].rpartition(".")
+    if package == "wgan.data" and source in sources.__all__:
+        read_as_today = source == "TableSource" and data.pop("reader") == 2
+        data["_target_"] = data["_target_"] if read_as_today else f"{sources.__name__}.{source}"
+    if data.get("condition") and not data.get("label") and "class_gain" in objective:
+        objective["score_weight"] *= objective["class_gain"]  # It applied to any condition.
 
 
 def _from_format_1(config: dict[str, Any]) -> None:

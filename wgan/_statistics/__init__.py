@@ -1,0 +1,1 @@
+"""What both the data's codecs and the networks fit to numbers."""

@@ -1,0 +1,183 @@
+"""From a table to a recording: its channels, its series, and the gaps that its times show."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from wgan._runtime.errors import WganError, for_shell
+from wgan.data._base import Array
+from wgan.data._grids import times as timing
+from wgan.data._grids.recording import Recording
+from wgan.data._grids.times import Numbers, Times
+from wgan.data._inputs import Samples, Wanted
+from wgan.data._table import spellings
+from wgan.data._table.numbers import to_samples
+from wgan.data._table.sheet import Cells, Sheet
+
+if TYPE_CHECKING:
+    from wgan.data._grids.signals import SignalSource
+
+_REMEDY = (
+    "Mend it, or leave the column out with data.drop=[{name}]. If it tells series apart, add "
+    "data.series={name}."
+)
+
+
+@dataclass
+class LogReader:
+    """Reads a `sheet` as the options of `source` say."""
+
+    source: "SignalSource"
+    sheet: Sheet
+    wanted: Wanted
+
+    def recording(self, series_name: str | None) -> Recording:
+        sheet, series = self.sheet, np.zeros(len(self.sheet.lines), int)
+        if series_name is not None:
+            rows = sheet.column(series_name, "data.series").rows
+            order = np.argsort(rows, kind="stable")
+            columns = [cells._replace(rows=cells.rows[order]) for cells in sheet.columns]
+            sheet, series = sheet._replace(columns=columns, lines=sheet.lines[order]), rows[order]
+            sheet = sheet if series_name == self.wanted.label else sheet.without([series_name])
+        written = self._written_times(sheet)
+        samples = self.samples(sheet.without(written.names), keep_index=True)
+        numbers = dict(zip(samples.names, samples.values.T.astype(np.float64), strict=True))
+        try:
+            times = self._times(written, numbers, series)
+        except _SeveralSeriesError as several:
+            if self.wanted.required or series_name is not None:
+                raise
+            return self.recording(several.column)  # Such as the product's own samples.
+        left_out = [*times.names, *self._row_numbers(numbers, times)]
+        return self._assemble(samples, times, series, left_out)
+
+    def samples(self, sheet: Sheet, keep_index: bool = False) -> Samples:
+        """Its columns always have names. With `keep_index`, one of numbers may tell the time."""
+        columns = [
+            cells._replace(is_index=False) if keep_index and not _names_rows(cells) else cells
+            for cells in sheet.columns
+        ]
+        sheet, source = sheet._replace(columns=columns, has_header=True), self.source
+        return to_samples(sheet, self.wanted, (), source.decimal, source.missing, _REMEDY)
+
+    def _written_times(self, sheet: Sheet) -> Times:
+        named = self.source.time if isinstance(self.source.time, str) else None
+        if named is not None and self.wanted.required:
+            sheet.column(named, "data.time")
+        return timing.written_times(sheet, self.source.day_first, named)
+
+    def _times(self, written: Times, numbers: Numbers, series: Array) -> Times:
+        option = self.source.time
+        if option is False:
+            return Times(written.names)
+        if option in numbers:
+            times = Times([str(option), *written.names], numbers[str(option)])
+        else:
+            longest = series == np.bincount(series).argmax()  # Series may be short and many.
+            times = _times_by(written, numbers, longest)
+        if not series.any():
+            _refuse_several_series(self.sheet.origin, times, numbers)
+        return times
+
+    def _row_numbers(self, numbers: Numbers, times: Times) -> list[str]:
+        """An index, or a first column that numbers the rows."""
+        indices = [cells.name for cells in self.sheet.columns if cells.is_index]
+        first = numbers.get(self.sheet.names[0], np.zeros(2))
+        if first[0] in (0, 1) and (np.diff(first) == 1).all() and len(numbers) > 1:
+            indices.append(self.sheet.names[0])
+        return [name for name in numbers if name in indices and name not in times.names]
+
+    def _assemble(
+        self, samples: Samples, times: Times, series: Array, left_out: list[str]
+    ) -> Recording:
+        origin, notes = samples.origin, list(samples.notes)
+        names = [name for name in samples.names if name not in left_out]
+        if not names:
+            raise WganError(f"{origin} has only times. If they are values, add data.time=false.")
+        values = samples.values[:, [*map(samples.names.index, names)]]
+        if (empty := np.isnan(values).all(0)).any():
+            name = names[empty.argmax()]
+            raise WganError(f"Column {name!r} of {origin} is empty. Add data.drop=[{name}].")
+        joins, order = series[1:] == series[:-1], slice(None)
+        if left_out:
+            notes.append(f"Taken as time, and left out: {', '.join(left_out)} (see data.time)")
+        if times.values is not None:
+            steps, backwards = _steps(origin, times, joins)
+            joins = joins & (steps > 0) & (steps <= self.source.max_gap)
+            if backwards:
+                order = slice(None, None, -1)
+                notes.append("The newest row comes first, so the rows are reversed.")
+        labels, conditions = (
+            part if part is None else part[order] for part in (samples.labels, samples.conditions)
+        )
+        kept = tuple(names) if self.sheet.has_header else ()
+        return Recording(
+            origin,
+            values[order],
+            joins[order],
+            labels,
+            conditions,
+            kept,
+            tuple(notes),
+            series[order],
+        )
+
+
+class _SeveralSeriesError(WganError):
+    column: str
+
+
+def _names_rows(cells: Cells) -> bool:
+    is_number = np.isfinite(spellings.parse_numbers(cells.texts[:20], "."))
+    return len(cells.texts) == len(cells.rows) and not is_number.all()
+
+
+def _times_by(written: Times, numbers: Numbers, rows: Array) -> Times:
+    """The columns that tell the time in some `rows`, with their values in all."""
+    times = timing.completed(written, numbers)
+    if times.values is not None or rows.all():
+        return times
+    found = timing.completed(written, {name: values[rows] for name, values in numbers.items()})
+    return Times(found.names, numbers[found.names[0]]) if len(found.names) == 1 else times
+
+
+def _refuse_several_series(origin: object, times: Times, numbers: Numbers) -> None:
+    """In a long table, the time starts anew wherever another column changes."""
+    clocks = {times.names[0]: times.values} if times.values is not None else {}
+    if not clocks:
+        clocks = {
+            name: values
+            for name, values in numbers.items()
+            if timing.counts(values) >= 0.5 or timing.is_time_name(name)
+        }
+    for clock, ticks in clocks.items():
+        restarts = timing.restarts(ticks)
+        for name, values in numbers.items() if restarts.any() else ():
+            changes = np.diff(values) != 0
+            if changes[restarts].all() and changes.sum() <= min(
+                2 * restarts.sum(), len(values) / 2
+            ):
+                column = clock if timing.is_time_name(name) else name  # The series take turns.
+                error = _SeveralSeriesError(
+                    f"{origin} holds several series: {clock!r} starts anew whenever {name!r} "
+                    f"changes. Add {for_shell(f'data.series={column}')}, or data.time=false if "
+                    "both are channels."
+                )
+                error.column = column
+                raise error
+
+
+def _steps(origin: object, times: Times, same_series: Array) -> tuple[Array, bool]:
+    """From row to row, in units of the usual step; and whether the newest row comes first."""
+    assert times.values is not None
+    steps, name = np.diff(times.values), times.names[0]
+    within = steps[same_series & np.isfinite(steps)]
+    usual = np.median(within) if len(within) else 0
+    if not usual or np.mean(within * usual < 0) > 0.1:
+        raise WganError(
+            f"The times in column {name!r} of {origin} repeat or are not in order. If it holds "
+            "several series, name the column that tells them apart in data.series. Else sort the "
+            f"rows, or leave the column out: data.drop=[{name}]."
+        )
+    return steps / usual, bool(usual < 0)

@@ -1,0 +1,161 @@
+"""The seam between a user's data and a source. Files are read into what `wgan.fit` is given."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset, IterableDataset
+
+from wgan._runtime.errors import WganError, reading
+from wgan.data import _array_files, _base
+from wgan.data._base import Array, Data, DataSource, Schema, Split
+from wgan.data._condition_vectors import attach_conditions
+
+IN_MEMORY = "The argument `data`"  # What messages call an input that has no path.
+
+
+class Samples(NamedTuple):
+    """Samples with what goes with each of them. `values` may be a masked array."""
+
+    origin: object  # For messages.
+    values: Array
+    labels: Array | None = None
+    conditions: Array | None = None
+    names: tuple[str, ...] = ()  # Those of the last axis.
+    notes: tuple[str, ...] = ()
+    lines: Array | None = None  # Where each stands in its table.
+    parts: Array | None = None  # The split of each, if the user has made one.
+
+    def only(self, rows: Array) -> "Samples":
+        """Some of them. What has the wrong length stays so, for its own check to find."""
+        extras = {"labels": self.labels, "conditions": self.conditions, "parts": self.parts}
+        fitting = {k: v[rows] for k, v in extras.items() if v is not None and len(v) == len(rows)}
+        return self._replace(values=self.values[rows], lines=None, **fitting)  # type: ignore[arg-type]
+
+
+class Wanted(NamedTuple):
+    """What `data.label` and `data.condition` ask for beside the samples."""
+
+    label: bool | str = False
+    condition: bool | Sequence[str] = False
+    required: bool = True  # A file to score against need not have them.
+
+
+class InputSource(DataSource):
+    """Reads the file at `path`, or an object in memory."""
+
+    path: str | None
+    _accepts: ClassVar[str]  # For messages.
+
+    def load(self) -> Data:
+        return self._load(None, None)
+
+    def load_like(self, path: Path, schema: Schema) -> Split:
+        return self._reference(_base.existing_path(path, self._accepts), schema)
+
+    def _load(self, given: Any, schema: Schema | None) -> Data:
+        if given is None:
+            given = _base.existing_path(self.path, self._accepts)
+        return self._build(given, schema)
+
+    def _build(self, given: Any, schema: Schema | None) -> Data:
+        """With a `schema`, nothing is inferred, fitted or refused that a run has settled."""
+        raise NotImplementedError
+
+    def _reference(self, given: Any, schema: Schema) -> Split:
+        raise NotImplementedError
+
+
+def as_reference(samples: Samples, schema: Schema) -> Split:
+    """Samples to score against, with their conditions if they have all that the run needs."""
+    split = _base.shuffled(samples.values)
+    return attach_conditions(split, schema.spec, samples.labels, samples.conditions)
+
+
+class Items(tuple[Sequence[Any], ...]):
+    """What a torch Dataset holds: its samples, and then each further part of its items."""
+
+    @staticmethod
+    def of(dataset: Dataset[Any]) -> "Items":
+        with reading(f"the {type(dataset).__name__}", "samples, or (sample, label) pairs"):
+            source: Any = dataset
+            if not isinstance(dataset, IterableDataset):
+                source = (dataset[index] for index in range(len(source)))
+            rows = [item if isinstance(item, tuple | list) else (item,) for item in source]
+            return Items(zip(*rows, strict=True))
+
+
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def is_frame(given: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(given, sys.modules["pandas"].DataFrame)
+
+
+def is_table(given: Any) -> bool:
+    """A DataFrame, or any file but NumPy's."""
+    return not _array_files.is_numpy_file(given) if is_path(given) else is_frame(given)
+
+
+def as_array(given: Any) -> Array:
+    """Masks are kept, also those of a list's items."""
+    if isinstance(given, torch.Tensor):
+        given = given.detach().cpu()
+        return (given.float() if given.dtype == torch.bfloat16 else given).numpy()
+    if isinstance(given, list | tuple) and given and hasattr(given[0], "shape"):
+        parts = [as_array(item) for item in given]
+        return (np.ma.stack if any(map(np.ma.is_masked, parts)) else np.stack)(parts)
+    return given if np.ma.is_masked(given) else np.asarray(given)
+
+
+def read_samples(given: Any, key: str | None, wanted: Wanted) -> Samples:
+    """From an npy or npz file, an array, or a tuple of the samples and what goes with them."""
+    origin = given if is_path(given) else IN_MEMORY
+    labelled = _base.label_switch(wanted.label)
+    if not isinstance(wanted.condition, bool) and wanted.condition:
+        raise WganError(f"data.condition names columns, and {origin} has none. Set it to true.")
+    if not is_path(given):
+        return _from_memory(given, labelled, bool(wanted.condition))
+    values = _array_files.read_numpy(given, key)
+    labels = _array_files.read_labels(given) if labelled else None
+    conditions = _array_files.read_conditions(given) if wanted.condition else None
+    if wanted.required and labelled and labels is None:
+        raise WganError(
+            f"data.label=true needs an npz file with a `labels` array; {given} has none."
+        )
+    if wanted.required and wanted.condition and conditions is None:
+        raise no_conditions(given)
+    return Samples(origin, values, labels, conditions)
+
+
+def no_conditions(path: Path) -> WganError:
+    return WganError(
+        f"data.condition cannot be found in {path}. Use data.condition=true with an npz file that "
+        "has a `conditions` array, or name the columns of a table, as in data.condition=[a,b]."
+    )
+
+
+def _from_memory(given: Any, labelled: bool, conditioned: bool) -> Samples:
+    extras = ["labels"] * labelled + ["conditions"] * conditioned
+    if isinstance(given, Items):
+        parts = given[: 1 + len(extras)]
+    else:
+        parts = given if extras and isinstance(given, tuple) else (given,)
+    if len(parts) != 1 + len(extras):
+        raise WganError(
+            f"The options ask for {' and '.join(extras) or 'samples'}. Pass "
+            f"({', '.join(['samples', *extras])}), or a Dataset of such items."
+        )
+    with reading("the argument `data`", "samples of one shape, or (sample, label) pairs"):
+        values, *others = map(as_array, parts)
+    if values.dtype.kind not in "fiub":
+        raise WganError(
+            "fit takes numbers, a DataFrame, a Dataset or a path; mixed columns need a DataFrame."
+        )
+    found = dict(zip(extras, others, strict=True))
+    return Samples(IN_MEMORY, values, found.get("labels"), found.get("conditions"))

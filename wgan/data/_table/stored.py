@@ -1,0 +1,61 @@
+"""Reading a table by the columns that a run has stored. Nothing is guessed."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from wgan._runtime.errors import WganError
+from wgan.data._base import Array
+from wgan.data._table.column import OTHER, Column
+from wgan.data._table.frames import defused
+from wgan.data._table.inference import ColumnReader
+from wgan.data._table.readings import Conventions, Readings
+from wgan.data._table.sheet import Sheet
+
+
+def with_stored_names(sheet: Sheet, names: Collection[str]) -> Sheet:
+    """The file may be a CSV of samples, in which some names have an apostrophe before them."""
+    plain = {defused(name): name for name in names} | {name: name for name in names}
+    renamed = [cells._replace(name=plain.get(cells.name, cells.name)) for cells in sheet.columns]
+    sheet = sheet._replace(columns=renamed)
+    if lacking := [name for name in names if name not in sheet.names]:
+        raise WganError(f"{sheet.origin} has no column {lacking[0]!r}. Give it the run's columns.")
+    return sheet
+
+
+def read_by_columns(sheet: Sheet, said: Conventions, columns: list[Column]) -> Array:
+    names = [column.name for column in columns]
+    sheet = with_stored_names(sheet, names)
+    reader = ColumnReader(sheet.without(set(sheet.names) - set(names)), said)
+    values = np.empty((len(sheet.lines), len(columns)))
+    for index, column in enumerate(columns):
+        values[:, index] = _distinct_values(reader, column)[reader.columns[column.name].cells.rows]
+    return values
+
+
+def _distinct_values(reader: ColumnReader, column: Column) -> Array:
+    readings = reader.columns[column.name]
+    if column.categories:
+        return _codes(readings, column)
+    if column.personal:
+        return np.where(readings.no_value, np.nan, 0.0)
+    if column.kind == "identifier":
+        return np.zeros(len(readings.counts))
+    if column.kind == "text" or (column.missing is not None and not column.numeric):
+        return np.full(len(readings.counts), np.nan)
+    is_time = column.kind in ("date", "time", "duration")
+    return reader.read(column.name, column.kind if is_time else "continuous")[1]
+
+
+def _codes(readings: Readings, column: Column) -> Array:
+    """A text means what it did in training, as NA may be a category. Unseen ones share a code."""
+    meanings: dict[str, float] = {name: code for code, name in enumerate(column.categories)}
+    if column.missing is not None:
+        meanings[column.missing] = np.nan
+    meanings = {defused(text): code for text, code in meanings.items()} | meanings
+    texts, absent = readings.cells.texts, readings.absent
+    if column.kind == "boolean":
+        meanings = {text.lower(): code for text, code in meanings.items()}
+        texts, absent = texts.str.lower(), readings.no_value
+    unseen = np.where(absent, np.nan, meanings.get(OTHER, len(column.categories)))
+    return np.array([meanings.get(text, code) for text, code in zip(texts, unseen, strict=True)])
