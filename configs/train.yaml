@@ -1,5 +1,5 @@
 # Later entries win. The data names a recipe, which chooses the networks and rates for its kind;
-# a tuning adapts them to one objective. docs/options.md explains every option.
+# the objective's `tuning` adapts them to itself. docs/options.md explains every option.
 defaults:
   - _self_
   - data: ring
@@ -24,9 +24,6 @@ train:
   batch_size: 256
   chunk_size: null
   ema: 0.03
-  likelihood_weight: 0.0
-  transport_every: auto
-  column_weight: 0.0
   augment: []
   chroma_noise: 0.0
   precision: float32

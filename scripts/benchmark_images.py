@@ -40,12 +40,15 @@ RIVALS = {
     "wgan_gp, Muon": f"objective=wgan_gp {rates('muon', 0.001, 0.003)}",
 }
 UNREGULARISED = "train.chroma_noise=0 train.augment=[] optimizer.weight_decay=0"
-NO_TRANSPORT = "objective.feature_weight=0 objective.hidden_weight=0"
+NO_TRANSPORT = "objective.terms.features.weight=0 objective.terms.hidden.weight=0"
 ABLATIONS = {
     "one step": "train.steps=1",
     "no transport": NO_TRANSPORT,
-    "no score": "objective.score_weight=0",
-    "no critic": f"{NO_TRANSPORT} objective.score_weight=0 objective.sample_weight=1",
+    "no score": "objective.terms.score.weight=0",
+    "no critic": (
+        f"{NO_TRANSPORT} objective.terms.score.weight=0 "
+        "objective.terms.samples._target_=wgan.objectives.Drift"
+    ),
     "no sketch": "generator=conv generator.hidden=128 generator.depth=4",
 }
 SETTINGS = {

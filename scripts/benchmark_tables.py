@@ -139,7 +139,7 @@ def wide(runs: Path) -> None:
     table = wide_table(7000)
     table[:5000].to_csv(runs / "wide.csv", index=False)
     settings = {"wide": [], "wide-one-step": [ONE_STEP]}
-    settings["wide-every-step"] = ["train.transport_every=1", "generator.width=128"]
+    settings["wide-every-step"] = ["objective.transport_every=1", "generator.width=128"]
     for name, options in settings.items():
         ours(runs / name, runs / "wide.csv", table[5000:], None, *options)
         show(
@@ -199,10 +199,18 @@ def main() -> None:
             for seed in range(3):
                 ours(options.runs / f"adult-{seed}", source, test, "income", f"seed={seed}")
         elif part == "ablation":
-            alone = "train.likelihood_weight=0", "evaluation.patience=null", "evaluation.use=last"
+            alone = (
+                "objective.terms.likelihood.weight=0",
+                "evaluation.patience=null",
+                "evaluation.use=last",
+            )
             ours(options.runs / "adult-transport-alone", source, test, "income", *alone)
             for seed in range(3):
-                alone = "objective.feature_weight=0", "objective.sample_weight=0", f"seed={seed}"
+                alone = (
+                    "objective.terms.features.weight=0",
+                    "objective.terms.samples.weight=0",
+                    f"seed={seed}",
+                )
                 ours(options.runs / f"adult-likelihood-{seed}", source, test, "income", *alone)
             ours(options.runs / "adult-one-step", source, test, "income", ONE_STEP)
         elif part == "peers":

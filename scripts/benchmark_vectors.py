@@ -24,11 +24,14 @@ from wgan.data._base import Array
 
 RUNS = {
     "default": {"first-step": ["train.steps=1"], **{f"seed-{n}": [f"seed={n}"] for n in range(3)}},
-    "rivals": {"wgan_gp": ["objective=wgan_gp", "train.column_weight=0"]},
+    "rivals": {"wgan_gp": ["objective=wgan_gp"]},
     "ablation": {
-        "no-drift": ["objective.sample_weight=0"],
-        "no-columns": ["train.column_weight=0"],
-        "with-critic": ["objective.feature_weight=0.1", "objective.epsilon=0.2"],
+        "no-drift": ["objective.terms.samples.weight=0"],
+        "no-columns": ["objective.terms.marginals.weight=0"],
+        "with-critic": [
+            "objective.terms.features={_target_:wgan.objectives.FeatureDivergence,"
+            "weight:0.1,critic_weight:1,epsilon:0.2}"
+        ],
     },
 }
 

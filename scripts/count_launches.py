@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from wgan._config import build, compose, overrides
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan._training.state import State
 from wgan._training.step import Step
 
@@ -63,7 +63,7 @@ def count(options: Sequence[str]) -> Counting:
     data = build.source(config, Path(), trust=True).load()
     # torch has its fused Adam and autocast for a GPU, and not for meta tensors.
     with mock.patch("torch.optim.adam._device_dtype_check_for_fused"), mock.patch("torch.autocast"):
-        step = Step(State(build.settings(config, trust=True), data, META, Team(), None))
+        step = Step(State(build.settings(config, trust=True), data, META, Processes(), None))
         with contextlib.closing(step.batches):
             for progress in (0.0, 0.5):
                 with Counting() as counting:

@@ -9,7 +9,7 @@ from torch import nn
 
 from wgan import WganError
 from wgan.models import MlpCritic, MlpGenerator
-from wgan.objectives import CriticDrift, Emd, Loss
+from wgan.objectives import Emd, Loss, Objective
 
 
 class Leaking(Emd):
@@ -35,7 +35,14 @@ class Greedy(Emd):
         return Loss(torch.empty(2**58).sum())
 
 
-class Signalled(CriticDrift):
+class Idle(Objective):
+    """A term that changes nothing."""
+
+    def generator_loss(self, real, fake):
+        return Loss([])
+
+
+class Signalled(Idle):
     """The last process sends itself the signal in the file `signal`, once, in step 8."""
 
     def phases(self, step):
@@ -58,7 +65,7 @@ class DropoutGenerator(MlpGenerator):
         return super().forward(nn.functional.dropout(noise, 0.5, self.training), labels)
 
 
-class FailingOnTheLeader(CriticDrift):
+class FailingOnTheLeader(Idle):
     def phases(self, step):
         if step == 2 and os.environ["RANK"] == "0":
             raise WganError("only the leader has this")

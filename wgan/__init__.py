@@ -7,12 +7,12 @@ Public: the names below, and those that `wgan.transport`, `wgan.objectives`, `wg
 from typing import TYPE_CHECKING, Any
 
 from wgan._runtime.errors import WganError
+from wgan._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from wgan._app.run import Run, fit, load
 
 __all__ = ["Run", "WganError", "fit", "load"]
-__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -83,13 +83,13 @@ def _train(arguments: list[str]) -> None:
         inspection.show(flags, sources)
         return
     from wgan._app import launch, sweep
-    from wgan._runtime.team import Team
+    from wgan._runtime.processes import Processes
 
     if flags.multirun or inspection.asks_for_a_sweep(flags.overrides, sources):
         path, command = sweep.sweep(Sweep(flags.overrides, sources)).path, "gallery"
     else:
         path, command = launch.launch(parse(flags.overrides), sources).folder.path, "sample"
-    if Team.join().leads:
+    if Processes.join().leads:
         say(f"Saved in {path}")
         say(f"  watch:   tensorboard --logdir {for_shell(str(path))}")
         say(f"  {command + ':':8} python -m wgan.{command} {for_shell(f'run={path}')}")

@@ -1,15 +1,73 @@
-_target_: wgan.objectives.CriticDrift
-epsilon: 0.05
-feature_weight: 1.0
-score_weight: 1.0
-hidden_weight: 10.0
-sample_weight: 0.0
-sample_cost: sqeuclidean
-sample_epsilon: 0.05
-independent: false
-sample_annealing: 1.0
-sample_iterations: null
-subsets: 0
-subset_size: 4
-class_gain: 1.0
-change_weight: 0.0
+# The default. Its terms depend on the kind of data; docs/objectives.md explains each.
+terms: {}
+
+tuning:
+  # Transport spreads the samples, and the critic's score clears the hole.
+  ring:
+    objective:
+      epsilon: 0.001
+      terms:
+        samples: {_target_: wgan.objectives.Drift, weight: 1.0, annealing: 40.0, iterations: 8}
+        score: {_target_: wgan.objectives.ScoreGap, weight: 0.04}
+    train: {steps: 1100, batch_size: 256, ema: 0.015}  # A longer average narrows the ring.
+    optimizer: {lr: 0.003, schedule: cosine}
+
+  # An exact plan with a plain distance resolves modes of any width.
+  points:
+    objective:
+      epsilon: 0.2
+      independent: true
+      terms:
+        features: {_target_: wgan.objectives.FeatureDivergence, weight: 0.1, critic_weight: 1.0}
+        samples: {_target_: wgan.objectives.Drift, weight: 3.0, cost: euclidean, epsilon: 0.0}
+    optimizer: {critic_lr: 0.0003}
+
+  vectors:
+    objective:
+      epsilon: 0.01
+      independent: false
+      terms:
+        samples: {_target_: wgan.objectives.Drift, weight: 1.0, subsets: 8, iterations: 2}
+        marginals: {_target_: wgan.objectives.Marginals, weight: 2.5}
+
+  table:
+    objective:
+      epsilon: 0.1
+      independent: true
+      transport_every: auto
+      terms:
+        features: {_target_: wgan.objectives.FeatureDivergence, weight: 1.0}
+        samples: {_target_: wgan.objectives.Drift, weight: 10.0, epsilon: 0.05}
+        likelihood: {_target_: wgan.objectives.Likelihood, weight: 1.0}
+
+  images:
+    defaults: [override /generator: sketch]
+    objective:
+      epsilon: 0.05
+      independent: false
+      class_gain: 3.0
+      terms:
+        features: {_target_: wgan.objectives.FeatureDivergence, weight: 1.0}
+        hidden: {_target_: wgan.objectives.HiddenDrift, weight: 10.0}
+        score: {_target_: wgan.objectives.ScoreGap, weight: 1.0}
+    train: {augment: [auto]}
+    optimizer: {name: muon, lr: 0.003, critic_lr: 0.002, weight_decay: 0.1}
+
+  # Without the critic's score, which pulls heavy-tailed and saturated data off.
+  fields:
+    objective:
+      epsilon: 0.05
+      independent: false
+      terms: &grid_terms
+        features: {_target_: wgan.objectives.FeatureDivergence, weight: 0.1, critic_weight: 1.0}
+        hidden: {_target_: wgan.objectives.HiddenDrift, weight: 10.0}
+        marginals: {_target_: wgan.objectives.Marginals, weight: 300.0}
+
+  # Without the changes, samples come out too smooth: rare jumps are learned last.
+  signals:
+    objective:
+      epsilon: 0.05
+      independent: false
+      terms:
+        <<: *grid_terms
+        changes: {_target_: wgan.objectives.Changes, weight: 100.0}

@@ -1,2 +1,7 @@
-_target_: wgan.objectives.Emd
 cost: sqeuclidean
+terms:
+  emd: {_target_: wgan.objectives.Emd, weight: 1.0}
+
+tuning:
+  images:
+    optimizer: {name: muon, lr: 0.003}

@@ -1,4 +1,4 @@
-"""Two objectives, two networks and a data set, all outside the package."""
+"""A loss term, two objectives, two networks and a data set, all outside the package."""
 
 import numpy as np
 from torch import Tensor, nn
@@ -7,6 +7,13 @@ from torch.nn.utils.parametrizations import spectral_norm
 from wgan.data import Data, DataSource, Spec, from_points
 from wgan.models import Critic, Generator, Verdict
 from wgan.objectives import Batch, GradientPenalty, Loss, Objective, Transport, TransportObjective
+
+
+class Means(Objective):
+    """The squared distance between the two batches' means."""
+
+    def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        return Loss((fake.samples.mean(0) - real.samples.mean(0)).square().sum())
 
 
 class Cityblock(TransportObjective):

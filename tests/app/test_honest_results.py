@@ -48,8 +48,9 @@ def test_init_fits_a_mixture_again(fit):
 @pytest.mark.parametrize("objective", ["emd", "wgan_gp"])
 @pytest.mark.parametrize("data", [blobs()[0], people()], ids=["array", "table"])
 def test_a_named_objective_stands_alone(fit, data, objective):
-    train = fit(data, f"objective={objective}")._trained.config["train"]
-    assert train["column_weight"] == train["likelihood_weight"] == 0
+    (row, *_) = rows(fit(data, f"objective={objective}").path)
+    terms = {key for key in row if key.startswith("loss/")} - {"loss/generator", "loss/critic"}
+    assert terms == {f"loss/{objective}"} and row[f"loss/{objective}"] == row["loss/generator"]
 
 
 @pytest.mark.parametrize(("option", "applies"), [("condition", False), ("label", True)])
@@ -147,3 +148,24 @@ def test_a_score_falls_with_the_distance_from_the_data(fit, data, options):
 
 def test_the_rings_picture_shows_the_score_that_was_trained(fit):
     assert "The critic&#x27;s score." in fit().gallery().read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (["train.steps=150", "train.batch_size=128"], "Yes: training brought"),
+        (["optimizer.lr=1e-12"], "Training changed nothing"),
+        (
+            ["data=moons", "optimizer.lr=0.1", "optimizer.warmup=0", "evaluation.use=last"],
+            "No: training",
+        ),
+    ],
+)
+def test_the_gallery_opens_with_a_verdict(fit, options, words):
+    run = fit(None, "evaluation.count=2", *options)
+    first_section = run.gallery().read_text().split("<h2>")[1]
+    assert words in first_section and "<th>at the start</th><th>trained</th>" in first_section
+    first, *_, last = (row for row in rows(run.path) if "validation/score" in row)
+    assert last["validation/start"] == first["validation/score"]
+    assert last["validation/real"] == pytest.approx(1, abs=0.05)
+    assert sorted(path.name for path in (run.path / "levels").iterdir()) == ["real", "start"]

@@ -108,7 +108,11 @@ class LearningModule(nn.Module, Learning):
 
 @pytest.mark.parametrize("objective", [Learning, LearningModule])
 def test_an_objectives_weights_are_trained_and_saved(fit, own, objective):
-    options = "objective=critic_emd", f"objective._target_={own(objective)}", "optimizer.lr=0.1"
+    options = (
+        "objective=critic_emd",
+        f"objective.terms.critic_emd._target_={own(objective)}",
+        "optimizer.lr=0.1",
+    )
     run = fit(None, *options, "optimizer.warmup=0", "train.steps=6", "checkpoint.every=3").path
     assert [row["total"] for row in rows(run)] == [0, 1, 3, 6, 10, 15]
     assert (np.diff([row["aim"] for row in rows(run)]) > 0.02).all()

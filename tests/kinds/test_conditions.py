@@ -35,7 +35,7 @@ def test_the_law_is_right_at_a_condition_that_was_never_seen(fit):
 @pytest.mark.parametrize("cost", ["sqeuclidean", "euclidean", "cityblock"])
 def test_moving_a_condition_by_its_spread_costs_the_scale(cost):
     x, y = (
-        Batch(torch.zeros(3, 2), Condition.joined(None, torch.full((3, 4), at)).labels).cloud()
+        Batch(torch.zeros(3, 2), Condition(None, torch.full((3, 4), at)).labels).cloud()
         for at in (0.0, 1.0)
     )
     assert float(Transport(x, y, cost, scale=7.0).solve().value) == pytest.approx(7)

@@ -5,7 +5,8 @@ import torch
 from support import maps, walks
 
 from wgan._kinds.grids import statistics
-from wgan.data import FieldSource, Spec
+from wgan.data import FieldSource
+from wgan.data._spec import GridSpec
 from wgan.models._spectrum import Spectrum
 
 RNG = np.random.default_rng(0)
@@ -34,7 +35,7 @@ def test_the_spectrum_colours_noise_like_its_data(periodic):
     white = torch.randn(2, 3000, 2, 6, 7)
     data = (white[0] + white[0].roll(1, 3)) * torch.tensor([1.0, 50])[:, None, None]
     data[:, 1] += 50 * data[:, 0]
-    spectrum = Spectrum(Spec("fields", (2, 6, 7), periodic=periodic), bands=1)
+    spectrum = Spectrum(GridSpec("fields", (2, 6, 7), periodic=periodic), bands=1)
     torch.testing.assert_close(spectrum.inverse(spectrum.transform(white[0])), white[0])
     spectrum.fit(data)
     made = spectrum.inverse(spectrum.colour(spectrum.transform(white[1])))

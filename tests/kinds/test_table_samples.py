@@ -268,7 +268,7 @@ def test_the_likelihood_is_that_of_the_samples(fit, label):
 
 def test_steps_between_transports_train_on_the_likelihood(fit):
     runs = [
-        fit(people(), "train.transport_every=3", "train.steps=6", f"train.chunk_size={size}")
+        fit(people(), "objective.transport_every=3", "train.steps=6", f"train.chunk_size={size}")
         for size in ("null", 5)
     ]
     whole, chunked = (rows(run.path) for run in runs)
@@ -276,4 +276,4 @@ def test_steps_between_transports_train_on_the_likelihood(fit):
     for key in ("loss/generator", "gradient_norm/generator"):
         assert [row[key] for row in whole] == pytest.approx([row[key] for row in chunked], rel=1e-3)
     with pytest.raises(wgan.WganError, match="needs a likelihood"):
-        fit(people(), "train.transport_every=3", "train.likelihood_weight=0")
+        fit(people(), "objective.transport_every=3", "objective.terms.likelihood.weight=0")

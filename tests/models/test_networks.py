@@ -20,7 +20,7 @@ def test_every_network_descends_on_each_kind_that_it_accepts(fit, group, name, r
     options = [f"{group}={name}", "objective=wgan_clip", "objective.clip=1e9"]
     if "network" in compose(parse(options))[group]:
         options.append(f"{group}.network={request.getfixturevalue('tiny_network')}")
-    options += ["train.likelihood_weight=0", "optimizer.weight_decay=0", "checkpoint.keep=9"]
+    options += ["optimizer.weight_decay=0", "checkpoint.keep=9"]
     accepted = 0
     for kind in KINDS:
         data, conditional = some_data(kind, labelled=True)

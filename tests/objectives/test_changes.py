@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from wgan import WganError
-from wgan.objectives import Batch, CriticDrift
 from wgan.objectives._changes import change_distance
 
 
@@ -37,10 +36,6 @@ def test_it_is_bounded_on_small_batches_that_never_change(count, length):
     assert change_distance(torch.ones_like(fake), fake).item() == pytest.approx(2 * (length - 1))
 
 
-def test_the_objective_weighs_it_and_refuses_other_data():
-    objective = CriticDrift(feature_weight=0, score_weight=0, hidden_weight=0, change_weight=3)
-    real, fake = signals(8)
-    ((weight, term),) = objective.generator_loss(Batch(real), Batch(fake)).terms
-    assert weight * term == 3 * change_distance(real, fake)
-    with pytest.raises(WganError, match="change_weight is for data=signals"):
-        objective.generator_loss(Batch(real[:, 0]), Batch(fake[:, 0]))
+def test_it_is_for_signals(fit):
+    with pytest.raises(WganError, match="Changes is for data=signals"):
+        fit(None, "objective.terms.mine._target_=wgan.objectives.Changes")

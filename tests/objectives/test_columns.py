@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
-from wgan.objectives import Batch, CriticDrift, Loss, Transport
+from wgan.objectives import Batch, Drift, Loss, Transport
 from wgan.objectives._columns import column_distance, whitened_subsets
 
 
@@ -49,16 +49,16 @@ def test_few_iterations_still_move_each_point_whole(iterations):
         rows = 1 / (9 * kernel @ columns)
     plan = torch.tensor(rows[:, None] * kernel * columns)
     problem = Transport(Batch(x).cloud(), Batch(y).cloud(), epsilon=0.7, iterations=iterations)
-    (gradient,) = torch.autograd.grad(Loss([(1.0, problem)]).value, x)
+    (gradient,) = torch.autograd.grad(Loss([(1.0, problem)]).solve(), x)
     torch.testing.assert_close(gradient, 2 * (x.detach() / 9 - plan @ y), atol=1e-5, rtol=1e-4)
 
 
 def test_epsilon_falls_over_the_run():
     def loss(progress, epsilon, annealing):
-        objective = CriticDrift(0.1, 0, 0, 0, 1, "sqeuclidean", epsilon, False, annealing)
+        objective = Drift(epsilon, independent=False, annealing=annealing)
         objective.progress = progress
         assert objective.critic is None
-        return objective.generator_loss(real, fake).value.item()
+        return objective.generator_loss(real, fake).solve().item()
 
     real, fake = Batch(torch.randn(20, 2)), Batch(torch.randn(20, 2))
     annealed = [loss(progress, 0.1, 9) for progress in (0, 0.5, 1)]

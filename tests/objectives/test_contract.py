@@ -5,9 +5,8 @@ import pytest
 import torch
 from support import KINDS, OBJECTIVES, ROOT, blobs, rows, some_data, weights
 
+from wgan import WganError
 from wgan._config import build
-from wgan._config.compose import compose
-from wgan._config.overrides import parse
 from wgan._runs.folder import RunFolder
 from wgan.objectives import Batch
 
@@ -28,11 +27,7 @@ def test_chunks_do_not_change_the_update(fit, objective, kind):
             [second[k] for k in keys], rel=5e-3, abs=1e-4
         )
         assert all(first[key] > 0 for key in keys if key.startswith("gradient_norm/"))
-        assert ("loss/critic" in first) == (trained.critic is not None)
-
-
-def configured(objective):
-    return build.settings(compose(parse([f"objective={objective}"])), trust=False).objective
+        assert ("loss/critic" in first) == (trained.critic_role is not None)
 
 
 def in_the_gap(points):
@@ -43,7 +38,7 @@ def in_the_gap(points):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_it_learns_two_clusters(fit, objective):
     points = blobs()[0][:, :2]
-    has_score = configured(objective).critic == "score"  # Such a game is slower, and more delicate.
+    has_score = objective.startswith("wgan")  # Such a game is slower, and more delicate.
     pace = ["train.steps=800"] if has_score else ["train.steps=400", "optimizer.lr=0.005"]
     options = f"objective={objective}", "generator=mlp", "train.batch_size=64"
     samples = fit(points, *options, *pace).sample(1000)
@@ -60,7 +55,7 @@ def test_the_manuals_objective_respects_classes_and_learned_weights(monkeypatch)
     labels, weights = torch.tensor([0, 0, 1, 1]), torch.ones(4, requires_grad=True)
     real = Batch(torch.tensor([[0.0], [1], [9], [9]]), labels)
     fake = Batch(torch.tensor([[9.0], [5], [0], [0]]), labels, weights)
-    loss = Cityblock().generator_loss(real, fake).value
+    loss = Cityblock().generator_loss(real, fake).solve()
     (gradient,) = torch.autograd.grad(loss, weights)
     assert loss == (13 + 18) / 4 and gradient.tolist() == pytest.approx([0.5, -0.5, 0, 0])
 
@@ -74,3 +69,39 @@ def test_it_learns_images(fit, objective):
     errors = np.abs(samples[:, None].astype(float) - patterns).mean((2, 3, 4))
     # The mean of the two patterns is 47 from each.
     assert np.median(errors.min(1)) < 30 and 0.25 < errors.argmin(1).mean() < 0.75
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_term_is_logged_and_can_be_left_out(fit, kind):
+    data, options = some_data(kind)
+    run = fit(data, *options, "train.steps=1")
+    terms, (row,) = run._trained.config["objective"]["terms"], rows(run.path)
+    parts = {name: term["weight"] * row[f"loss/{name}"] for name, term in terms.items()}
+    assert len(terms) > 1 and sum(parts.values()) == pytest.approx(row["loss/generator"], abs=1e-4)
+    for name in terms:
+        (without,) = rows(
+            fit(data, *options, "train.steps=1", f"objective.terms.{name}.weight=0").path
+        )
+        assert f"loss/{name}" not in without
+        assert without["gradient_norm/generator"] != row["gradient_norm/generator"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["objective.terms.scor.weight=0"], "no term 'scor'. Did you mean score"),
+        (["objective.terms.score.wieght=0"], "objective.terms.score.wieght is not an option"),
+        (["objective.terms.score.weight=-1"], "objective.terms.score.weight=-1 is not valid"),
+        (["objective.score_weight=0"], "Did you mean objective.terms.score.weight"),
+        (["objective=emd", "objective.terms.emd.weight=0"], "The loss has no term"),
+    ],
+)
+def test_mistakes_in_the_terms(fit, options, message):
+    with pytest.raises(WganError, match=message):
+        fit(None, *options)
+
+
+def test_a_new_term_is_one_class_and_one_line(fit, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs/example")
+    run = fit(None, "experiment=with_means", config_dir=ROOT / "docs/example/conf")
+    assert all({"loss/means", "loss/samples", "loss/score"} <= row.keys() for row in rows(run.path))

@@ -13,6 +13,8 @@ from torch import nn
 from torch.nn.functional import normalize
 
 from wgan import WganError, objectives
+from wgan._config.terms import weighted_terms
+from wgan.data import Spec
 from wgan.models import Verdict
 from wgan.objectives import Batch, GradientPenalty, Loss, Transport, _transport
 from wgan.transport import emd
@@ -44,7 +46,7 @@ def test_emd_transports_inside_each_class():
     labels = torch.tensor([0] * 8 + [1] * 4)
     real, fake = batch(labels=labels), batch(labels=labels)
     parts = [cost(real.samples[labels == c], fake.samples[labels == c]) for c in (0, 1)]
-    assert objectives.Emd().generator_loss(real, fake).value.item() == pytest.approx(
+    assert objectives.Emd().generator_loss(real, fake).solve().item() == pytest.approx(
         np.average(parts, weights=[8, 4])
     )
 
@@ -56,19 +58,19 @@ def test_sinkhorn_is_the_divergence_with_epsilon_relative_to_the_data():
     expected = cost(x, y, epsilon) - (cost(x, x, epsilon) + cost(y, y, epsilon)) / 2
     for scale in (1, 1000):
         loss = objectives.Sinkhorn(0.3).generator_loss(Batch(scale * x), Batch(scale * y))
-        assert loss.value.item() == pytest.approx(scale**2 * expected, rel=1e-5)
+        assert loss.solve().item() == pytest.approx(scale**2 * expected, rel=1e-5)
 
 
-@pytest.mark.parametrize(("labels", "weight"), [(None, 2), (torch.arange(12) % 2, 6)])
+@pytest.mark.parametrize(("labels", "weight"), [(None, 1), (torch.arange(12) % 2, 3)])
 def test_the_score_weighs_more_only_with_classes(labels, weight):
     real, fake = batch(labels=labels), batch(labels=labels)
-    objective = objectives.CriticDrift(
-        feature_weight=0, hidden_weight=0, score_weight=2, class_gain=3
-    )
-    objective._has_classes = labels is not None
+    objective = objectives.ScoreGap(class_gain=3)
+    objective.prepare(Spec("points", (3,), classes=() if labels is None else ("a", "b")))
     gaps = fake.score - real.score[:, None]
     expected = [-weight * gaps.mean(), weight * (gaps + gaps.square() / 2).mean()]
-    torch.testing.assert_close([each.value for each in objective.both_losses(real, fake)], expected)
+    torch.testing.assert_close(
+        [each.solve() for each in objective.both_losses(real, fake)], expected
+    )
 
 
 def test_ot_gan():
@@ -78,7 +80,8 @@ def test_ot_gan():
     expected = sum(weight * cost(p, q, 0.2, "cosine", primal=True) for weight, p, q in terms)
     loss, critic_loss = objectives.OtGan(0.2).both_losses(real, fake)
     assert (
-        loss.value.item() == pytest.approx(expected, rel=1e-5) and critic_loss.value == -loss.value
+        loss.solve().item() == pytest.approx(expected, rel=1e-5)
+        and critic_loss.solve() == -loss.solve()
     )
     phases = [objectives.OtGan(critic_every=3).phases(step) for step in range(3)]
     assert phases == [["both"], ["generator"], ["generator"]]
@@ -92,7 +95,7 @@ def test_wgan_qc_regresses_on_potentials_that_attain_the_transport_cost():
     loss = objectives.WganQc().critic_loss(real, fake)
     # At zero scores, the gradient is minus the targets over the batch size.
     real_mean, fake_mean = (
-        -g.sum() for g in torch.autograd.grad(loss.value, (real.score, fake.score))
+        -g.sum() for g in torch.autograd.grad(loss.solve(), (real.score, fake.score))
     )
     assert (real_mean - fake_mean).item() == pytest.approx(cost(real.samples, fake.samples) / 6)
     assert (3 * loss.penalty.norms).square().mean().item() == pytest.approx(
@@ -105,7 +108,7 @@ def test_wgan_gp_and_clipping():
     loss = objectives.WganGp(centring=0).critic_loss(
         Batch(real.samples.float(), score=real.score), Batch(fake.samples.float(), score=fake.score)
     )
-    assert loss.value == fake.score.mean() - real.score.mean() and loss.penalty.weight == 10
+    assert loss.solve() == fake.score.mean() - real.score.mean() and loss.penalty.weight == 10
     mix = ((loss.penalty.points - real.samples) / (fake.samples - real.samples)).detach()
     assert mix.min() >= 0 and mix.max() <= 1 and mix.std(1).max() < 1e-3
     layer = nn.Linear(9, 9).requires_grad_(False)
@@ -132,7 +135,7 @@ def test_a_critic_with_batch_norm_is_refused_a_penalty(fit):
 def test_drift_does_not_shrink_a_right_generator_and_emd_does():
     def shrinkage(objective):
         real, fake = Batch(torch.randn(32, 6)), Batch(torch.randn(32, 6).requires_grad_())
-        (grad,) = torch.autograd.grad(objective.generator_loss(real, fake).value, fake.samples)
+        (grad,) = torch.autograd.grad(objective.generator_loss(real, fake).solve(), fake.samples)
         return (grad * fake.samples).sum().item()
 
     assert np.mean([shrinkage(objectives.Emd()) for _ in range(100)]) / 12 > 0.25
@@ -147,7 +150,7 @@ def test_minibatch_gradients(epsilon, options):
 
     def loss(x, y):
         clouds = Batch(x, labels).cloud(), Batch(y, labels).cloud()
-        return Loss([(1.0, Transport(*clouds, epsilon=epsilon, **options))]).value
+        return Loss([(1.0, Transport(*clouds, epsilon=epsilon, **options))]).solve()
 
     inputs = [torch.randn(6, 8).double().requires_grad_() for _ in "xy"]
     assert torch.autograd.gradcheck(loss, inputs)
@@ -156,7 +159,7 @@ def test_minibatch_gradients(epsilon, options):
 def test_the_weights_of_an_overfull_mode_are_pushed_down():
     x, y = torch.tensor([[0.0], [0], [0], [9]]), torch.tensor([[0.0], [0], [9], [9]])
     weights = torch.ones(4, requires_grad=True)
-    loss = objectives.Emd().generator_loss(Batch(y), Batch(x, weights=weights)).value
+    loss = objectives.Emd().generator_loss(Batch(y), Batch(x, weights=weights)).solve()
     (grad,) = torch.autograd.grad(loss, weights)
     assert loss == emd(x, y) and (grad[:3] > 0).all() and grad.sum().abs() < 1e-5
 
@@ -180,7 +183,7 @@ def reference_divergence(real, fake, epsilon, leave_one_out):
 def assert_same_loss(loss, expected, leaves):
     pair = [
         [value, *torch.autograd.grad(value, leaves, retain_graph=True, materialize_grads=True)]
-        for value in (loss.value, expected)
+        for value in (loss.solve(), expected)
     ]
     torch.testing.assert_close(*pair, atol=1e-5, rtol=1e-4)
 
@@ -197,7 +200,7 @@ def test_the_learned_costs_are_divergences_on_the_sphere(objective, epsilon, lea
 
 
 @pytest.mark.parametrize("independent", [False, True])
-def test_critic_drift(independent):
+def test_a_weighted_sum_of_the_default_terms(independent):
     real, fake = (batch(hidden=(batch().features, batch().samples)) for _ in range(2))
 
     def drift(x, y, epsilon, power):
@@ -219,8 +222,21 @@ def test_critic_drift(independent):
     for_generator = 2 * game - 3 * leads.mean() + 5 * hidden
     for_generator = for_generator + 7 * drift(real.samples, fake.samples, 0.6, 1)
     for_critic = -game + 3 * (leads + leads.square() / 2).mean()
-    objective = objectives.CriticDrift(0.4, 2, 3, 5, 7, "euclidean", 0.6, independent)
-    generator_loss, critic_loss = objective.both_losses(real, fake)
+    terms = {
+        "features": {"_target_": "FeatureDivergence", "weight": 2, "critic_weight": 1},
+        "score": {"_target_": "ScoreGap", "weight": 3},
+        "hidden": {"_target_": "HiddenDrift", "weight": 5},
+        "samples": {"_target_": "Drift", "weight": 7, "cost": "euclidean", "epsilon": 0.6},
+        "unused": {"_target_": "Emd", "weight": 0},
+    }
+    for term in terms.values():
+        term["_target_"] = f"wgan.objectives.{term['_target_']}"
+    section = {"epsilon": 0.4, "independent": independent, "terms": terms}
+    parts = weighted_terms(section, "mine", trust=False).parts("both", real, fake)
+    generator_loss, critic_loss = (
+        Loss([(part.weight, part.loss.solve()) for part in parts if part.network == network])
+        for network in ("generator", "critic")
+    )
     outputs = [each for side in (real, fake) for each in (side.features, side.score, *side.hidden)]
     assert_same_loss(generator_loss, for_generator, [*outputs, fake.samples])
     assert_same_loss(critic_loss, for_critic, outputs)
@@ -235,5 +251,5 @@ def test_stacked_problems_are_solved_as_if_alone(epsilon):
         for scale, (x, y) in enumerate(itertools.combinations(sides, 2), 1)
     ]
     terms = list(enumerate(problems, 1))
-    alone = sum(Loss([term]).value for term in terms)
+    alone = sum(Loss([term]).solve() for term in terms)
     assert_same_loss(Loss(terms), alone, [ones, *(side.samples for side in sides)])

@@ -26,7 +26,7 @@ def test_the_best_is_of_the_steps_that_were_kept(fit, monkeypatch):
     scores = iter([5, 2, 4, 3, 1, 0.5])
     monkeypatch.setattr(Validator, "score", lambda self: next(scores))
     options = "train.steps=6", "checkpoint.every=4", "evaluation.count=1000", "evaluation.use=best"
-    steady = "optimizer.schedule=constant", "objective.sample_annealing=1"
+    steady = "optimizer.schedule=constant", "objective.terms.samples.annealing=1"
     run = fit(None, *steady, *options)
     assert run.step == 6
     (run.path / "checkpoints/step-000000006.pt").unlink()  # As if killed just before it.
@@ -85,7 +85,7 @@ def test_a_deleted_folder_is_a_failure_and_is_not_written_to(fit, own, taken_ove
                     shutil.copytree(other, "a")
             return super().phases(step)
 
-    options = "objective=emd", f"objective._target_={own(Deleting)}", "train.steps=9"
+    options = "objective=emd", f"objective.terms.emd._target_={own(Deleting)}", "train.steps=9"
     with pytest.raises(WganError, match="a was deleted or moved"):
         fit(None, "run=a", *options)
     if taken_over:
@@ -104,7 +104,7 @@ def test_training_outlives_the_reader_of_its_output():
 
 
 def test_a_hangup_saves_unless_it_is_ignored(fit):
-    options = "train.steps=12", "objective._target_=faulty.Signalled"
+    options = "train.steps=12", "objective.terms.idle._target_=faulty.Signalled"
     Path("signal").write_text("SIGHUP")
     with pytest.raises(WganError, match="Stopped at step 8, and saved"):
         fit(None, *options)

@@ -45,7 +45,7 @@ def assert_same(broken, unbroken):
 
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_signals(fit, name):
-    options = [*QUIET, *LONGER, "objective._target_=faulty.Signalled"]
+    options = [*QUIET, *LONGER, "objective.terms.idle._target_=faulty.Signalled"]
     Path("signal").write_text(name)
     # A shell ignores SIGINT in a job that it starts in the background, and children inherit that.
     listen = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
@@ -153,7 +153,7 @@ def test_a_failing_disk_loses_nothing(fit, monkeypatch, code, message):
 @pytest.mark.parametrize(
     "options",
     [
-        ["objective=emd", "objective._target_=faulty.FailingAtStep8"],
+        ["objective=emd", "objective.terms.emd._target_=faulty.FailingAtStep8"],
         ["generator=mlp", "optimizer.lr=1e30"],
     ],
 )
@@ -166,7 +166,7 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_checkpoint(fit, options):
 
 def test_out_of_memory_names_the_option(fit):
     with pytest.raises(WganError, match=r"train\.chunk_size"):
-        fit(None, "objective=emd", "objective._target_=faulty.Greedy")
+        fit(None, "objective=emd", "objective.terms.emd._target_=faulty.Greedy")
 
 
 def test_a_foreign_run_executes_nothing(fit):

@@ -6,7 +6,7 @@ import pytest
 import torch
 from support import KINDS, ROOT, pictures, rows, some_data, weights
 
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan._training import batches
 from wgan.data import from_images
 from wgan.objectives import Batch, Transport
@@ -61,7 +61,7 @@ def test_problems_of_different_widths_together_give_what_each_gives_alone(epsilo
     ]
     results = []
     for groups in ([problems], [[each] for each in problems]):
-        found = {k: v for group in groups for k, v in solve_all(group, Team(), 20)[0].items()}
+        found = {k: v for group in groups for k, v in solve_all(group, Processes(), 20)[0].items()}
         values = torch.stack([found[each] for each in problems])
         results.append([values, *torch.autograd.grad(values @ torch.tensor([1.0, 2, 3]), points)])
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
@@ -78,10 +78,12 @@ def test_a_long_count_reaches_the_optimum_where_the_scalings_would_overflow(prim
     problem = Transport(
         *(Batch(each.float()).cloud() for each in (x, y)), epsilon=0.1, primal=primal
     )
-    values, statistics = solve_all([problem], Team(), 3000)
+    values, statistics = solve_all([problem], Processes(), 3000)
     assert float(values[problem]) == pytest.approx(float(expected), rel=1e-3)
     assert (
-        statistics["solver/residual"] < 1e-3 < solve_all([problem], Team(), 5)[1]["solver/residual"]
+        statistics["solver/residual"]
+        < 1e-3
+        < solve_all([problem], Processes(), 5)[1]["solver/residual"]
     )
 
 

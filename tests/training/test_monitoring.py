@@ -88,7 +88,7 @@ def test_the_watchdog_gives_the_rate_and_ignores_jumps_and_spikes():
 def test_a_leaking_objective_is_reported_once():
     options = (
         "objective=emd",
-        "objective._target_=faulty.Leaking",
+        "objective.terms.emd._target_=faulty.Leaking",
         "generator=mlp",
         "train.steps=900",
     )

@@ -4,14 +4,14 @@ import pytest
 import torch
 from torch import nn
 
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan._training.soap import Soap
 
 OPTIONS = {"lr": 0.01, "betas": (0.5, 0.99), "eps": 1e-8, "weight_decay": 0.1}
 
 
 def soap(parameters, **options):
-    return Soap(parameters, Team(), **OPTIONS | options)
+    return Soap(parameters, Processes(), **OPTIONS | options)
 
 
 def adam(parameters, **options):

@@ -49,10 +49,10 @@ def with_options(command: Callable[..., None]) -> Callable[[list[str]], None]:
     """Call `command` with the overrides as its arguments, checked against its signature."""
 
     def call(arguments: list[str]) -> None:
-        from wgan._config import compose, overrides, schema
+        from wgan._config import editing, overrides, schema
 
         given: dict[str, Any] = {
-            each.key: compose.interpolated(each.value, {}) for each in overrides.parse(arguments)
+            each.key: editing.interpolated(each.value, {}) for each in overrides.parse(arguments)
         }
         if "data.path" in given:
             given["data_path"] = given.pop("data.path")

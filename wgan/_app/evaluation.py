@@ -46,11 +46,16 @@ def full(
     return report
 
 
-def quick(run: Trained, on_validation: bool = False) -> Report:
-    """Few samples and no pretrained network, so that a gallery takes seconds."""
+def quick(run: Trained, on_validation: bool = False, start: Trained | None = None) -> Report:
+    """Few samples and no pretrained network, so that a gallery takes seconds.
+
+    With the run at its `start`, the figures of that stand beside the others.
+    """
     samples, data = Samples(run.sampler, run.kind.quick_count, seed=0, label=None), run.data
     part = "validation" if on_validation else "test"
-    report = _evaluate(run, samples, getattr(data, part), data, neighbours.quick_search(data.train))
+    report = _evaluate(
+        run, samples, getattr(data, part), data, neighbours.quick_search(data.train), start=start
+    )
     report["protocol"]["against"] = f"the held-out {part} split"
     return report
 
@@ -71,6 +76,7 @@ def _evaluate(
     searched: int,
     network: str | None = None,
     target: str | None = None,
+    start: Trained | None = None,
 ) -> Report:
     """Training data stands in for a perfect generator. Copies are looked for in `searched` rows."""
     known = data or Data(*run.schema, reference, reference, reference, fingerprint="")
@@ -103,6 +109,10 @@ def _evaluate(
         ours, floor = ours | of_samples, floor | of_real
         protocol["training_samples_searched"] = min(searched, len(data.train))
     metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
+    if start is not None:
+        for key, value in score(start.sampler.sample(count, samples.seed)).items():
+            if key in metrics:
+                metrics[key]["start"] = value
     return {"step": run.step, "protocol": protocol, "metrics": metrics}
 
 

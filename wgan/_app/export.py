@@ -15,7 +15,7 @@ from wgan._app.handover import hand_over
 from wgan._app.trained import Trained
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
-from wgan._runtime.errors import WganError, needs_extra
+from wgan._runtime.errors import WganError, explained
 from wgan.data._condition import Condition
 from wgan.data._condition_vectors import law_of
 
@@ -30,7 +30,7 @@ class _WithVectors(nn.Module):
 
     def forward(self, noise: Tensor, *given: Tensor) -> Tensor:
         vectors = ((given[-1] - self.mean) / self.scale).float()
-        condition = Condition.joined(given[0] if len(given) > 1 else None, vectors)
+        condition = Condition(given[0] if len(given) > 1 else None, vectors)
         return self.sampler(noise, condition.labels)
 
 
@@ -78,11 +78,9 @@ def _traced(run: Trained) -> tuple[torch.export.ExportedProgram, list[str]]:
     sampler, spec = copy.deepcopy(run.sampler).cpu().eval(), run.kind.spec
     noise, condition = sampler.draw(3, randomness.stream(0, "export"))
     module: nn.Module = sampler
-    inputs: dict[str, Any] = {"noise": noise, **condition.tensors()}
+    inputs = {"noise": noise} | ({} if condition.classes is None else {"labels": condition.classes})
     if spec.condition_size:
-        module = _WithVectors(sampler)
-        classes = {"labels": condition.classes} if spec.classes else {}
-        inputs = {"noise": noise, **classes, "conditions": law_of(spec).mean.repeat(3, 1)}
+        module, inputs["conditions"] = _WithVectors(sampler), law_of(spec).mean.repeat(3, 1)
     batch = torch.export.Dim("batch")
     shapes: Any = torch.export.ShapesCollection()
     for tensor in inputs.values():
@@ -98,7 +96,7 @@ def _write_program(path: Path, program: torch.export.ExportedProgram, inputs: li
 
 
 def _write_onnx(path: Path, program: torch.export.ExportedProgram, inputs: list[str]) -> None:
-    with needs_extra("export", "ONNX export"):
+    with explained():
         from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     model = torch.onnx.export(program, input_names=inputs, output_names=["samples"], verbose=False)

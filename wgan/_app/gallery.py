@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wgan._app import evaluation
 from wgan._app.trained import Trained
+from wgan._app.verdict import verdict
 from wgan._kinds.base import Subject
 from wgan._metrics import report
 from wgan._plots import curves, style
@@ -28,27 +29,32 @@ def render(run: Trained, formats: Sequence[str] = ()) -> Path:
     )
     page = Page(folder.gallery, summary, formats)
     scores, hint = folder.evaluation(run.step), ""
-    if scores is None and data is not None:
-        scores = evaluation.quick(run)
-        folder.save_evaluation(scores, quick=True)
-        hint = " This is a quick look; python -m wgan.evaluate gives the full one."
+    if data is not None:
+        quick = evaluation.quick(run, start=run.at_the_start())
+        folder.save_evaluation(quick, quick=True)
+        page.add(verdict(quick, run.kind.headlines))
+        if scores is None:
+            scores, hint = (
+                quick,
+                " This is a quick look; python -m wgan.evaluate gives the full one.",
+            )
     snapshots = {step: values.numpy() for step, values in folder.snapshots().items()}
     with style.applied():
         parts = run.kind.gallery(Subject(run.sampler, data, snapshots, run.critic, run.objective))
-        page.add(next(parts))
-        if scores is not None:
-            caption = report.protocol(scores) + hint
-            page.add(Listing("Metrics", caption, report.HEADER, report.rows(scores)))
         for part in (*parts, *curves.exhibits(log, _exact_cost(run))):
             page.add(part)
+    if scores is not None:
+        page.add(
+            Listing("Metrics", report.protocol(scores) + hint, report.HEADER, report.rows(scores))
+        )
     return page.write()
 
 
 def _exact_cost(run: Trained) -> str | None:
     """The cost for which the generator's loss is a Wasserstein distance and nothing else."""
-    objective, train = run.config["objective"], run.config["train"]
-    plain = not (
-        train["column_weight"] or train["likelihood_weight"] or run.kind.spec.condition_size
-    )
-    is_emd = objective["_target_"] == "wgan.objectives.Emd"
-    return objective.get("cost", "sqeuclidean") if is_emd and plain else None
+    objective = run.config["objective"]
+    terms = [term for term in objective.get("terms", {}).values() if term.get("weight", 1)]
+    terms += [objective] * ("_target_" in objective)
+    is_emd = [term["_target_"] for term in terms] == ["wgan.objectives.Emd"]
+    plain = is_emd and not run.kind.spec.condition_size
+    return (objective | terms[0]).get("cost", "sqeuclidean") if plain else None

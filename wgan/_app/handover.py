@@ -6,7 +6,7 @@ from typing import Any
 
 from wgan._app import outputs
 from wgan._app.trained import Trained
-from wgan._config.compose import SECTIONS
+from wgan._config.editing import SECTIONS
 from wgan._runs.checkpoint import Checkpoint
 from wgan._runs.folder import EXPORTED, RunFolder
 from wgan._runs.legacy.checkpoints import without_real_conditions

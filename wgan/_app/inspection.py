@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from wgan._config import application, compose
+from wgan._config import application, compose, editing
 from wgan._config.overrides import Override, parse_axis
 from wgan._config.sources import Sources
 from wgan._runtime.errors import WganError, suggest
@@ -50,7 +50,7 @@ def _first_job(arguments: Sequence[str], sweeping: bool) -> list[Override]:
     return [parse_axis(each, sweeping).choices[0] for each in arguments]
 
 
-def _show_job(config: compose.Config, package: str | None) -> None:
+def _show_job(config: editing.Config, package: str | None) -> None:
     from wgan._config import build
 
     build.settings(config, trust=True)

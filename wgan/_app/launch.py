@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from wgan import __version__
 from wgan._app.own_data import own_data
 from wgan._app.trained import Trained, read_run
-from wgan._config import build, compose
+from wgan._config import build, compose, editing, resuming
 from wgan._config.overrides import Override
 from wgan._config.schema import checked
 from wgan._config.sources import Sources
@@ -23,7 +22,7 @@ from wgan._runs.folder import RunFolder
 from wgan._runtime import downloads, randomness
 from wgan._runtime.device import choose_device
 from wgan._runtime.errors import InterruptedRunError, WganError, for_shell, reason, say
-from wgan._runtime.team import Team, next_launch_token
+from wgan._runtime.processes import Processes, next_launch_token
 from wgan._training import limits, loop
 from wgan._training.inheritance import EarlierRun
 from wgan._training.interruption import StopCheck
@@ -31,10 +30,11 @@ from wgan._training.monitoring.recorder import Callback, Recorder
 from wgan._training.options import Train
 from wgan._training.state import State
 from wgan._training.step import Step
+from wgan._version import __version__
 from wgan.data import Data
 from wgan.data._base import Schema
 
-_LIBRARIES = ("torch", "numpy", "POT", "numba", "hydra-core", "tensorboard", "pandas")
+_LIBRARIES = ("torch", "numpy", "POT", "numba", "hydra-core", "tensorboard")
 
 
 class Request(NamedTuple):
@@ -45,10 +45,10 @@ class Request(NamedTuple):
     trust: bool = False
 
     @classmethod
-    def of(cls, overrides: Sequence[Override], config: compose.Config | None) -> "Request":
+    def of(cls, overrides: Sequence[Override], config: editing.Config | None) -> "Request":
         """From the composed `config`, or without one from the overrides alone."""
         given = {
-            "run" if each.key in compose.FOLDER_KEYS else each.key: each.value for each in overrides
+            "run" if each.key in editing.FOLDER_KEYS else each.key: each.value for each in overrides
         }
         said = given if config is None else config
         return cls(**checked(cls, {key: said[key] for key in cls._fields if key in said}, ""))
@@ -56,7 +56,7 @@ class Request(NamedTuple):
 
 class _Plan(NamedTuple):
     folder: RunFolder
-    config: compose.Config
+    config: editing.Config
     resumed: bool
     trust: bool
     token: str | None
@@ -70,15 +70,15 @@ def launch(
     stop_check: StopCheck | None = None,
 ) -> Trained:
     """Train one run, and draw its gallery. `given` is its data, if that is in memory."""
-    team, token = Team.join(), next_launch_token()
-    plan = team.from_leader(lambda: _plan(overrides, sources, token))
-    with team.together():
-        data = _train(plan, team, given, callback, stop_check)
-    config, saved = team.from_leader(lambda: read_run(plan.folder, checkpoint=None))
-    with team.together():
+    processes, token = Processes.join(), next_launch_token()
+    plan = processes.from_leader(lambda: _plan(overrides, sources, token))
+    with processes.together():
+        data = _train(plan, processes, given, callback, stop_check)
+    config, saved = processes.from_leader(lambda: read_run(plan.folder, checkpoint=None))
+    with processes.together():
         run = Trained(plan.folder, config, saved, "cpu", plan.trust)
         run.data = data
-        if team.leads and config["log"]["gallery"]:
+        if processes.leads and config["log"]["gallery"]:
             from wgan._app import gallery
 
             say(f"Gallery: {gallery.render(run)}")
@@ -92,18 +92,18 @@ def _plan(overrides: Sequence[Override], sources: Sources, token: str | None) ->
         config = compose.compose(overrides, sources)
         request = Request.of(overrides, config)
     options = [
-        each for each in overrides if each.key not in (*Request._fields, *compose.FOLDER_KEYS)
+        each for each in overrides if each.key not in (*Request._fields, *editing.FOLDER_KEYS)
     ]
     own = RunFolder.begun_by(token, request.run)
     if own is not None and own.is_run():
-        return _Plan(own, compose.adjust(own.config(), options), True, True, token)
+        return _Plan(own, resuming.adjust(own.config(), options), True, True, token)
     if request.resume:
         if not request.run:
             raise WganError("resume=true needs the run's folder. Add run=<folder>.")
         folder = RunFolder.existing(request.run)
         if config is not None and not Request.of(overrides, None).resume:
-            options = compose.with_experiment_spelled_out(options, config, sources)
-        return _Plan(folder, compose.adjust(folder.config(), options), True, request.trust, token)
+            options = resuming.with_experiment_spelled_out(options, config, sources)
+        return _Plan(folder, resuming.adjust(folder.config(), options), True, request.trust, token)
     assert config is not None
     for key in Request._fields:
         del config[key]
@@ -113,27 +113,31 @@ def _plan(overrides: Sequence[Override], sources: Sources, token: str | None) ->
 
 
 def _train(
-    plan: _Plan, team: Team, given: Any, callback: Callback | None, stop_check: StopCheck | None
+    plan: _Plan,
+    processes: Processes,
+    given: Any,
+    callback: Callback | None,
+    stop_check: StopCheck | None,
 ) -> Data:
     folder, config = plan.folder, plan.config
     settings = build.settings(config, plan.trust)
-    device = choose_device(settings.device, shared=team.size > 1)
+    device = choose_device(settings.device, shared=processes.size > 1)
     with contextlib.ExitStack() as stack:
-        if plan.resumed and team.leads:
+        if plan.resumed and processes.leads:
             stack.enter_context(folder.locked())
         if callback is not None and not settings.evaluation.count:
             raise WganError("A callback is called at validations. Set evaluation.count above 0.")
         stack.enter_context(downloads.only_if(plan.trust))
-        saved = team.from_leader(lambda: folder.resumable() if plan.resumed else None)
+        saved = processes.from_leader(lambda: folder.resumable() if plan.resumed else None)
         data = _load(plan, given, saved)
         limits.check_batch(settings, data.spec, device)
         stack.enter_context(_torch_settings(device, settings.train))
         earlier = _earlier_run(settings.init, data) if settings.init and saved is None else None
-        state = State(settings, data, device, team, saved, earlier)
+        state = State(settings, data, device, processes, saved, earlier)
         step = Step(state)
         stack.callback(step.batches.close)
-        team.largest()  # Nothing is written unless every process has come this far.
-        if not team.leads:
+        processes.largest()  # Nothing is written unless every process has come this far.
+        if not processes.leads:
             loop.train(step, None, stop_check)
             return data
         if not plan.resumed:
@@ -149,8 +153,8 @@ def _train(
     early = " (early: the validation score stopped improving)" if recorder.out_of_patience else ""
     early = " (early: the callback asked for it)" if recorder.called_off else early
     say(f"Trained {state.step:,} steps in {state.seconds:.1f} s{early}.")
-    if recorder.tally.prefers_best(settings.evaluation.use) and recorder.best is not None:
-        say(f"Samples come from step {recorder.tally.best_step:,}, which validated best.")
+    if recorder.monitoring.prefers_best(settings.evaluation.use) and recorder.best is not None:
+        say(f"Samples come from step {recorder.monitoring.best_step:,}, which validated best.")
     return data
 
 
@@ -214,7 +218,7 @@ def _meta(state: State, plan: _Plan) -> dict[str, Any]:
         "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "device": str(state.device),
         "threads": torch.get_num_threads(),
-        "processes": state.team.size,
+        "processes": state.processes.size,
         "data_fingerprint": state.data.fingerprint,
         "data_bytes": _possible_sizes(path, state.data),
         "launch": plan.token,
@@ -229,7 +233,7 @@ def _possible_sizes(path: Path | None, data: Data) -> tuple[int, int]:
 
 
 def _introduce(folder: RunFolder, choices: dict[str, str], state: State) -> None:
-    data, size = state.data, state.team.size
+    data, size = state.data, state.processes.size
     samples = state.kind.describe(len(data.train))
     classes = f" in {len(data.spec.classes)} classes" if data.spec.classes else ""
     held_out = len(data.validation) + len(data.test)
@@ -242,6 +246,6 @@ def _introduce(folder: RunFolder, choices: dict[str, str], state: State) -> None
         f"{choices[name]} {name} ({sum(each.numel() for each in parameters):,} weights)"
         for name, parameters in state.parameters.items()
     )
-    processes = f" in {size} processes" if size > 1 else ""
-    say(f"Training: {choices['objective']}, {networks}, on {state.device}{processes}")
+    shared = f" in {size} processes" if size > 1 else ""
+    say(f"Training: {choices['objective']}, {networks}, on {state.device}{shared}")
     say(f"Run: {folder.path}" + (f", from step {state.step:,}" if state.step else ""))

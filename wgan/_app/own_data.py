@@ -36,7 +36,7 @@ def own_data(
         try:
             with downloads.only_if(trust), contextlib.redirect_stderr(io.StringIO()):
                 data = source._load(given, schema)
-        except (NotAtHandError, OSError, MemoryError):
+        except (NotAtHandError, OSError, MemoryError, ModuleNotFoundError):
             raise
         except Exception as error:
             if not changes and (trust or given is not None):

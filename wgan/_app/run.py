@@ -61,7 +61,8 @@ class Run:
 
     def history(self) -> Any:
         """metrics.jsonl as a DataFrame, with a row for each step."""
-        import pandas as pd
+        with explained():
+            import pandas as pd
 
         return pd.DataFrame(list(self._trained.folder.metrics()))
 
@@ -128,7 +129,8 @@ class Run:
             condition: A vector for all samples, or an array or a file with a row for each; by
                 default, conditions are drawn as the training data has them.
         """
-        return self._trained.kind.present(self._samples(n, seed, label, condition).whole())
+        with explained():
+            return self._trained.kind.present(self._samples(n, seed, label, condition).whole())
 
     def write_samples(
         self,

@@ -29,8 +29,7 @@ def _critics_scores(run: Trained, values: Array, condition: Condition) -> Tensor
     """Its score; or, if only its features were trained, their place from generated to real."""
     if (found := run.critic()) is None:
         raise WganError(
-            "This run holds no critic. Train one with, for instance, objective=wgan_gp, or with "
-            "the default objective and objective.score_weight=1."
+            "This run holds no critic. Train one with, for instance, objective=wgan_gp."
         )
     critic, role = found
 

@@ -12,32 +12,32 @@ import torch
 
 from wgan._app.launch import Request, launch
 from wgan._app.sweep_stop import StopFlag
-from wgan._config import build, compose
+from wgan._config import build, compose, editing
 from wgan._config.application import Stop, Sweep, Trial
 from wgan._config.overrides import Override
 from wgan._runs.folder import RunFolder
 from wgan._runtime.device import usable_cores
 from wgan._runtime.errors import InterruptedRunError, WganError, explain, notify, reason, say
-from wgan._runtime.team import LostContactError, Team, next_launch_token
+from wgan._runtime.processes import LostContactError, Processes, next_launch_token
 
 
 def sweep(plan: Sweep) -> RunFolder:
-    team, token = Team.join(), next_launch_token()
-    if team.size > 1 and (plan.searches or not plan.in_process):
+    processes, token = Processes.join(), next_launch_token()
+    if processes.size > 1 and (plan.searches or not plan.in_process):
         raise WganError("torchrun shares each job among its processes. Use it or Hydra's plug-ins.")
     request = Request.of(plan.fixed, plan.first)
-    folder = RunFolder(team.from_leader(lambda: _prepare(plan, request, token)))
-    with team.together():
+    folder = RunFolder(processes.from_leader(lambda: _prepare(plan, request, token)))
+    with processes.together():
         _run_jobs(plan, folder, request)
     jobs = folder.jobs()
-    if team.leads and any(
+    if processes.leads and any(
         job.is_run() and not job.is_vacant() and job.config()["log"]["gallery"] for job in jobs
     ):
         from wgan._app import sweep_page
 
         trust = request.trust or not request.resume
         say(f"\nComparison: {sweep_page.render(folder, ['png'], trust=trust)}")
-    failures = team.from_leader(
+    failures = processes.from_leader(
         lambda: [f"{job.path.name}: {job.failure()}" for job in jobs if job.failure()]
     )
     if failures:
@@ -78,7 +78,7 @@ class _Job:
             self.stop.shield_worker()
             if self.stop():
                 return math.inf
-        team, plan, cores = Team.join(), self.plan, usable_cores()
+        processes, plan, cores = Processes.join(), self.plan, usable_cores()
         if not plan.in_process and (neighbours := plan.neighbours(cores)) > 1:
             torch.set_num_threads(max(1, cores // neighbours))
         name = ",".join(f"{each.key}={each.value}" for each in trial.varied)
@@ -87,7 +87,7 @@ class _Job:
         place = {"run": str(job.path), "resume": job.is_run() and not job.is_vacant()}
         place["trust"] = self.request.trust or not self.request.resume
         overrides = [*plan.fixed, *trial.varied, *(Override(*each, True) for each in place.items())]
-        if team.leads:
+        if processes.leads:
             say(f"\nJob {trial.number + 1} of {plan.count}: {name}")
         try:
             run = launch(overrides, plan.sources, stop_check=self.stop)
@@ -102,7 +102,7 @@ class _Job:
         except Exception as error:
             if explain(error) is None:
                 traceback.print_exc()
-            if team.leads:
+            if processes.leads:
                 notify(f"This job failed. {reason(error)}")
                 job.record_failure(reason(error))
             return math.inf
@@ -130,7 +130,7 @@ def _check(plan: Sweep, folder: Path) -> None:
     for axis in plan.axes:
         if "interval(" in (axis.sweep or "") and not plan.searches:
             raise WganError(f"{axis.sweep} needs a sweeper that searches: hydra/sweeper=optuna.")
-        if axis.choices[0].key in compose.GROUPS:
+        if axis.choices[0].key in editing.GROUPS:
             for choice in axis.choices[1:]:
                 compose.compose([*plan.fixed, choice], plan.sources)
     errors = []

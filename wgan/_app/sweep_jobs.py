@@ -9,16 +9,17 @@ from typing import Any
 
 from wgan._app import evaluation
 from wgan._app.trained import Trained
-from wgan._config.compose import GROUPS, SECTIONS
+from wgan._config.editing import GROUPS, SECTIONS
 from wgan._runs.folder import RunFolder
 from wgan._runtime.errors import WganError, notify
+from wgan._training.monitoring.board import flattened
 from wgan.models._base import has_likelihood
 
 _HEADLINES = (
     *("frechet/", "modes_found", "within_3_sigma", "column_error", "detection_auc", "target_"),
     *("w2", "sliced_w2", "patch_distance", "precision", "recall", "spectrum_error", "change_error"),
 )
-_NO_SETTING = ("log.", "checkpoint.", "data.recipe")
+_NO_SETTING = ("log.", "checkpoint.")
 _SWEPT_NAME = re.compile(r"\d+-([\w.]+=.*)")
 
 
@@ -110,7 +111,7 @@ def _find_varied(jobs: list[Job]) -> None:
 
 
 def _options(config: dict[str, Any]) -> dict[str, Any]:
-    flat = {f"{name}.{key}": value for name in SECTIONS for key, value in config[name].items()}
+    flat = flattened({name: config[name] for name in SECTIONS})
     flat = {key: value for key, value in flat.items() if not key.startswith(_NO_SETTING)}
     choices = {group: config["choices"][group] for group in GROUPS}
     return choices | flat | {"init": config["init"], "seed": config["seed"]}

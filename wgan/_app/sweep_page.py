@@ -142,12 +142,15 @@ def _against_time(peers: list[Job]) -> Iterator[Exhibit]:
         known = job.setting in named or len(named) >= 16
         label = None if known else style.shorten(_rounded(job.setting), 50)
         named.add(job.setting)
+        levels = log
         marks = (".-", ".--", ".:")[round_of_colours % 3]
         axes.plot(seconds, scores, marks, color=style.PALETTE[colour], label=label)
     if axes.lines:
+        curves.draw_levels(axes, levels)
         axes.set(xlabel="training time (s)", ylabel=peers[0].yardstick[0])
         figure.legend(loc="outside right upper")
         caption = f"The validation score, {_measure(peers[0])}. Lower and further left is better."
+        caption += " The dashed levels are those of the last job."
         yield Exhibit("quality", "Quality against time", caption, figure)
 
 

@@ -11,15 +11,16 @@ from wgan._config import build
 from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint, load_weights
 from wgan._runs.folder import RunFolder
+from wgan._runs.legacy import checkpoints as legacy
 from wgan._runtime import downloads
-from wgan._runtime.device import CPU, choose_device
+from wgan._runtime.device import choose_device
 from wgan._runtime.errors import WganError, explained, notify
 from wgan._training.monitoring.validation import Validator
-from wgan._training.objective_state import ObjectiveState
 from wgan.data import Data
 from wgan.data._base import Schema
 from wgan.models import Critic
-from wgan.objectives import Objective
+from wgan.models._base import has_likelihood
+from wgan.objectives._weighted_sum import WeightedSum
 
 
 class Trained:
@@ -34,33 +35,35 @@ class Trained:
         load_weights(generator, saved.average)
         generator.to(choose_device(device)).eval().requires_grad_(False)
         self.sampler = self.kind.sampler(generator)
-        self._objective_weights = saved.networks.get("objective")
-        self._critic_weights, self._critic_role = saved.networks.get("critic"), saved.critic_role
+        self._networks = {k: v for k, v in saved.networks.items() if k != "generator"}
+        self._critic_role = legacy.critic_role(saved.critic_role, config)
 
     @functools.cached_property
     def data(self) -> Data:
         return own_data(self.folder, self.config, self.schema, self.trust)
 
+    def at_the_start(self) -> "Trained | None":
+        saved = self.folder.start()
+        return (
+            None if saved is None else Trained(self.folder, self.config, saved, "cpu", self.trust)
+        )
+
     def critic(self) -> tuple[Critic, str] | None:
         """With what was trained: its "score", or its "features" alone."""
-        if self._critic_weights is None or self._critic_role is None:
+        if "critic" not in self._networks or self._critic_role is None:
             return None
         with torch.random.fork_rng([]), downloads.only_if(self.trust):
             critic = build.critic(self.config, self.trust)(self.kind.spec)
-        load_weights(critic, self._critic_weights)
-        role = "score" if self.config["objective"].get("score_weight") else self._critic_role
-        return critic.eval().requires_grad_(False), role
+        load_weights(critic, self._networks["critic"])
+        return critic.eval().requires_grad_(False), self._critic_role
 
-    def objective(self) -> Objective:
+    def objective(self) -> WeightedSum:
         """As it was at the end of training."""
         with torch.random.fork_rng([]):
             objective = build.objective(self.config, self.trust)
-        state = ObjectiveState(objective, CPU)
-        if self._objective_weights:
-            state.load(self._objective_weights)
-        if state.counts_steps:
-            objective.step = self.step
-        objective.progress, objective._has_classes = 1.0, bool(self.kind.spec.classes)
+        objective.prepare(self.kind.spec, has_likelihood(self.sampler.generator))
+        load_weights(objective, legacy.objective_weights(self._networks, objective))
+        objective.set_clock(self.step, progress=1.0)
         return objective
 
     def validation_score(self) -> float:
@@ -80,7 +83,7 @@ def read_run(folder: RunFolder, checkpoint: str | None) -> tuple[dict[str, Any],
     saved = folder.newest()
     if saved is None:
         raise WganError(f"{folder.path} has no checkpoint yet. Start its training again.")
-    if not saved.tally.prefers_best(checkpoint):
+    if not saved.monitoring.prefers_best(checkpoint):
         return config, saved
     if saved.best is None:
         notify(f"{folder.path} has no best checkpoint, which validation saves. The last is used.")

@@ -1,19 +1,19 @@
 """Handing a command to Hydra's own `main`: for its sweepers and launchers, and its reports."""
 
+import contextlib
 import logging
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 
-from wgan._config import compose
+from wgan._config import compose, editing
 from wgan._config.overrides import Axis, Override, from_sweeper, in_grammar, parse_axis
 from wgan._config.sources import Sources
 from wgan._runtime.errors import WganError, first_line
@@ -100,7 +100,7 @@ class Sweep:
 
     def _argument(self, axis: Axis) -> str:
         key = axis.choices[0].key
-        always_there = key in compose.GROUPS or key.startswith(("seed", "train.", "optimizer.lr"))
+        always_there = key in editing.GROUPS or key.startswith(("seed", "train.", "optimizer.lr"))
         return f"{key if always_there else '++' + key}={axis.sweep}"
 
 
@@ -112,11 +112,7 @@ def report(flags: Sequence[str], overrides: Sequence[Override], sources: Sources
 
 
 def _main(sources: Sources, arguments: list[str], task: Callable[[Any], Any]) -> None:
-    with (
-        sources.searched() as folder,
-        mock.patch.object(sys, "argv", [sys.argv[0], *arguments]),
-        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-    ):
+    with sources.searched() as folder, _as_command_line(arguments):
         try:
             hydra.main(folder, sources.name, version_base="1.3")(task)()
         except Stop as stop:
@@ -124,3 +120,14 @@ def _main(sources: Sources, arguments: list[str], task: Callable[[Any], Any]) ->
         except HydraException as error:
             hint = " Add hydra/sweeper=optuna." if "sweep type" in str(error) else ""
             raise WganError(f"Hydra cannot run this: {first_line(error)}.{hint}") from error
+
+
+@contextlib.contextmanager
+def _as_command_line(arguments: list[str]) -> Iterator[None]:
+    """`hydra.main` reads `sys.argv`, and would print an error in place of raising it."""
+    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR", "")
+    sys.argv, os.environ["HYDRA_FULL_ERROR"] = [argv[0], *arguments], "1"
+    try:
+        yield
+    finally:
+        sys.argv, os.environ["HYDRA_FULL_ERROR"] = argv, full_error

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import torch
 
-from wgan._config.compose import GROUPS, SECTIONS, Config
+from wgan._config.editing import GROUPS, SECTIONS, Config
 from wgan._config.schema import checked, component, locate, section
+from wgan._config.terms import weighted_terms
 from wgan._runtime import randomness
 from wgan._runtime.device import CPU
 from wgan._runtime.errors import WganError, notify, suggest
@@ -16,7 +17,7 @@ from wgan._runtime.ranges import Natural
 from wgan._training import options
 from wgan.data import DataSource
 from wgan.models import Critic, Generator
-from wgan.objectives import Objective
+from wgan.objectives._weighted_sum import WeightedSum
 
 _KNOWN = {*GROUPS, *SECTIONS, "run", "resume", "trust", "init", "seed", "device", "choices"}
 
@@ -61,8 +62,8 @@ def _optimizer(node: Config, trust: bool) -> options.Optimizer:
     )
 
 
-def objective(config: Config, trust: bool) -> Objective:
-    return component(config["objective"], "objective", Objective, trust)()
+def objective(config: Config, trust: bool) -> WeightedSum:
+    return weighted_terms(config["objective"], str(config["choices"]["objective"]), trust)
 
 
 def generator(config: Config, trust: bool) -> partial[Generator]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import pydantic
+from torch import nn
 
 from wgan._runtime.errors import WganError, first_line, suggest
 
@@ -20,9 +21,14 @@ _RULES = pydantic.ConfigDict(
 )
 
 
-def checked(target: Callable[..., Any], options: Mapping[str, Any], prefix: str) -> dict[str, Any]:
-    """The options converted to the types that `target` declares. Unknown ones are refused."""
-    declared = inspect.signature(target).parameters
+def checked(
+    target: Callable[..., Any], options: Mapping[str, Any], prefix: str, partial: bool = False
+) -> dict[str, Any]:
+    """The options converted to the types that `target` declares. Unknown ones are refused.
+
+    So are missing ones, unless the options are `partial`.
+    """
+    declared = arguments_of(target)
     parameters = {name: each for name, each in declared.items() if name not in ("spec", "params")}
     variadic = [p.name for p in parameters.values() if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     result = dict(options)
@@ -34,10 +40,18 @@ def checked(target: Callable[..., Any], options: Mapping[str, Any], prefix: str)
             known = [f"{prefix}{other}" for other in parameters]
             hint = suggest(f"{prefix}{name}", known) if known else "This one takes no options."
             raise WganError(f"{prefix}{name} is not an option. {hint}")
-    for name, parameter in parameters.items():
+    for name, parameter in () if partial else parameters.items():
         if parameter.default is parameter.empty and name not in (*options, *variadic):
             raise WganError(f"{prefix}{name} is missing. Add {prefix}{name}=<value>.")
     return result
+
+
+def arguments_of(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """A torch module without a constructor of its own takes none, whatever its signature says."""
+    if not (isinstance(target, type) and issubclass(target, nn.Module)):
+        return inspect.signature(target).parameters
+    _, *parameters = inspect.signature(target.__init__).parameters.items()
+    return {} if target.__init__ is nn.Module.__init__ else dict(parameters)
 
 
 def _annotation(target: Callable[..., Any], parameter: inspect.Parameter) -> Any:

@@ -17,7 +17,7 @@ from wgan._runtime.errors import WganError, reading
 from wgan.data import Data, Spec
 from wgan.data._base import Array, Codec, Indices, Split
 from wgan.models import Critic, Generator
-from wgan.objectives import Objective
+from wgan.objectives._weighted_sum import WeightedSum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +47,7 @@ class Subject(NamedTuple):
     data: Data | None  # None where the training data is not at hand.
     snapshots: dict[int, Array]
     critic: Callable[[], tuple[Critic, str] | None]  # With its role: "score" or "features".
-    objective: Callable[[], Objective]
+    objective: Callable[[], WeightedSum]
 
     def real_and_fake(self, count: int) -> tuple[Array | None, Array]:
         """Equally many of each."""
@@ -59,6 +59,7 @@ class Kind(abc.ABC):
     make_codec: ClassVar[Callable[..., Codec]]  # From the arguments in a checkpoint.
     default_format: ClassVar[str]
     block_values = 2**22  # Fixed for good: the size of a block decides which samples a seed gives.
+    headlines: ClassVar[tuple[str, ...]]  # The metrics that a verdict rests on.
     preview_count = 1000
     quick_count = 2000  # Samples in a gallery's own evaluation.
     # Whether the distance between two samples means something. Between textures it does not: a

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_MEANINGS = {
+MEANINGS = {
     "column_error": "mean KS or total variation distance of the columns; lower is better",
     "pair_error": "mean error of the dependence between two columns; lower is better",
     "detection_auc": "a classifier telling samples from real ones; best at 0.5 or the real figure",
@@ -45,7 +45,7 @@ def rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     lines: list[tuple[str, ...]] = []
     for name, entry in ordered:
         real = "" if entry["real"] is None else f"{entry['real']:.4g}"
-        lines.append((name, f"{entry['value']:.4g}", real, _MEANINGS.get(name.split("/")[0], "")))
+        lines.append((name, f"{entry['value']:.4g}", real, MEANINGS.get(name.split("/")[0], "")))
     return lines
 
 

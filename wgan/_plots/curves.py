@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from matplotlib.axes import Axes
 
-from wgan._plots import style
+from wgan._plots import GENERATED, REAL, style
 from wgan._plots.style import Exhibit
 from wgan.data._base import Array
 
@@ -38,33 +38,61 @@ def _smoothed(axes: Axes, series: Array, scale: float = 1.0) -> None:
     axes.set_xlabel("step")
 
 
-def exhibits(log: Log, exact_cost: str | None = None) -> Iterator[Exhibit]:
-    if "loss/generator" not in log:
-        return
-    names = {
-        "loss/generator": "Wasserstein distance" if exact_cost else "generator loss",
-        "loss/critic": "critic loss",
-        "validation/score": "validation score",
+def draw_levels(axes: Axes, log: Log) -> None:
+    """Those of the start and of real data, which show how large a change of the score is."""
+    for name, label, colour in (("start", "the start", "0.45"), ("real", "real data", REAL)):
+        if f"validation/{name}" in log:
+            axes.axhline(log[f"validation/{name}"][0, 1], color=colour, linestyle="--", label=label)
+
+
+def _quality(log: Log) -> Exhibit:
+    figure, (axes,) = style.panels(1, 1, 6, 2.8)
+    axes.plot(*log["validation/score"].T, ".-", color=GENERATED, label="the model")
+    draw_levels(axes, log)
+    low, high = axes.get_ylim()
+    axes.set(xlabel="step", ylabel="validation score", ylim=(min(low, 0), 1.05 * max(high, 0)))
+    figure.legend(loc="outside right upper")
+    caption = "The score on validation data; lower is better. "
+    if "validation/real" in log:
+        caption += "Training should bring it from the start's level down to that of real data."
+    else:
+        caption += "Where it is a likelihood, real data has no level of its own."
+    return Exhibit("quality", "Quality over training", caption, figure)
+
+
+def _losses(log: Log, exact_cost: str | None) -> Exhibit:
+    names = {key: key.removeprefix("loss/") for key in log if key.startswith("loss/")}
+    whole = {
+        key: f"{names.pop(key)}'s loss" for key in ("loss/generator", "loss/critic") if key in log
     }
-    shown = [key for key in names if key in log]
-    figure, all_axes = style.panels(len(shown), 3, 7.5 / max(2, len(shown)), 2.4)
-    for axes, key in zip(all_axes, shown, strict=True):
+    shown = whole | (
+        {key: f"term: {name}" for key, name in names.items()} if len(names) > 1 else {}
+    )
+    figure, all_axes = style.panels(len(shown), 3, 7.5 / min(3, max(2, len(shown))), 2.2)
+    for axes, (key, name) in zip(all_axes, shown.items(), strict=True):
         _smoothed(axes, log[key])
-        axes.set_ylabel(names[key])
-    meaning = "A debiased loss settles around zero, and can be negative."
+        axes.set_title(name)
+    meaning = "A debiased transport term settles around zero, and can be negative."
     if exact_cost:
         meaning = f"The loss is the exact transport cost ({exact_cost}) between two batches, "
         meaning += "so it stays above zero."
+        all_axes[0].set_title("Wasserstein distance")
         if (log["loss/generator"][:, 1] > 0).all():
             all_axes[0].set_yscale("log")
             style.plain_log_labels(all_axes[0])
     elif "loss/critic" in log:
         meaning = "The two networks play against each other, so neither loss need fall."
-    caption = (
-        f"The line is the median of nearby steps, and the band holds 80% of them. {meaning} The "
-        "validation score should fall, or stay low."
-    )
-    yield Exhibit("loss", "Losses", caption, figure)
+    terms = " Terms are shown without their weights." * (len(shown) > len(whole))
+    caption = f"The line is the median of nearby steps, and the band holds 80% of them. {meaning}"
+    return Exhibit("loss", "Losses", caption + terms, figure)
+
+
+def exhibits(log: Log, exact_cost: str | None = None) -> Iterator[Exhibit]:
+    if "loss/generator" not in log:
+        return
+    if "validation/score" in log:
+        yield _quality(log)
+    yield _losses(log, exact_cost)
     figure, (time, memory) = style.panels(2, 2, 3.75, 2.4)
     _smoothed(time, log["time/step_seconds"][min(1, len(log["step"]) - 1) :], 1000)
     time.set(ylabel="time per step (ms)", ylim=(0, None))

@@ -15,18 +15,20 @@ from wgan._runs.legacy import checkpoints as legacy
 from wgan._runtime.errors import WganError
 from wgan._runtime.files import write_atomically
 from wgan.data import Spec
+from wgan.data._spec import spec_from
 
 FORMAT_VERSION = 6
 Weights = dict[str, Any]
 
 
 @dataclass
-class Tally:
+class MonitoringState:
     """Where the monitoring of a run stands."""
 
     progress: float = 0.0
     best_score: float = math.inf
     best_step: int = 0
+    first_score: float | None = None
     last_score: float = math.inf
     evaluations_since_best: int = 0
     has_worsened: bool = False  # Whether the last score is clearly worse than the best.
@@ -49,24 +51,23 @@ class Checkpoint:
     critic_role: str | None
     seconds: float = 0.0
     optimizers: dict[str, Any] = field(default_factory=dict)
-    tally: Tally = field(default_factory=Tally)
+    monitoring: MonitoringState = field(default_factory=MonitoringState)
     best: "Checkpoint | None" = None  # The best so far, since a later step may replace that file.
 
     def plain(self) -> dict[str, Any]:
         return vars(self) | {
             "spec": dataclasses.asdict(self.spec),
             "codec": {"kind": self.spec.kind, "settings": self.codec},
-            "tally": dataclasses.asdict(self.tally),
+            "monitoring": dataclasses.asdict(self.monitoring),
             "best": self.best and self.best.plain(),
         }
 
     @staticmethod
     def from_plain(saved: dict[str, Any]) -> "Checkpoint":
-        saved = legacy.migrated(saved)
         typed = {
-            "spec": Spec(**saved["spec"]),
+            "spec": spec_from(saved["spec"]),
             "codec": saved["codec"]["settings"],
-            "tally": Tally(**saved.get("tally", {})),
+            "monitoring": MonitoringState(**saved["monitoring"]),
             "best": saved.get("best") and Checkpoint.from_plain(saved["best"]),
         }
         return Checkpoint(**saved | typed)
@@ -104,8 +105,8 @@ def decode(content: bytes, path: Path) -> dict[str, Any]:
             raise ValueError("its checksum is wrong")
     file.seek(0)
     saved = torch.load(file, map_location="cpu", weights_only=True)
-    check_version(saved.pop("format_version"), path)
-    return saved
+    check_version(version := saved.pop("format_version"), path)
+    return legacy.migrated(saved) if version < 6 and "spec" in saved else saved
 
 
 def check_version(version: int, path: Path) -> None:

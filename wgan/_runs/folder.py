@@ -28,6 +28,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.metrics_file = self.path / "metrics.jsonl"
         self.tensorboard = self.path / "tensorboard"
+        self.levels = self.path / "levels"
         self.gallery = self.path / "gallery"
         self.evaluation_file = self.path / "evaluation.json"
         self.stop_file = self.path / ".stop"  # A sweep's, like the next.
@@ -39,6 +40,7 @@ class RunFolder:
         self._lock_file = self.path / ".lock"
         self._checkpoints = self.path / "checkpoints"
         self._best_file = self._checkpoints / "best.pt"
+        self._start_file = self._checkpoints / "start.pt"
         self._snapshots = self.path / "snapshots"
         self._held_lock: int | None = None  # Its inode.
 
@@ -189,6 +191,13 @@ class RunFolder:
 
     def save_best(self, saved: Checkpoint) -> None:
         checkpoint.save(self._best_file, saved.plain())
+
+    def save_start(self, saved: Checkpoint) -> None:
+        checkpoint.save(self._start_file, replace(saved, networks={}).plain())
+
+    def start(self) -> Checkpoint | None:
+        """The generator before its first step."""
+        return _read_if_sound(self._start_file)
 
     def best(self) -> Checkpoint | None:
         return _read_if_sound(self._best_file)

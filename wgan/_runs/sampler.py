@@ -29,7 +29,7 @@ class Sampler(nn.Module):
         return next(self.generator.parameters()).device
 
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
-        own, condition = self.generator.noise_size, Condition(labels).to(self.device)
+        own, condition = self.generator.noise_size, Condition.of(labels).to(self.device)
         samples = self.generator(noise[:, :own].to(self.device), condition.labels)
         return self.codec(samples.cpu(), noise[:, own:], labels)
 

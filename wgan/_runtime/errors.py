@@ -10,13 +10,22 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
+_EXTRAS = {  # The modules that each one brings.
+    "tables": ("pandas", "pyarrow", "openpyxl", "faker", "chardet", "clevercsv", "stdnum"),
+    "formats": ("tifffile", "imagecodecs"),
+    "export": ("onnx", "onnxscript"),
+    "pretrained": ("transformers",),
+    "triton": ("triton",),
+    "jax": ("jax",),
+}
+
 
 class WganError(ValueError):
     """A problem that the user can mend. Its message names the cause and the remedy."""
 
 
 class NotAtHandError(WganError):
-    """A file or a package is not where it should be. The message quotes no file's content."""
+    """A file is not where it should be. The message quotes no file's content."""
 
 
 class InterruptedRunError(WganError):
@@ -75,6 +84,8 @@ def explain(error: BaseException) -> str | None:
     """One line for a failure that the user can mend; None for a bug, which keeps its traceback."""
     if isinstance(error, WganError):
         return str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return _describe_missing_module(error)
     if isinstance(error, OSError):
         return _describe_os_error(error)
     if is_out_of_memory(error):
@@ -92,6 +103,12 @@ def reason(error: BaseException) -> str:
 def is_out_of_memory(error: BaseException) -> bool:
     signs = ("out of memory", "can't allocate memory", "not enough memory", "calculation overflow")
     return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)
+
+
+def _describe_missing_module(error: ModuleNotFoundError) -> str | None:
+    module = (error.name or "").partition(".")[0]
+    extra = next((name for name, modules in _EXTRAS.items() if module in modules), None)
+    return extra and f"This needs {module}: run pip install '.[{extra}]' in the project's folder."
 
 
 def _describe_os_error(error: OSError) -> str:
@@ -119,18 +136,7 @@ def reading(what: object, expected: str) -> Iterator[None]:
     """Turn whatever a third-party parser raises on a bad file into one clear line."""
     try:
         yield
-    except (WganError, MemoryError):
+    except (WganError, MemoryError, ModuleNotFoundError):
         raise
     except Exception as error:
         raise WganError(f"Cannot read {what}: {first_line(error)}. Expected {expected}.") from error
-
-
-@contextlib.contextmanager
-def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise NotAtHandError(
-            f"{purpose} needs {error.name or 'more packages'}: "
-            f"run pip install '.[{extra}]' in the project's folder."
-        ) from error

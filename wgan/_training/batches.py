@@ -41,7 +41,7 @@ class Draw:
             randomness.seed_torch(self.seed + offset, self.real.device)
 
     def tensors(self) -> list[Tensor]:
-        return [self.real, self.noise, self.augmentation, *self.whole_condition.tensors().values()]
+        return [self.real, self.noise, self.augmentation, *self.whole_condition.tensors()]
 
     def part(self, start: int, count: int) -> "Draw":
         rows, first = slice(start, start + count), self.rows.start + start

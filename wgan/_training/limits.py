@@ -16,7 +16,6 @@ from wgan._runtime.errors import WganError, is_out_of_memory
 from wgan._training.batches import Draw
 from wgan._training.options import Settings
 from wgan.data import Spec
-from wgan.objectives import TransportObjective
 from wgan.objectives._transport import require_room
 
 N = TypeVar("N", bound=nn.Module)
@@ -45,7 +44,7 @@ def build_network(name: str, make: "functools.partial[N]", spec: Spec) -> N:
 
 def check_batch(settings: Settings, spec: Spec, device: torch.device) -> None:
     size = settings.train.batch_size
-    if isinstance(settings.objective, TransportObjective):
+    if settings.objective.transports:
         require_room(size, size, device)
     # The real and the generated samples, and the gradient in the latter.
     samples = 3 * 4 * size * settings.objective.batches * math.prod(spec.shape)

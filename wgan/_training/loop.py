@@ -10,12 +10,12 @@ from wgan._training.step import Step
 
 def train(step: Step, recorder: Recorder | None, check: StopCheck | None = None) -> None:
     """Train to the end of the budget. The leader has the recorder, and its clock counts."""
-    state, team, budget = step.state, step.team, step.options
+    state, processes, budget = step.state, step.processes, step.options
     progress, last_tick = budget.progress(state.step, state.seconds), None
     interruptions = Interruptions(check)
     with interruptions.deferred():
         while progress < 1:
-            (stops_early,) = team.largest(recorder is not None and recorder.stops_early)
+            (stops_early,) = processes.largest(recorder is not None and recorder.stops_early)
             if stops_early:
                 break
             start = time.perf_counter()
@@ -26,10 +26,10 @@ def train(step: Step, recorder: Recorder | None, check: StopCheck | None = None)
                     recorder.flush()
                 raise diverged(state.step + 1, "a transport cost is not finite") from error
             tick = time.perf_counter()
-            if last_tick is not None and team.leads:  # The first step is free: it compiles.
+            if last_tick is not None and processes.leads:  # The first step is free: it compiles.
                 state.seconds += tick - last_tick
             last_tick = tick
-            state.seconds, stop = team.largest(state.seconds, interruptions.pending())
+            state.seconds, stop = processes.largest(state.seconds, interruptions.pending())
             progress = budget.progress(state.step, state.seconds)
             if recorder is not None:
                 row = {"step": state.step, **statistics, "time/step_seconds": tick - start}

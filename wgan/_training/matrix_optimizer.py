@@ -8,9 +8,7 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 
-class MatrixOptimizer:
-    """What training uses of a `torch.optim.Optimizer`, whose methods import torch's compiler."""
-
+class MatrixOptimizer(torch.optim.Optimizer):
     def __init__(
         self,
         parameters: Sequence[Tensor],
@@ -20,21 +18,8 @@ class MatrixOptimizer:
         lr: float = 1e-3,
     ) -> None:
         options = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay}
-        self.parameters, self.param_groups = list(parameters), [dict[str, Any](options)]
-        self.state: dict[Tensor, dict[str, Any]] = {each: {} for each in parameters}
-        self.matrices = {id(each) for each in parameters if self.takes(each)}
-
-    def state_dict(self) -> dict[str, Any]:
-        states = {index: state for index, state in enumerate(self.state.values()) if state}
-        return {"state": states, "param_groups": self.param_groups}
-
-    def load_state_dict(self, saved: dict[str, Any]) -> None:
-        for index, state in saved["state"].items():
-            parameter = self.parameters[index]
-            self.state[parameter] = {
-                key: value.to(parameter, copy=True) if isinstance(value, Tensor) else value
-                for key, value in state.items()
-            }
+        super().__init__(parameters, options)
+        self.matrices = {id(parameter) for parameter in parameters if self.takes(parameter)}
 
     def takes(self, parameter: Tensor) -> bool:
         return parameter.ndim > 1
@@ -43,9 +28,9 @@ class MatrixOptimizer:
         raise NotImplementedError
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        moving = [each for each in self.parameters if each.grad is not None]
+        moving = [each for each in group["params"] if each.grad is not None]
         if matrices := [each for each in moving if id(each) in self.matrices]:
             if group["weight_decay"]:
                 torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])

@@ -11,10 +11,9 @@ from annotated_types import Ge
 from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Count, Fraction, Natural, NonNegative, Positive
 from wgan.models import Critic, Generator
-from wgan.objectives import Objective
+from wgan.objectives._weighted_sum import WeightedSum
 
 Augmentation = Literal["auto", "flip", "translate", "colour", "cutout"]
-_COLUMNS_AT_EVERY_STEP = 30
 _ACCELERATOR_ITERATIONS = 50  # They bring the image default to about a CPU's tolerance.
 
 
@@ -25,9 +24,6 @@ class Train:
     batch_size: Annotated[int, Ge(2)]
     chunk_size: Count | None
     ema: Fraction
-    likelihood_weight: NonNegative
-    transport_every: Count | Literal["auto"]
-    column_weight: NonNegative
     augment: Sequence[Augmentation]
     chroma_noise: NonNegative
     precision: Literal["float32", "bfloat16"]
@@ -44,12 +40,6 @@ class Train:
         if self.solver_iterations != "auto":
             return self.solver_iterations
         return None if device.type == "cpu" else _ACCELERATOR_ITERATIONS
-
-    def transport_period(self, columns: int) -> int:
-        """A table's columns are drawn one by one, which is slow; their likelihood is not."""
-        if self.transport_every != "auto":
-            return self.transport_every
-        return max(1, round((columns / _COLUMNS_AT_EVERY_STEP) ** 2))
 
     def replays_on(self, device: torch.device) -> bool:
         return self.cuda_graph and device.type == "cuda"
@@ -103,6 +93,6 @@ class Settings:
     checkpoint: Checkpoint
     log: Log
     evaluation: Evaluation
-    objective: Objective
+    objective: WeightedSum
     make_generator: functools.partial[Generator]
     make_critic: functools.partial[Critic]

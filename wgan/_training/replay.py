@@ -8,7 +8,7 @@ from torch import Tensor
 
 from wgan._runtime import randomness
 from wgan._runtime.errors import WganError, first_line, is_out_of_memory
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan._training.batches import Draw
 from wgan._training.options import Settings
 
@@ -16,10 +16,10 @@ Update = Callable[[Draw], Mapping[str, Tensor | float]]
 _WARM_UPDATES = 3  # They make the optimisers' state and cuDNN's choices, which a graph must not.
 
 
-def check_replayable(settings: Settings, team: Team) -> None:
+def check_replayable(settings: Settings, processes: Processes) -> None:
     train, optimizer = settings.train, settings.optimizer.name
     obstacles = {
-        "several processes": team.size > 1,
+        "several processes": processes.size > 1,
         "train.chunk_size": train.chunk_size is not None,
         "train.solver_iterations=null": train.solver_iterations is None,
         f"optimizer.name={optimizer}": optimizer not in ("adam", "adamw", "muon"),

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan._training.matrix_optimizer import (
     MatrixOptimizer,
     as_matrix,
@@ -33,9 +33,9 @@ class Soap(MatrixOptimizer):
     whole steps, and chunks or processes would then change the result at once.
     """
 
-    def __init__(self, parameters: Sequence[Tensor], team: Team, **options: Any) -> None:
+    def __init__(self, parameters: Sequence[Tensor], processes: Processes, **options: Any) -> None:
         super().__init__(parameters, **options)
-        self.team = team
+        self.processes = processes
 
     def takes(self, parameter: Tensor) -> bool:
         fits = super().takes(parameter) and parameter.numel() <= _LARGEST_MATRIX
@@ -56,7 +56,7 @@ class Soap(MatrixOptimizer):
                 lines = gradient if side == "rows" else gradient.T
                 state[f"{side}_covariance"].addmm_(lines, lines.T, beta=_COVARIANCE_DECAY)
             if step % _REFRESH_EVERY == 0:
-                _refresh(state, side, self.team)
+                _refresh(state, side, self.processes)
         if step == _REFRESH_EVERY:
             # What Adam measured says nothing of the faint directions. Both moments start anew:
             # an old mean over one new square would have no bound.
@@ -93,12 +93,12 @@ def _rotate(matrix: Tensor, state: dict[str, Any], back: bool = False) -> Tensor
     return matrix
 
 
-def _refresh(state: dict[str, Any], side: str, team: Team) -> None:
+def _refresh(state: dict[str, Any], side: str, processes: Processes) -> None:
     """Take the covariance's eigenvectors as the basis, and carry the second moment over to it."""
     # On the CPU, since not every device has eigh. The loop reports a gradient that is not finite.
     covariance = state[f"{side}_covariance"].cpu().double().nan_to_num(0, 0, 0)
     # Eigenvectors are not unique, and processes that chose differently would drift apart.
-    basis = team.from_leader(lambda: torch.linalg.eigh(covariance).eigenvectors)
+    basis = processes.from_leader(lambda: torch.linalg.eigh(covariance).eigenvectors)
     basis = basis.to(state[side].dtype).to(state[side].device).contiguous()
     overlap, square = (state[side].T @ basis).square(), state["square"]
     state["square"] = overlap.T @ square if side == "rows" else square @ overlap

@@ -2,28 +2,29 @@
 
 import copy
 import math
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint, load_weights
+from wgan._runs.legacy.checkpoints import objective_weights
 from wgan._runtime import randomness
 from wgan._runtime.device import CPU
 from wgan._runtime.errors import WganError
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan._training.inheritance import EarlierRun
 from wgan._training.limits import build_network
-from wgan._training.matrix_optimizer import MatrixOptimizer
 from wgan._training.muon import Muon
-from wgan._training.objective_state import ObjectiveState
 from wgan._training.options import Optimizer, Settings
 from wgan._training.soap import Soap
 from wgan._training.start import start
+from wgan._training.whole_batch import gradients_of
 from wgan.data import Data
-
-Number = TypeVar("Number", int, float)
+from wgan.models._base import has_likelihood
+from wgan.objectives._weighted_sum import updated
 
 
 class State:
@@ -32,18 +33,19 @@ class State:
         settings: Settings,
         data: Data,
         device: torch.device,
-        team: Team,
+        processes: Processes,
         saved: Checkpoint | None,
         earlier: EarlierRun | None = None,
     ) -> None:
-        self.settings, self.data, self.device, self.team = settings, data, device, team
+        self.settings, self.data, self.device, self.processes = settings, data, device, processes
         self.kind, self.step, self.seconds = kind_of(data.spec, data.codec), 0, 0.0
+        self.objective = settings.objective.to(device)
         self.networks: dict[str, nn.Module] = {}
         with randomness.seeded(randomness.stream(settings.seed, "networks"), CPU):
             self.generator = build_network("generator", settings.make_generator, data.spec)
             self.networks["generator"] = self.generator
             critic = None
-            if settings.objective.critic:
+            if self.objective.critic_role:
                 critic = build_network("critic", settings.make_critic, data.spec)
                 self.networks["critic"] = critic
             if saved is None:
@@ -59,30 +61,23 @@ class State:
             for name, network in self.networks.items()
         }
         self.optimizers = {
-            name: _optimizer(parameters, name, settings.optimizer, device, team)
+            name: _optimizer(parameters, name, settings.optimizer, device, processes)
             for name, parameters in self.parameters.items()
         }
-        settings.objective._has_classes = bool(data.spec.classes)
-        self.objective = ObjectiveState(settings.objective, device)
-        if self.objective.parameters:  # They are seldom matrices, and their decay would be a bias.
-            self.optimizers["objective"] = torch.optim.Adam(self.objective.parameters)
+        self.objective.prepare(data.spec, has_likelihood(self.generator))
+        self.objective_parameters = [p for p in self.objective.parameters() if p.requires_grad]
+        if self.objective_parameters:  # They are seldom matrices, and their decay would be a bias.
+            self.optimizers["objective"] = torch.optim.Adam(self.objective_parameters)
         if saved is not None:
             self._restore(saved)
-        if self.objective.counts_steps:
-            settings.objective.step = self.step
         if settings.train.replays_on(device):  # A graph would keep a number's first value.
-            settings.objective.progress = torch.zeros((), device=device)
-            if self.objective.counts_steps:
-                settings.objective.step = torch.tensor(self.step, device=device)
+            self.objective.set_clock(self.step, 0.0, device)
             for optimizer in self.optimizers.values():
                 optimizer.param_groups[0].update(lr=torch.zeros((), device=device), capturable=True)
 
     def set_progress(self, progress: float) -> float:
         """Tell the objective and the optimisers, and return the generator's rate."""
-        objective = self.settings.objective
-        objective.progress = _set(objective.progress, progress)
-        if self.objective.counts_steps:
-            objective.step = _set(objective.step, self.step)
+        self.objective.set_clock(self.step, progress)
         options = self.settings.optimizer
         decay = {
             "constant": 1.0,
@@ -93,7 +88,7 @@ class State:
         for name, optimizer in self.optimizers.items():
             rate = options.critic_lr if name == "critic" else options.lr
             (group,) = optimizer.param_groups
-            group["lr"] = _set(group["lr"], factor * rate)
+            group["lr"] = updated(group["lr"], factor * rate)
         return factor * options.lr
 
     @torch.no_grad()
@@ -109,13 +104,21 @@ class State:
         for parameter in self.parameters[name]:
             parameter.grad = None
         if name == "critic":
-            self.settings.objective.constrain(self.networks[name])
+            self.objective.constrain(self.networks[name])
         return norm
+
+    def set_objective_gradients(self, losses: Mapping[str, Tensor | float]) -> None:
+        """Each of its parameters follows the first of the `losses` that depends on it."""
+        own = self.objective_parameters
+        for loss in losses.values() if own else ():
+            gradients = self.processes.add_up(gradients_of(loss, own), like=own)
+            for parameter, gradient in zip(own, gradients, strict=True):
+                if parameter.grad is None and gradient is not None:
+                    parameter.grad = gradient.contiguous()
 
     def descend_objective(self) -> None:
         self.optimizers["objective"].step()
-        for parameter in self.objective.parameters:
-            parameter.grad = None
+        self.optimizers["objective"].zero_grad()
 
     @torch.no_grad()
     def finish_step(self) -> None:
@@ -136,10 +139,10 @@ class State:
             step=self.step,
             average=self.average.state_dict(),
             networks={name: each.state_dict() for name, each in self.networks.items()}
-            | ({"objective": own} if (own := self.objective.weights()) else {}),
+            | ({"objective": own} if (own := self.objective.state_dict()) else {}),
             spec=self.data.spec,
             codec=self.data.codec.settings(),
-            critic_role=self.settings.objective.critic,
+            critic_role=self.objective.critic_role,
             seconds=self.seconds,
         )
 
@@ -151,8 +154,7 @@ class State:
         load_weights(self.average, saved.average)
         for name, network in self.networks.items():
             load_weights(network, saved.networks[name])
-        if "objective" in saved.networks:  # Before format 4 it was not saved.
-            self.objective.load(saved.networks["objective"])
+        load_weights(self.objective, objective_weights(saved.networks, self.objective))
         for name, optimizer in self.optimizers.items():
             # The groups hold what suits this device, so they are not taken from the checkpoint.
             groups = optimizer.state_dict()["param_groups"]
@@ -160,13 +162,13 @@ class State:
             optimizer.load_state_dict({"state": state, "param_groups": groups})
 
 
-def _set(old: Tensor | Number, value: Number) -> Tensor | Number:
-    return old.fill_(value) if isinstance(old, Tensor) else value
-
-
 def _optimizer(
-    parameters: list[nn.Parameter], name: str, options: Optimizer, device: torch.device, team: Team
-) -> torch.optim.Optimizer | MatrixOptimizer:
+    parameters: list[nn.Parameter],
+    name: str,
+    options: Optimizer,
+    device: torch.device,
+    processes: Processes,
+) -> torch.optim.Optimizer:
     if not parameters:
         raise WganError(f"The {name} has no parameters to train. Give it at least one layer.")
     if options.make is not None:
@@ -176,7 +178,7 @@ def _optimizer(
     if options.name == "rmsprop":
         return torch.optim.RMSprop(parameters, **shared)
     if options.name == "soap":
-        return Soap(parameters, team, betas=options.betas, **shared)
+        return Soap(parameters, processes, betas=options.betas, **shared)
     if options.name == "muon":
         return Muon(parameters, options.betas, **shared)
     fused = device.type != "mps"

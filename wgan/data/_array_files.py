@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from numpy.lib.npyio import NpzFile
 
 from wgan._runtime.errors import WganError, reading, suggest
 from wgan.data._base import Array
@@ -38,10 +39,11 @@ def read_numpy(path: Path, key: str | None = None) -> Array:
             return np.lib.format.open_memmap(path, mode="r")
         with np.load(path, allow_pickle=False) as archive:
             check_unpacked_size(path, sum(entry.file_size for entry in archive.zip.infolist()))
-            return archive[_samples_key(path, archive.files, key)]
+            return archive[_samples_key(path, archive, key)]
 
 
-def _samples_key(path: Path, keys: list[str], chosen: str | None) -> str:
+def _samples_key(path: Path, archive: NpzFile, chosen: str | None) -> str:
+    keys = archive.files
     if chosen is not None:
         if chosen not in keys:
             raise WganError(f"{path} has no array {chosen!r}. {suggest(chosen, keys)}")
@@ -49,9 +51,12 @@ def _samples_key(path: Path, keys: list[str], chosen: str | None) -> str:
     label_key = next((key for key in _LABEL_KEYS if key in keys), None)
     others = [key for key in keys if key != label_key]
     candidates = [key for key in others if key != "conditions"] or others
-    if len(candidates) != 1:
+    axes = {key: archive[key].ndim for key in candidates} if len(candidates) > 1 else {}
+    # Beside the samples, a file often says where or when each was taken.
+    deepest = [key for key in axes if axes[key] == max(axes.values())] or candidates
+    if len(deepest) != 1:
         raise WganError(f"{path} holds the arrays {candidates}. Choose one with data.key=.")
-    return candidates[0]
+    return deepest[0]
 
 
 def read_labels(path: Path) -> Array | None:

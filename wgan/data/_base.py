@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,41 +14,13 @@ from torch import Tensor, nn
 from wgan._runtime.errors import NotAtHandError, WganError
 from wgan._runtime.randomness import stream
 from wgan.data._condition import Condition
+from wgan.data._spec import Spec
 
 Array = NDArray[Any]
 Indices = NDArray[np.int64]
 MAX_CLASSES = 1000
 MIN_SAMPLES = 8
 TRAIN, VALIDATION, TEST = range(3)
-
-
-@dataclass(frozen=True)
-class Spec:
-    """What a network needs to know about the data.
-
-    Args:
-        kind: The kind of data.
-        shape: That of one sample in the model's units; channels come first.
-        classes, class_shares: The names of the labels' indices, and their shares of the data.
-        blocks: A table's row is one-hot codes, block by block, and then each block's rank.
-            These are the ranks of each block's codes.
-        names: Those of a vector's columns or a signal's channels, if its file has any.
-        periodic: For each axis of a signal or a field, whether its ends join.
-        stepped: The channels of a signal or a field that have few levels, or one common value.
-        condition_size: How many numbers each sample is conditioned on.
-        condition_law: What the run remembers of those in the training data. It is private.
-    """
-
-    kind: Literal["points", "images", "table", "signals", "fields"]
-    shape: tuple[int, ...]
-    classes: tuple[str, ...] = ()
-    class_shares: tuple[float, ...] = ()
-    blocks: tuple[tuple[float, ...], ...] = ()
-    names: tuple[str, ...] = ()
-    periodic: tuple[bool, ...] = ()
-    condition_size: int = 0
-    condition_law: dict[str, Tensor] = field(default_factory=dict, compare=False, repr=False)
-    stepped: tuple[int, ...] = ()
 
 
 class Codec(nn.Module):
@@ -103,7 +75,7 @@ class Split:
 
     def condition(self, rows: Indices | slice = slice(None)) -> Condition:
         known = self.all_labels
-        return Condition(None if known is None else torch.from_numpy(known[self.indices[rows]]))
+        return Condition.of(None if known is None else torch.from_numpy(known[self.indices[rows]]))
 
 
 def shuffled(store: Store) -> Split:

@@ -1,51 +1,54 @@
 """What samples are conditioned on. Nothing else compares labels."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from wgan._runtime.device import upload
 from wgan._runtime.errors import WganError, suggest
+from wgan.data._spec import Spec
 
-if TYPE_CHECKING:
-    from wgan.data._base import Indices, Spec
-
+Indices = NDArray[np.int64]
 _CLASS_GROUPS = 8  # A conditional batch holds this many groups, each of one class.
 
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """That of each of some samples: a class, a vector, both, or by default nothing.
+    """That of each of some samples: a class, a vector, both, or by default nothing."""
 
-    One tensor holds it, so that it travels with a batch: (n,) indices of classes, or (n, 1 + k)
-    floats, which are that index (0 without classes) and then the vector in the model's units.
-    """
-
-    labels: Tensor | None = None
+    classes: Tensor | None = None  # (n,) indices.
+    vectors: Tensor | None = None  # (n, k), in the model's units.
 
     @staticmethod
-    def joined(classes: Tensor | None, vectors: Tensor) -> "Condition":
-        first = torch.zeros_like(vectors[:, 0]) if classes is None else classes.to(vectors.dtype)
-        return Condition(torch.cat([first[:, None], vectors], 1))
+    def of(labels: Tensor | None) -> "Condition":
+        """The reverse of `labels`."""
+        if labels is None or labels.ndim == 1:
+            return Condition(labels)
+        return Condition(labels[:, 0].long(), labels[:, 1:])
 
     @property
-    def vectors(self) -> Tensor | None:
-        return None if self.labels is None or self.labels.ndim == 1 else self.labels[:, 1:]
+    def labels(self) -> Tensor | None:
+        """As networks get it: the classes; or (n, 1 + k) floats, the class or 0 and the vector."""
+        if self.vectors is None:
+            return self.classes
+        first = (
+            self.vectors.new_zeros(self.vectors.shape[0]) if self.classes is None else self.classes
+        )
+        return torch.cat([first[:, None].to(self.vectors.dtype), self.vectors], 1)
 
-    @property
-    def classes(self) -> Tensor | None:
-        if self.labels is None or self.labels.ndim == 1:
-            return self.labels
-        return self.labels[:, 0].long()
+    def _changed(self, change: Callable[[Tensor], Tensor]) -> "Condition":
+        return Condition(
+            *(part if part is None else change(part) for part in (self.classes, self.vectors))
+        )
 
     @staticmethod
-    def draw(
-        spec: "Spec", count: int, rng: np.random.Generator, label: object = None
-    ) -> "Condition":
+    def draw(spec: Spec, count: int, rng: np.random.Generator, label: object = None) -> "Condition":
         """Without a label, classes are as frequent as in the data."""
         classes = spec.classes
         if label is None:
@@ -54,20 +57,21 @@ class Condition:
         if not classes:
             raise WganError("label= needs a conditional run. Train one with data.label.")
         names = [str(each) for each in np.ravel(np.asarray(label, object))]
-        for name in set(names) - set(classes):
-            raise WganError(f"label={name} is not a class of this run. {suggest(name, classes)}")
+        if unknown := sorted(set(names) - set(classes)):
+            hint = suggest(unknown[0], classes)
+            raise WganError(f"label={unknown[0]} is not a class of this run. {hint}")
         if len(names) not in (1, count):
             raise WganError(f"There are {len(names):,} labels. Give one, or one for each sample.")
         return Condition(torch.tensor([*map(classes.index, names)]).expand(count).contiguous())
 
     def __getitem__(self, rows: Any) -> "Condition":
-        return self if self.labels is None else Condition(self.labels[rows])
+        return self._changed(lambda part: part[rows])
 
     def to(self, device: torch.device) -> "Condition":
-        return self if self.labels is None else Condition(upload(self.labels, device))
+        return self._changed(lambda part: upload(part, device))
 
-    def tensors(self) -> dict[str, Tensor]:
-        return {} if self.labels is None else {"labels": self.labels}
+    def tensors(self) -> list[Tensor]:
+        return [part for part in (self.classes, self.vectors) if part is not None]
 
     @property
     def group(self) -> Tensor | int:
@@ -96,7 +100,7 @@ class Condition:
         return vectors * (scale / (size if cost == "cityblock" else size**0.5))
 
     def twice(self) -> "Condition":
-        return self if self.labels is None else Condition(torch.cat([self.labels] * 2))
+        return self._changed(lambda part: torch.cat([part, part]))
 
     def group_places(self, like: Tensor) -> tuple[Tensor, Tensor]:
         """For each row of `like`, how many are in groups before its own, and how many in that."""
@@ -120,15 +124,15 @@ class Condition:
         return together @ values / together.sum(1)
 
     @functools.cached_property
-    def members(self) -> "dict[int, Indices]":
+    def members(self) -> dict[int, Indices]:
         """The rows of each class."""
         labels = np.zeros(0, int) if self.classes is None else self.classes.numpy()
         return {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist()}
 
-    def pick_rows(self, rng: np.random.Generator, among: int, size: int, copies: int) -> "Indices":
+    def pick_rows(self, rng: np.random.Generator, among: int, size: int, copies: int) -> Indices:
         """The rows of `copies` batches, one after another, which have the same classes."""
 
-        def pick(population: int, count: int) -> "Indices":
+        def pick(population: int, count: int) -> Indices:
             total = count * copies
             return rng.choice(population, total, replace=total > population).reshape(copies, count)
 

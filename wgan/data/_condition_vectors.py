@@ -9,9 +9,10 @@ from torch import Tensor
 
 from wgan._runtime.errors import WganError, notify, reading
 from wgan.data import _base
-from wgan.data._base import Array, Data, Schema, Spec, Split
+from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._condition import Condition
 from wgan.data._condition_law import ConditionLaw, fit_condition_law
+from wgan.data._spec import Spec
 
 MAX_SIZE = 1024
 
@@ -34,7 +35,7 @@ def draw_condition(
         vectors = law.draw_vectors(torch.zeros(count).long() if classes is None else classes, rng)
     elif classes is not None and label is None:
         classes = law.draw_classes(vectors, rng)
-    return Condition.joined(classes, law.standardise(vectors))
+    return Condition(classes, law.standardise(vectors))
 
 
 def with_conditions(data: Data, values: Any, origin: object, schema: Schema | None) -> Data:
@@ -50,7 +51,7 @@ def with_conditions(data: Data, values: Any, origin: object, schema: Schema | No
     labels, rows = data.train.all_labels, data.train.indices
     classes = torch.zeros(count).long() if labels is None else torch.from_numpy(labels)
     law = law_of(schema.spec) if schema else fit_condition_law(vectors[rows], classes[rows])
-    joined = Condition.joined(classes, law.standardise(vectors)).labels
+    joined = Condition(classes, law.standardise(vectors)).labels
     assert joined is not None
     train, validation, test = (
         replace(split, all_labels=joined.numpy())
@@ -82,7 +83,7 @@ def attach_conditions(split: Split, spec: Spec, labels: Array | None, values: An
         indices, found = _base.number_classes(labels, count)
         names = np.array(found["classes"])[indices]
         classes = Condition.draw(spec, count, np.random.default_rng(0), names).labels
-    joined = Condition.joined(classes, law_of(spec).standardise(vectors)).labels
+    joined = Condition(classes, law_of(spec).standardise(vectors)).labels
     assert joined is not None
     return replace(split, all_labels=joined.numpy())
 

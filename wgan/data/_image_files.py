@@ -79,6 +79,8 @@ class ImageFiles(FileSet):
             raise WganError(
                 f"{self.path / name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down."
             ) from None
+        except ModuleNotFoundError:
+            raise
         except Exception as error:
             self._set_aside(name, error)
             return

@@ -16,7 +16,7 @@ from wgan._runtime.errors import WganError, reading
 from wgan._runtime.ranges import Fraction, NonNegative
 from wgan.data import _base, _brightness
 from wgan.data._array_files import is_numpy_file, read_idx
-from wgan.data._base import Array, Codec, Data, Indices, Schema, Spec, Split, Store
+from wgan.data._base import Array, Codec, Data, Indices, Schema, Split, Store
 from wgan.data._brightness import BYTE, SIGNED, UNIT, WORD, Range
 from wgan.data._condition_vectors import attach_conditions, with_conditions
 from wgan.data._image_classes import classes_of, parts_of
@@ -30,6 +30,7 @@ from wgan.data._inputs import (
     no_conditions,
     read_samples,
 )
+from wgan.data._spec import Spec
 from wgan.data._tiff import TIFF_SUFFIXES, as_stack, read_tiff
 
 Side = Annotated[int, Interval(ge=4, le=256)]

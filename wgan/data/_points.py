@@ -9,11 +9,12 @@ from torch import Tensor
 
 from wgan._runtime.errors import WganError
 from wgan.data import _base
-from wgan.data._base import Array, Codec, Data, Schema, Spec
+from wgan.data._base import Array, Codec, Data, Schema
 from wgan.data._condition_vectors import with_conditions
 from wgan.data._inputs import Samples, as_array
 from wgan.data._missing import Markers, checked_samples, markers_for, with_nan
 from wgan.data._normal_scores import NormalScores, fit_normal_scores
+from wgan.data._spec import Spec
 
 _USUAL_DEVIATIONS = 6
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from wgan._runtime.errors import WganError
@@ -65,7 +66,7 @@ class LabelShift(nn.Module):
         self.embed, self.scale = vector_embedding(spec, width), scale
 
     def forward(self, hidden: Tensor, labels: Tensor | None) -> Tensor:
-        condition = Condition(labels)
+        condition = Condition.of(labels)
         if self.shifts is not None:
             hidden = hidden + self.scale * self.shifts(condition.classes)
         return hidden if self.embed is None else hidden + self.scale * self.embed(condition.vectors)
@@ -91,7 +92,7 @@ class Head(nn.Module):
 
     def forward(self, hidden: list[Tensor], labels: Tensor | None) -> Verdict:
         features = nn.functional.leaky_relu(self.shift(self.features(hidden[-1]), labels), 0.2)
-        score, condition = self.score(features), Condition(labels)
+        score, condition = self.score(features), Condition.of(labels)
         if self.class_scores is not None and condition.classes is not None:
             score = score + self.class_scores(features).gather(1, condition.classes[:, None])
         if self.direction is not None:  # Miyato and Koyama's projection (2018).
@@ -104,3 +105,10 @@ def require_kind(spec: Spec, kinds: str, network: str) -> None:
     """`kinds` names one kind, or several, as in "signals and fields"."""
     if spec.kind not in kinds.split(" and "):
         raise WganError(f"{network} is for {kinds}, not {spec.kind}. Leave it out, or choose mlp.")
+
+
+def choose(probabilities: Tensor, noise: Tensor) -> Tensor:
+    """Draw an index from each row of probabilities, using one standard normal number for each."""
+    uniform = (1 + torch.erf(noise.float() / 2**0.5)) / 2
+    edges = probabilities.float().cumsum(-1)
+    return (edges < uniform.clamp(1e-7, 1 - 1e-6)[:, None] * edges[..., -1:]).sum(-1)

@@ -28,8 +28,8 @@ class Experts(NamedTuple):
     criterion: float  # Schwarz's; lower is better.
 
 
-class Steering(nn.Module):
-    """The experts of all classes, in the slots of `FromGaussians`."""
+class ConditionalExperts(nn.Module):
+    """The experts of all classes, in the slots of `GaussianPrior`."""
 
     knots: Tensor
     reach: Tensor

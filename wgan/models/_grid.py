@@ -12,8 +12,9 @@ from wgan._runtime.ranges import Count, Positive
 from wgan._statistics.gaussians import mixture_of_clusters, principal_axes
 from wgan.data import Spec
 from wgan.data._condition import Condition
-from wgan.models._base import Critic, Head, LabelShift, Verdict, require_kind
-from wgan.models._gaussians import FromGaussians
+from wgan.data._spec import GridSpec
+from wgan.models._base import Critic, Generator, Head, LabelShift, Verdict, require_kind
+from wgan.models._prior import GaussianPrior
 from wgan.models._spectrum import Spectrum
 from wgan.models._steps import Steps
 
@@ -100,7 +101,7 @@ class _Corrector(nn.Module):
         return maps
 
 
-class GridGenerator(FromGaussians):
+class GridGenerator(Generator):
     """Draws from Gaussians that are fitted to the data, and learns to correct the draw.
 
     They cover a small sample whole. Of a large one they give its place along the principal axes,
@@ -113,6 +114,7 @@ class GridGenerator(FromGaussians):
         reach: The scale of the network's output, relative to the data's at each frequency.
     """
 
+    _is_fitted_to_data = True
     mean: Tensor
     axes: Tensor
     lowest: Tensor
@@ -127,11 +129,14 @@ class GridGenerator(FromGaussians):
         reach: Positive = 0.3,
     ) -> None:
         require_kind(spec, _KINDS, "generator=grid")
+        assert isinstance(spec, GridSpec)
         values, places = math.prod(spec.shape), math.prod(spec.shape[1:])
         # Even the narrowest band has a few independent numbers.
         spectrum = Spectrum(spec, math.isqrt(places // 8))
         whole = values <= _WHOLE_UP_TO
-        super().__init__(spec, components, values if whole else spectrum.bands + _AXES)
+        super().__init__()
+        self.rank = values if whole else spectrum.bands + _AXES
+        self.prior = GaussianPrior(spec, components, self.rank)
         self.shape, self.reach, self.spectrum = spec.shape, reach, spectrum
         self.bands = 0 if whole else spectrum.bands
         self.corrector = _Corrector(spec, spectrum.sources, width, hidden)
@@ -153,7 +158,7 @@ class GridGenerator(FromGaussians):
         if self.steps is not None:
             rows = torch.arange(max(16, 2**19 // samples[0].numel())) % len(samples)
             noise = torch.randn(len(rows), self.noise_size)
-            self.steps.fit(self._smooth(noise, Condition(labels)[rows].labels), samples)
+            self.steps.fit(self._smooth(noise, Condition.of(labels)[rows].labels), samples)
 
     def _fit_gaussians(self, samples: Tensor, labels: Tensor | None) -> None:
         by_channel = samples.transpose(0, 1).flatten(1)
@@ -163,7 +168,7 @@ class GridGenerator(FromGaussians):
         if not self.bands:
             self.spectrum.fit(samples - self.mean)
             self.axes.copy_(torch.eye(self.rank))
-            self._fit_mixtures(centred.double(), labels)
+            self.prior.fit(centred.double(), labels, mixture_of_clusters)
             return
         rank = min(_AXES, len(samples) // _SAMPLES_PER_AXIS)
         axes = principal_axes(centred, rank) if rank else centred[:0]
@@ -175,12 +180,8 @@ class GridGenerator(FromGaussians):
         )
         length = along.square().mean().sqrt().clamp(min=1e-6) if rank else 1.0
         self.axes.zero_()[:rank] = axes * length
-        self._fit_mixtures(
-            torch.cat([_LOUDNESS * (loudness - 1), along / length], 1).double(), labels
-        )
-
-    def _fit_class(self, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return mixture_of_clusters(points, self.components)
+        sketches = torch.cat([_LOUDNESS * (loudness - 1), along / length], 1)
+        self.prior.fit(sketches.double(), labels, mixture_of_clusters)
 
     def _loudness(self, parts: Tensor) -> Tensor:
         """The cube root of each band's power: nearly normal (Wilson and Hilferty, 1931)."""
@@ -188,7 +189,7 @@ class GridGenerator(FromGaussians):
 
     def _draw(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, white = noise.split(self.noise_parts, 1)
-        sketch = self._components(pick, labels).draw(local)
+        sketch = self.prior(pick, labels).draw(local)
         drawn = (sketch[:, self.bands :] @ self.axes).unflatten(1, self.shape)
         if not self.bands:
             return drawn
@@ -225,6 +226,7 @@ class GridCritic(Critic):
     def __init__(self, spec: Spec, width: Count = 32, features: Count = 128) -> None:
         super().__init__()
         require_kind(spec, _KINDS, "critic=grid")
+        assert isinstance(spec, GridSpec)
         self.spectrum, stages = Spectrum(spec, max(spec.shape[1:]) // 2), _pyramid(spec, width)
         widths = itertools.pairwise([2 * spec.shape[0], *(each.channels for each in stages)])
         self.downs = nn.ModuleList(

@@ -9,17 +9,10 @@ from wgan._runtime.ranges import Count
 from wgan._statistics.gaussians import k_means, without_small_clusters
 from wgan.data import Spec
 from wgan.data._condition import Condition
-from wgan.models._base import Generator, require_kind
+from wgan.models._base import Generator, choose, require_kind
 
 _POINTS_PER_COMPONENT = 30  # With fewer, a component would memorise its points.
 _ABSENT = -1e4  # The logit of a component that is not in use.
-
-
-def choose(probabilities: Tensor, noise: Tensor) -> Tensor:
-    """Draw an index from each row of probabilities, using one standard normal number for each."""
-    uniform = (1 + torch.erf(noise.float() / 2**0.5)) / 2
-    edges = probabilities.float().cumsum(-1)
-    return (edges < uniform.clamp(1e-7, 1 - 1e-6)[:, None] * edges[..., -1:]).sum(-1)
 
 
 class MixtureGenerator(Generator):
@@ -60,7 +53,7 @@ class MixtureGenerator(Generator):
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
         self.logits.fill_(_ABSENT)
         self.affine.zero_()
-        members = Condition(labels).members
+        members = Condition.of(labels).members
         for label, logits in enumerate(self.logits):
             points = samples[members.get(label, slice(None))]
             count = max(1, min(self.components, len(points) // _POINTS_PER_COMPONENT))
@@ -72,7 +65,7 @@ class MixtureGenerator(Generator):
                 logits[index] = torch.tensor(len(cluster) / len(points)).log()
 
     def _pick(self, noise: Tensor, labels: Tensor | None) -> Tensor:
-        group = Condition(labels).group
+        group = Condition.of(labels).group
         return group * self.components + choose(self.logits.detach().softmax(1)[group], noise[:, 0])
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:

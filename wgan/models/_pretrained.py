@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from wgan._runtime import downloads
-from wgan._runtime.errors import WganError, needs_extra, reading
+from wgan._runtime.errors import WganError, explained, reading
 from wgan._runtime.ranges import Count
 from wgan.data import Spec
 from wgan.models._base import Critic, Head, Verdict, require_kind
@@ -26,7 +26,7 @@ class FrozenFeatures:
     """
 
     def __init__(self, name: str, image_side: int, resolution: int | None = None) -> None:
-        with needs_extra("pretrained", "A pretrained network"):
+        with explained():
             import transformers
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

@@ -8,13 +8,14 @@ from torch import Tensor
 from wgan._runtime.ranges import Count, Natural, Positive
 from wgan._statistics.gaussians import principal_axes
 from wgan.data import Spec
+from wgan.models._base import Generator
 from wgan.models._conv import ConvGenerator
-from wgan.models._gaussians import FromGaussians
+from wgan.models._prior import GaussianPrior
 
 _IMAGES_PER_AXIS = 50  # With fewer, a sketch would name its image, and the network memorise it.
 
 
-class SketchGenerator(FromGaussians):
+class SketchGenerator(Generator):
     """A sketch is an image's place along the data's first principal axes, with some noise.
 
     Samples are painted from sketches that a Gaussian mixture draws. In training they are painted
@@ -32,6 +33,7 @@ class SketchGenerator(FromGaussians):
         hidden, blocks, normalise: As for `ConvGenerator`.
     """
 
+    _is_fitted_to_data = True
     mean: Tensor
     axes: Tensor
     blurs: Tensor
@@ -49,7 +51,9 @@ class SketchGenerator(FromGaussians):
         blocks: Natural = 0,
         normalise: bool = False,
     ) -> None:
-        super().__init__(spec, components, rank)
+        super().__init__()
+        self.rank = rank
+        self.prior = GaussianPrior(spec, components, self.rank)
         usual_width, usual_depth = (64, 4) if spec.shape[0] == 1 else (128, 0)
         width, depth = width or usual_width, usual_depth if depth is None else depth
         inputs = rank + noise_size
@@ -62,13 +66,13 @@ class SketchGenerator(FromGaussians):
 
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
-        rank = min(self.rank, len(samples) // (_IMAGES_PER_AXIS * len(self.shares)))
+        rank = min(self.rank, len(samples) // (_IMAGES_PER_AXIS * len(self.prior.shares)))
         if not rank and not self.axes.any():
             return
         # With `init=`, the axes stay those that the network has learned to paint from.
         used = int(self.axes.any(1).sum()) or self._fit_axes(samples, rank)
         sketches = self._sketch(samples, torch.randn(len(samples), self.rank))
-        self._fit_mixtures(sketches[:, :used].double(), labels)
+        self.prior.fit(sketches[:, :used].double(), labels)
 
     def _fit_axes(self, samples: Tensor, rank: int) -> int:
         self.mean.copy_(samples.flatten(1).mean(0))
@@ -85,11 +89,11 @@ class SketchGenerator(FromGaussians):
 
     def paired_noise(self, noise: Tensor, samples: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, free = noise.split(self.noise_parts, 1)
-        components = self._components(pick, labels)  # Any component reaches any sketch.
+        components = self.prior(pick, labels)  # Any component reaches any sketch.
         return torch.cat([pick, components.locate(self._sketch(samples, local)), free], 1)
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, free = noise.split(self.noise_parts, 1)
-        sketches = self._components(pick, labels).draw(local)
+        sketches = self.prior(pick, labels).draw(local)
         images: Tensor = self.painter(torch.cat([sketches, free], 1), labels)
         return images

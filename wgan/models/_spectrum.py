@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from wgan.data import Spec
+from wgan.data._spec import GridSpec
 
 _MOST_SOURCES = 16  # Independent noises at one frequency; more channels share them.
 _MOST_BANDS = 24
@@ -20,7 +20,7 @@ class Spectrum(nn.Module):
     power: Tensor  # (channels, frequencies)
     members: Tensor  # (frequencies, bands), of ones and zeros.
 
-    def __init__(self, spec: Spec, bands: int) -> None:
+    def __init__(self, spec: GridSpec, bands: int) -> None:
         super().__init__()
         channels, *self.grid = spec.shape
         self.sources, self.axes = min(channels, _MOST_SOURCES), list(range(-len(self.grid), 0))

@@ -10,8 +10,8 @@ from torch.nn import functional
 from wgan._runtime.ranges import Count
 from wgan.data import Spec
 from wgan.data._condition import Condition
-from wgan.models._base import Generator, LabelShift, require_kind
-from wgan.models._mixture import choose
+from wgan.data._spec import TableSpec
+from wgan.models._base import Generator, LabelShift, choose, require_kind
 from wgan.models._trend import Trend
 
 # A thinly filled bin of a number would learn its noise before the categories had learned much.
@@ -82,6 +82,7 @@ class TableGenerator(Generator):
     def __init__(self, spec: Spec, width: Count | None = None) -> None:
         super().__init__()
         require_kind(spec, "table", "generator=table")
+        assert isinstance(spec, TableSpec)
         self.sizes = [len(block) for block in spec.blocks]
         width = width or _default_width(len(self.sizes))
         self.noise_size, codes = len(self.sizes), sum(self.sizes)
@@ -111,7 +112,7 @@ class TableGenerator(Generator):
         codes = samples[:, : len(self.bias)]
         counts = codes.sum(0)
         self.bias.copy_((counts + 0.2).log())
-        self.trend.fit(codes, Condition(labels), self.bias)
+        self.trend.fit(codes, Condition.of(labels), self.bias)
         ample = (counts / _AMPLE_IN_BIN).square().clamp(len(samples) / _AMPLE_IN_TABLE, 1)
         self.paces[:, 0] = torch.where(self.trend.present > 0, _BIN_PACE * ample, _CATEGORY_PACE)
 
@@ -124,7 +125,7 @@ class TableGenerator(Generator):
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         context = self.shift(noise.new_zeros(noise.shape[0], self.places.shape[1]), labels)
-        predictions = self.trend.begin(noise, Condition(labels))
+        predictions = self.trend.begin(noise, Condition.of(labels))
         codes, ranks = [], []
         parts = (whole.split(self.sizes) for whole in (*self._weights(), self.bias, self.ranks))
         columns = zip(*parts, self.places, noise.T, strict=True)
@@ -145,7 +146,7 @@ class TableGenerator(Generator):
         groups: list[Any] = list(self.groups)
         chosen = [group.chosen(samples) for group in groups]
         codes = torch.cat([own + g.codes[:, :1] for g, own in zip(groups, chosen, strict=True)])
-        predictions = self.trend.given(codes, Condition(labels))
+        predictions = self.trend.given(codes, Condition.of(labels))
         context = self.shift(samples.new_zeros(len(samples), self.places.shape[1]), labels)
         counts, total = [len(group.codes) for group in groups], samples.new_zeros(len(samples))
         parts = zip(groups, chosen, *self._by_group(groups), self.places.split(counts), strict=True)

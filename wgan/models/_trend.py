@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan.data import Spec
 from wgan.data._condition import Condition
+from wgan.data._spec import TableSpec
 
 _ROWS = 5000
 _CATEGORIES = 256  # Only the commonest categories and classes serve as predictors.
@@ -30,7 +30,7 @@ class Trend(nn.Module):
     offsets: Tensor
     precisions: Tensor
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: TableSpec) -> None:
         super().__init__()
         self.sizes, self.classes = [len(block) for block in spec.blocks], len(spec.classes)
         numbers = [any(block) for block in spec.blocks]

@@ -8,14 +8,14 @@ from wgan._runtime.ranges import Count, Natural, Positive
 from wgan._statistics.gaussians import principal_axes
 from wgan.data import Spec
 from wgan.data._condition import Condition
-from wgan.models._base import require_kind, vector_embedding
-from wgan.models._gaussians import FromGaussians
+from wgan.models._base import Generator, require_kind, vector_embedding
+from wgan.models._prior import GaussianPrior
 
 _MAX_AXES = 64  # Along the principal axes after these, samples are plain noise.
 _CURVE_SPREAD = 1.5  # A curve's knots are the quantiles of a normal law of this width.
 
 
-class WarpGenerator(FromGaussians):
+class WarpGenerator(Generator):
     """Draws from a Gaussian mixture that is fitted to the data, and learns to correct the draw.
 
     Args:
@@ -27,6 +27,7 @@ class WarpGenerator(FromGaussians):
         extra_noise: More random inputs to the network, which smooth its folds.
     """
 
+    _is_fitted_to_data = True
     mean: Tensor
     axes: Tensor
     lengths: Tensor
@@ -47,8 +48,10 @@ class WarpGenerator(FromGaussians):
     ) -> None:
         require_kind(spec, "points", "This generator")
         (columns,) = spec.shape
-        super().__init__(spec, components, min(columns, _MAX_AXES))
-        self.reach, self.knots, count = reach, knots, len(self.centres)
+        super().__init__()
+        self.rank = min(columns, _MAX_AXES)
+        self.prior = GaussianPrior(spec, components, self.rank)
+        self.reach, self.knots, count = reach, knots, len(self.prior.centres)
         # The noise picks a component and a place in it, feeds the network, and fills other axes.
         self.noise_parts = [1, self.rank, extra_noise, columns if columns > self.rank else 0]
         self.noise_size = sum(self.noise_parts)
@@ -71,8 +74,8 @@ class WarpGenerator(FromGaussians):
 
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
-        self._fit_mixtures(self._fit_axes(samples.double()), labels)
-        self.sizes.copy_(self.roots.square().sum(2).mean(1, keepdim=True).sqrt())
+        self.prior.fit(self._fit_axes(samples.double()), labels)
+        self.sizes.copy_(self.prior.roots.square().sum(2).mean(1, keepdim=True).sqrt())
         self.column_sizes.copy_(self._free_spreads())
 
     def _free_spreads(self) -> Tensor:
@@ -80,8 +83,8 @@ class WarpGenerator(FromGaussians):
 
         The curves move in these units, so that they leave a close relation between columns intact.
         """
-        weights = self.shares.flatten()[:, None, None] / len(self.shares)
-        within = (weights * self.roots @ self.roots.mT).sum(0).double()
+        weights = self.prior.shares.flatten()[:, None, None] / len(self.prior.shares)
+        within = (weights * self.prior.roots @ self.prior.roots.mT).sum(0).double()
         axes = (self.axes / self.lengths[:, None]).double()
         precisions = (torch.linalg.solve(within, axes) * axes).sum(0)
         if len(self.mean) > self.rank:
@@ -104,11 +107,11 @@ class WarpGenerator(FromGaussians):
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         pick, local, extra, rest = noise.split(self.noise_parts, 1)
-        components = self._components(pick, labels)
+        components = self.prior(pick, labels)
         slots, drawn = components.slots, components.draw(local)
         hidden = self.first(torch.cat([drawn, local, extra], 1)) + 0.3 * self.codes(slots)
         if self.embed is not None:
-            hidden = hidden + self.embed(Condition(labels).vectors)
+            hidden = hidden + self.embed(Condition.of(labels).vectors)
         for block in self.blocks:
             hidden = hidden + block(hidden.relu())
         warped = drawn + self.reach * self.sizes[slots] * self.last(hidden.relu())

@@ -1,28 +1,41 @@
-"""Training objectives, and what they are made of. See docs/extending.md for your own."""
+"""The terms that a loss is made of, and the parts for writing your own."""
 
 from wgan.objectives._base import LearnedCost, Objective, TransportObjective
 from wgan.objectives._batch import Batch, Cloud
-from wgan.objectives._critic_drift import CriticDrift
+from wgan.objectives._changes import Changes
+from wgan.objectives._columns import Marginals
 from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
+from wgan.objectives._likelihood import Likelihood
 from wgan.objectives._loss import GradientPenalty, Loss, scaled
-from wgan.objectives._on_features import CriticEmd, CriticSinkhorn, OtGan
+from wgan.objectives._on_features import (
+    CriticEmd,
+    CriticSinkhorn,
+    FeatureDivergence,
+    HiddenDrift,
+    OtGan,
+)
 from wgan.objectives._on_samples import Drift, Emd, Sinkhorn
 from wgan.objectives._transport import Transport
-from wgan.objectives._wgan import WganClip, WganGp, WganQc
+from wgan.objectives._wgan import ScoreGap, WganClip, WganGp, WganQc
 
 __all__ = [
     "Batch",
+    "Changes",
     "Cloud",
-    "CriticDrift",
     "CriticEmd",
     "CriticSinkhorn",
     "Drift",
     "Emd",
+    "FeatureDivergence",
     "GradientPenalty",
+    "HiddenDrift",
     "LearnedCost",
+    "Likelihood",
     "Loss",
+    "Marginals",
     "Objective",
     "OtGan",
+    "ScoreGap",
     "Sinkhorn",
     "Transport",
     "TransportObjective",

@@ -1,60 +1,73 @@
-"""The contract between an objective and the trainer."""
+"""The contract between a term of the loss and the trainer."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from torch import Tensor, nn
 
+from wgan.data import Spec
 from wgan.objectives._batch import Batch
 from wgan.objectives._loss import Loss, scaled
 
-Phase = Literal["critic", "generator", "both"]
+# Who learns in an update. In "real", the generator learns from real samples alone, and makes none.
+Phase = Literal["critic", "generator", "both", "real"]
 
 
-class Objective:
-    """Turns two batches into losses. It may draw from torch's generator.
+class Objective(nn.Module):
+    """One term of a run's loss: it turns a real and a generated batch into losses.
 
-    Attributes that are an `nn.Parameter` or a module are trained, and saved like an `nn.Buffer`.
+    It may draw from torch's generator. Its parameters are trained, and saved with its buffers.
+
+    Attributes:
+        critic: What it reads from a critic, if it needs one: the "score" or the "features".
+        batches: Independent batches on each side, stacked along the rows.
+        critic_steps: The critic's updates before each of the generator's.
+        generator_needs_real: False spares the critic a pass over the real batch.
+        progress: The used part of the run's budget; a tensor under train.cuda_graph.
+        step: The steps that are done; likewise. It is not set if the name is in use.
     """
 
     critic: Literal["score", "features"] | None = None
-    batches: int = 1  # Independent batches on each side, stacked along the rows.
+    batches: int = 1
     critic_steps: int = 1
-    generator_needs_real: bool = True  # False spares the critic a pass over the real batch.
-    # The used part of the run's budget, which the trainer sets; a tensor under train.cuda_graph.
+    generator_needs_real: bool = True
     progress: Tensor | float = 0.0
-    step: Tensor | int  # Likewise, the steps that are done; unless the name is in use.
-    _has_classes = False
+    step: Tensor | int
 
-    def register_buffer(self, name: str, tensor: Tensor, **options: Any) -> None:
-        """As for a torch module, which an objective may also be."""
-        if isinstance(self, nn.Module):
-            nn.Module.register_buffer(self, name, tensor, **options)
-        else:
-            setattr(self, name, nn.Buffer(tensor, **options))
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        objective = super().__new__(cls)
+        nn.Module.__init__(objective)  # So a subclass need not, and may be a dataclass.
+        return objective
+
+    def __init_subclass__(cls) -> None:
+        cls.__hash__ = object.__hash__  # type: ignore[method-assign]  # A dataclass would drop it.
+
+    def prepare(self, spec: Spec) -> None:
+        """Called once, before the first step, with the data's `spec`."""
 
     def phases(self, step: int) -> Sequence[Phase]:
-        """The updates that make up a step, each on fresh batches; the generator's comes last."""
+        """The updates that make up a `step`, each on fresh batches; the generator's comes last."""
         critic_steps: list[Phase] = ["critic"] * self.critic_steps if self.critic else []
         return [*critic_steps, "generator"]
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        """What the generator minimises, given the `real` and the `fake` batch."""
         raise NotImplementedError
 
     def critic_loss(self, real: Batch, fake: Batch) -> Loss:
-        """By default the critic ascends what the generator descends."""
+        """By default the critic ascends, on `real` and `fake`, what the generator descends."""
         return Loss(scaled(-1, self.generator_loss(real, fake).terms))
 
     def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
-        """The generator's and the critic's loss in the phase "both". Override it to share work."""
+        """The two losses on `real` and `fake` in the phase "both". Override it to share work."""
         return self.generator_loss(real, fake), self.critic_loss(real, fake)
 
     def constrain(self, critic: nn.Module) -> None:
-        """Called without gradients after each update of the critic."""
+        """Called without gradients after each update of the `critic`."""
 
 
 class TransportObjective(Objective):
-    """One that solves problems between its batches. A batch too large for that is refused early."""
+    """A term that solves problems between its batches. A batch too large for that is refused."""
 
 
 class LearnedCost(TransportObjective):

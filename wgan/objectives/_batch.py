@@ -18,7 +18,8 @@ class Cloud:
 
     Args:
         points: (n, d).
-        weights, condition: The batch's.
+        weights: The batch's.
+        condition: The batch's classes and continuous conditions.
     """
 
     points: Tensor
@@ -36,7 +37,7 @@ class Cloud:
         return first, Cloud(points[1], weights[1], self.condition[middle:])
 
     @property
-    def twinned(self) -> bool:
+    def has_paired_conditions(self) -> bool:
         """Whether only the same row of the other side has a row's condition.
 
         That pair is then as cheap as a sample and itself, and as biased.
@@ -69,7 +70,9 @@ class Batch:
         labels: (n,) classes, if the run has any. With `data.condition`, (n, 1 + k) floats: the
             class, or 0, and then the standardised condition. Row i is the same on both sides.
         weights: (n,) ones. Where present, weigh the samples by them, so that the prior learns too.
-        score, features, hidden: The critic's `Verdict`, if the objective has a critic.
+        score: The critic's, if a term needs a critic; see `Verdict`.
+        features: Likewise.
+        hidden: Likewise, if a term reads the features.
     """
 
     samples: Tensor
@@ -82,7 +85,7 @@ class Batch:
     def cloud(self, points: Tensor | None = None) -> Cloud:
         """The samples, or other `points` for the same rows, with their weights and condition."""
         points = self.samples if points is None else points
-        return Cloud(points.flatten(1), self.weights, Condition(self.labels))
+        return Cloud(points.flatten(1), self.weights, Condition.of(self.labels))
 
     def directions(self) -> Cloud:
         """The critic's features on the unit sphere, where it cannot win by scaling them up."""

@@ -4,18 +4,30 @@ import torch
 from torch import Tensor
 
 from wgan._runtime.errors import WganError
+from wgan.data import Spec
+from wgan.objectives._base import Objective
+from wgan.objectives._batch import Batch
+from wgan.objectives._loss import Loss
 
 _LAGS = 2
 _LEVELS = 4  # A recording may be calm at one level and wild at another.
 
 
-def change_distance(real: Tensor, fake: Tensor) -> Tensor:
-    """W₂² between the changes of (n, channels, length) signals, over their mean square.
+class Changes(Objective):
+    """For signals: W₂² between their changes from step to step, over the changes' mean square.
 
-    It is found by sorting, in each channel and quarter of the levels, and summed over the lags.
+    It is found by sorting, in each channel and quarter of the levels, for lags of one and two.
     """
-    if real.ndim != 3:
-        raise WganError("objective.change_weight is for data=signals. Leave it out.")
+
+    def prepare(self, spec: Spec) -> None:
+        if spec.kind != "signals":
+            raise WganError("The term Changes is for data=signals. Leave it out.")
+
+    def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        return Loss(change_distance(real.samples, fake.samples))
+
+
+def change_distance(real: Tensor, fake: Tensor) -> Tensor:
     real, fake = _by_level(real.detach()), _by_level(fake)
     distances = []
     for lag in range(1, min(_LAGS + 1, real.shape[2])):

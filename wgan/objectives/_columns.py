@@ -5,17 +5,25 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from wgan.objectives._batch import Cloud
+from wgan.objectives._base import Objective
+from wgan.objectives._batch import Batch, Cloud
+from wgan.objectives._loss import Loss
 
 _RIDGE = 1e-4  # Added to the variances, so that a constant column can be whitened too.
 
 
-def column_distance(real: Cloud, fake: Cloud) -> Tensor:
-    """E|x − y| − ½ E|x − x′| − ½ E|y − y′| in each column alone, on average, found by sorting.
+class Marginals(Objective):
+    """E|x − y| − ½ E|x − x′| − ½ E|y − y′| in each column or place alone, on average.
 
-    This energy distance is the Sinkhorn divergence for an infinite ε. Unlike an exact plan it has
-    no bias, and pulls no harder across a wide gap.
+    This energy distance is the Sinkhorn divergence for an infinite ε, and is found by sorting.
+    Unlike an exact plan it has no bias, and pulls no harder across a wide gap.
     """
+
+    def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        return Loss(column_distance(real.cloud(), fake.cloud()))
+
+
+def column_distance(real: Cloud, fake: Cloud) -> Tensor:
     count = len(real.points)
     values = torch.cat([real.points.detach(), fake.points]).T
     values = values + values**3 / 6  # Tails hold few points, and would otherwise be learned last.

@@ -1,31 +1,34 @@
 """A loss as a weighted sum of terms, some of which only the trainer can work out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from wgan._runtime.errors import WganError
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan.objectives._batch import Batch
 from wgan.objectives._transport import Transport, solve_all
 
 
-class SampleTerm:
+class SampleTerm(Protocol):
     """A mean over samples that calls the network itself, so it is taken chunk by chunk."""
 
     def chunk_sum(self, network: Any, real: Batch, rows: slice) -> Tensor:
         """`real` holds the real samples in `rows` of the whole batch, without augmentation."""
-        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class GradientPenalty(SampleTerm):
+class GradientPenalty:
     """Adds `weight` · mean((‖∇ score(`points`)‖ − `norms`)²) to the critic's loss.
 
-    `points` has a row for each sample of the batch; `norms` is one number, or one for each row.
+    Args:
+        points: Where the score's gradient is taken: one for each sample of the batch.
+        norms: The length that it should have: a number, or one for each row. 1 is WGAN-GP's, and
+            0 at real samples is R1.
+        weight: The factor on the mean squared difference.
     """
 
     points: Tensor
@@ -49,70 +52,69 @@ class GradientPenalty(SampleTerm):
         return self.weight * (norms - wanted).square().sum()
 
 
-class NegativeLikelihood(SampleTerm):
-    """Of the real samples under the generator; zero for a generator that has none."""
-
-    def chunk_sum(self, network: Any, real: Batch, rows: slice) -> Tensor:
-        log_likelihood = network.log_likelihood(real.samples, real.labels)
-        return real.samples.new_zeros(()) if log_likelihood is None else -log_likelihood.sum()
-
-
 Terms = Sequence[tuple[Tensor | float, Tensor | Transport]]
 
 
 def scaled(factor: Tensor | float, terms: Terms) -> Terms:
-    """The same `terms`, with each weight times `factor`. A shared problem is solved once."""
+    """The same terms under other weights. A problem that two losses share is solved once.
+
+    Args:
+        factor: What each weight is multiplied by.
+        terms: Pairs of a weight and a scalar or a `Transport`.
+    """
     return [(factor * weight, term) for weight, term in terms]
 
 
-@dataclass(init=False, repr=False, eq=False)
+def mean_of(sums: Sequence[Terms]) -> Terms:
+    return [term for terms in sums for term in scaled(1 / len(sums), terms)]
+
+
 class Loss:
     """What a network minimises.
 
     Args:
         value: A scalar, or a list of (weight, term), in which a term is a scalar or a `Transport`.
-            The trainer solves the problems together. Reading `value` solves them on the spot.
+            The trainer solves the problems of a step together.
         statistics: Numbers to log under their keys. A `Transport` of the loss logs its value.
-        penalty: Added to a critic's loss, but not to `value`.
+        penalty: A `GradientPenalty` to add to a critic's loss.
     """
-
-    value: Tensor
-    statistics: Mapping[str, Tensor | float]
-    penalty: GradientPenalty | None
 
     def __init__(
         self,
         value: Tensor | Terms,
         statistics: Mapping[str, Tensor | float | Transport] | None = None,
-        penalty: GradientPenalty | None = None,
+        penalty: SampleTerm | None = None,
     ) -> None:
         self.terms: Terms = value if isinstance(value, Sequence) else [(1.0, value)]
-        self.logged, self.penalty = statistics or {}, penalty
+        self.statistics, self.penalty = statistics or {}, penalty
 
-    def plus(self, weight: float, term: Tensor) -> "Loss":
-        return Loss([*self.terms, (weight, term)], self.logged, self.penalty)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("value", "statistics"):
-            raise AttributeError(f"A Loss has no attribute {name!r}.")
-        settle([self], Team())
-        return getattr(self, name)
+    def solve(self) -> Tensor:
+        """Its value without the penalty, for use outside the trainer."""
+        return torch.as_tensor(solve_together([self], Processes())[0][0])
 
 
-def settle(losses: Sequence[Loss], team: Team, iterations: int | None = None) -> None:
-    """Give each loss its value and statistics. Its gradients add up over the processes."""
+def solve_together(
+    losses: Sequence[Loss], processes: Processes, iterations: int | None = None
+) -> tuple[list[Tensor | float], dict[str, Tensor | float]]:
+    """Each loss's value, whose gradients add up over the processes; and all their statistics."""
     terms = [term for loss in losses for _, term in loss.terms]
     problems = list(dict.fromkeys(term for term in terms if isinstance(term, Transport)))
-    values, hardest = solve_all(problems, team, iterations) if problems else ({}, {})
+    solved, statistics = solve_all(problems, processes, iterations) if problems else ({}, {})
+
+    def value_of(term: Tensor | Transport) -> Tensor:
+        if isinstance(term, Transport):
+            return solved[term]
+        return term if processes.leads else term.detach()
+
     for loss in losses:
-        parts = []
-        for weight, term in loss.terms:
-            if isinstance(term, Transport):
-                parts.append(weight * values[term])
-            else:
-                parts.append(weight * (term if team.leads else term.detach()))
-        loss.value = sum(parts[1:], parts[0])
-        loss.statistics = hardest | {
-            key: values[each] if isinstance(each, Transport) else each
-            for key, each in loss.logged.items()
-        }
+        for key, number in loss.statistics.items():
+            statistics[key] = solved[number] if isinstance(number, Transport) else number
+    return [
+        weighted_sum((w, value_of(term)) for w, term in loss.terms) for loss in losses
+    ], statistics
+
+
+def weighted_sum(terms: Iterable[tuple[Tensor | float, Tensor | float]]) -> Tensor | float:
+    """It launches nothing for a weight of 1, or for the 0 that a sum starts from."""
+    parts = [term if isinstance(w, float) and w == 1 else w * term for w, term in terms]
+    return sum(parts[1:], parts[0]) if parts else 0.0

@@ -1,4 +1,4 @@
-"""Objectives whose cost a critic learns: transport between its features, scaled to norm 1."""
+"""Terms whose cost a critic learns: transport between its features, or in its hidden layers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,55 @@ from dataclasses import dataclass
 from wgan._runtime.ranges import Count, Positive
 from wgan.objectives._base import LearnedCost, Phase
 from wgan.objectives._batch import Batch
-from wgan.objectives._estimators import divergence
-from wgan.objectives._loss import Loss
+from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
+from wgan.objectives._loss import Loss, mean_of
 from wgan.objectives._transport import Transport
+
+
+@dataclass
+class FeatureDivergence(LearnedCost):
+    """A debiased Sinkhorn cost between the critic's last features, scaled to norm 1.
+
+    Args:
+        epsilon: The weight of the entropy.
+        independent: Debias by a second batch, which separate modes need, and not by leaving each
+            sample out of its own.
+    """
+
+    epsilon: Positive = 0.05
+    independent: bool = False
+
+    def __post_init__(self) -> None:
+        self.batches = 2 if self.independent else 1
+
+    def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        x, y = real.directions(), fake.directions()
+        if self.independent:
+            return Loss(energy(x, y, "sqeuclidean", self.epsilon))
+        return Loss(divergence(x, y, "sqeuclidean", self.epsilon, leave_one_out=True))
+
+
+@dataclass
+class HiddenDrift(FeatureDivergence):
+    """`Drift` in the critic's hidden layers, which keep the detail that its last one discards.
+
+    Only the generator learns from it.
+
+    Args:
+        epsilon: The weight of the entropy, relative to the typical cost in each layer.
+        independent: As for `FeatureDivergence`.
+    """
+
+    def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        estimate = drift if self.independent else drift_within_batch
+        layers = zip(map(real.cloud, real.hidden), map(fake.cloud, fake.hidden), strict=True)
+        return Loss(mean_of([estimate(x, y, "sqeuclidean", self.epsilon) for x, y in layers]))
+
+    def critic_loss(self, real: Batch, fake: Batch) -> Loss:
+        return Loss([])
+
+    def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
+        return self.generator_loss(real, fake), Loss([])
 
 
 @dataclass
@@ -22,7 +68,11 @@ class CriticEmd(LearnedCost):
 
 @dataclass
 class CriticSinkhorn(LearnedCost):
-    """The Sinkhorn divergence at `epsilon`. The norm bounds it, where the paper clips weights."""
+    """The Sinkhorn divergence of the features. Their norm bounds it, where the paper clips weights.
+
+    Args:
+        epsilon: The weight of the entropy.
+    """
 
     epsilon: Positive = 0.2
 
@@ -34,8 +84,11 @@ class CriticSinkhorn(LearnedCost):
 class OtGan(LearnedCost):
     """W(X,Y) + W(X,Y′) + W(X′,Y) + W(X′,Y′) − 2W(X,X′) − 2W(Y,Y′) (Salimans et al. 2018).
 
-    W is ⟨P, C⟩ for the cosine cost and the plan at `epsilon`, which is held fixed. The critic
-    learns in one of every `critic_every` steps.
+    W is ⟨P, C⟩ for the cosine cost and a Sinkhorn plan, which is held fixed.
+
+    Args:
+        epsilon: The weight of the plan's entropy.
+        critic_every: The critic learns in one of so many steps.
     """
 
     epsilon: Positive = 0.02

@@ -1,18 +1,23 @@
-"""Objectives without a critic: transport between the samples themselves."""
+"""Terms without a critic: transport between the samples themselves."""
 
 from dataclasses import dataclass
 
-from wgan._runtime.ranges import NonNegative, Positive
+from wgan._runtime.ranges import Count, Natural, NonNegative, Positive
 from wgan.objectives._base import TransportObjective
 from wgan.objectives._batch import Batch, CostName
-from wgan.objectives._estimators import divergence, drift
-from wgan.objectives._loss import Loss
+from wgan.objectives._columns import whitened_subsets
+from wgan.objectives._estimators import divergence, drift, drift_within_batch
+from wgan.objectives._loss import Loss, mean_of
 from wgan.objectives._transport import Transport
 
 
 @dataclass
 class Emd(TransportObjective):
-    """The exact transport `cost` (Fatras et al. 2020). It is biased: samples shrink and blur."""
+    """The exact transport cost (Fatras et al. 2020). It is biased: samples shrink and blur.
+
+    Args:
+        cost: That between two samples.
+    """
 
     cost: CostName = "sqeuclidean"
 
@@ -26,7 +31,9 @@ class Emd(TransportObjective):
 class Sinkhorn(TransportObjective):
     """The Sinkhorn divergence (Genevay, Peyré and Cuturi 2018), at half the paper's scale.
 
-    `epsilon` is relative to the typical `cost` between two real samples.
+    Args:
+        epsilon: The weight of the entropy, relative to the typical cost between two real samples.
+        cost: That between two samples.
     """
 
     epsilon: Positive = 0.05
@@ -41,12 +48,36 @@ class Sinkhorn(TransportObjective):
 class Drift(TransportObjective):
     """W(Y, X) − W(Y, Y′), whose expected gradient is zero when the generator is right.
 
-    `epsilon` is relative to the typical `cost` between two real samples, and 0 solves exactly.
+    Args:
+        epsilon: The weight of the entropy, relative to the typical cost between two real samples;
+            0 solves exactly.
+        cost: That between two samples.
+        independent: Whether Y′ is a second batch, which separate modes need; or else Y itself, with
+            no sample matched to itself.
+        annealing: How many times larger `epsilon` is when the run begins.
+        iterations: Sinkhorn's; by default, until it converges.
+        subsets: The samples drift in so many random sets of columns, each whitened; 0 is all
+            columns at once.
+        subset_size: The columns in each of those.
     """
 
     epsilon: NonNegative = 0.05
     cost: CostName = "sqeuclidean"
-    batches = 2
+    independent: bool = True
+    annealing: Positive = 1.0
+    iterations: Count | None = None
+    subsets: Natural = 0
+    subset_size: Count = 4
+
+    def __post_init__(self) -> None:
+        self.batches = 2 if self.independent else 1
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
-        return Loss(drift(real.cloud(), fake.cloud(), self.cost, self.epsilon))
+        pairs = [(real.cloud(), fake.cloud())]
+        if self.subsets:
+            pairs = whitened_subsets(*pairs[0], self.subsets, self.subset_size)
+        epsilon = self.epsilon and self.epsilon * self.annealing ** (1 - self.progress)
+        estimate = drift if self.independent else drift_within_batch
+        return Loss(
+            mean_of([estimate(x, y, self.cost, epsilon, self.iterations) for x, y in pairs])
+        )

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from wgan._runtime.device import require_memory
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan.objectives._batch import Cloud, CostName
 from wgan.transport._costs import reduce_cosine
 from wgan.transport._problem import Problem, Solution, unbatched
@@ -26,10 +26,11 @@ class Transport:
     """The cost of moving one cloud onto another, inside each class and by the learned weights.
 
     Args:
-        x, y: The clouds. Detach one that must not move.
+        x: One cloud. Detach one that must not move.
+        y: The other.
         cost: The name of a cost between two points.
-        epsilon, scale: Their product weighs the entropy. `epsilon=0` solves exactly. Moving a
-            continuous condition by its standard deviation costs `scale`.
+        epsilon: The weight of the entropy, in units of `scale`; 0 solves exactly.
+        scale: What moving a continuous condition by its standard deviation costs.
         leave_one_out: Forbids the pairs (i, i).
         primal: Gives ⟨P, C⟩ without the entropy, and holds the plan fixed.
         iterations: Stops Sinkhorn after so many. Each point of `x` is then still moved whole, but
@@ -52,7 +53,7 @@ class Transport:
 
 
 def solve_all(
-    problems: Sequence[Transport], team: Team, count: int | None = None
+    problems: Sequence[Transport], processes: Processes, count: int | None = None
 ) -> tuple[dict[Transport, Tensor], dict[str, Tensor | float]]:
     """Each problem's value, and the statistics of the hardest solve.
 
@@ -64,20 +65,20 @@ def solve_all(
     iterations: list[Tensor | float] = []
     residuals: list[Tensor | float] = []
     all_exact = all(map(_is_exact, problems))
-    for alike in _alike(problems[team.rank :: team.size], padded=count is not None):
+    for alike in _alike(problems[processes.rank :: processes.size], padded=count is not None):
         found, used, residual = _solve_stacked(alike, count)
         values.update(zip(alike, found.unbind(), strict=True))
         if all_exact or not _is_exact(alike[0]):  # An exact solver counts in other units.
             iterations.append(used)
             residuals.append(residual)
     hardest = [_largest(iterations), _largest(residuals)]
-    if team.size > 1:
+    if processes.size > 1:
         zero = problems[0].x.points.new_zeros(())
         own = [values.get(each, zero).detach() for each in problems]
-        reports = zero.new_zeros(team.size, len(hardest))
-        reports[team.rank] = torch.stack([zero + each for each in hardest])
+        reports = zero.new_zeros(processes.size, len(hardest))
+        reports[processes.rank] = torch.stack([zero + each for each in hardest])
         terms = [torch.stack(own), reports]
-        everyones, all_reports = team.add_up(terms, like=terms)
+        everyones, all_reports = processes.add_up(terms, like=terms)
         assert everyones is not None and all_reports is not None
         values = dict(zip(problems, everyones, strict=True)) | values
         largest = all_reports.amax(0)

@@ -1,12 +1,14 @@
-"""The dual Wasserstein GANs, whose critic is a score that is kept Lipschitz."""
+"""Terms in the critic's score: the dual Wasserstein GANs, and a gap that needs no penalty."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import nn
 
 from wgan._runtime.ranges import Count, NonNegative, Positive
-from wgan.objectives._base import Objective, TransportObjective
+from wgan.data import Spec
+from wgan.objectives._base import Objective, Phase, TransportObjective
 from wgan.objectives._batch import Batch
 from wgan.objectives._loss import GradientPenalty, Loss
 from wgan.objectives._transport import Transport
@@ -21,6 +23,38 @@ class _ScoreGame(Objective):
 
     def critic_loss(self, real: Batch, fake: Batch) -> Loss:
         return Loss(fake.mean_score() - real.mean_score())
+
+
+@dataclass
+class ScoreGap(Objective):
+    """The gap between the critic's scores of real and of generated samples, in one shared pass.
+
+    The critic fits a margin of 1 by least squares, which bounds its score without a penalty.
+
+    Args:
+        class_gain: How many times more it weighs where samples have classes, which keeps more
+            samples true to theirs.
+    """
+
+    class_gain: Positive = 1.0
+    critic = "score"
+    _gain = 1.0
+
+    def prepare(self, spec: Spec) -> None:
+        self._gain = self.class_gain if spec.classes else 1.0
+
+    def phases(self, step: int) -> Sequence[Phase]:
+        return ["both"]
+
+    def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        return Loss([(self._gain, real.mean_score() - fake.mean_score())])
+
+    def critic_loss(self, real: Batch, fake: Batch) -> Loss:
+        assert real.score is not None and fake.score is not None
+        # The mean of d + d²/2 over all differences d of a generated and a real score.
+        lead = fake.score.mean() - real.score.mean()
+        square = lead.square() + fake.score.var(correction=0) + real.score.var(correction=0)
+        return Loss([(self._gain, lead + square / 2)])
 
 
 @dataclass
@@ -42,13 +76,18 @@ class WganGp(_ScoreGame):
         x, y = real.samples.detach(), fake.samples.detach()
         mix = torch.rand(len(x), *[1] * (x.ndim - 1), device=x.device)
         penalty = GradientPenalty(x.lerp(y, mix), 1.0, self.penalty)
-        value = super().critic_loss(real, fake).value + self.centring * real.score.square().mean()
+        value = fake.mean_score() - real.mean_score() + self.centring * real.score.square().mean()
         return Loss(value, penalty=penalty)
 
 
 @dataclass
 class WganClip(_ScoreGame):
-    """Weights within ±`clip`, after each of `critic_steps` updates (Arjovsky et al. 2017)."""
+    """A critic whose weights are clipped (Arjovsky et al. 2017).
+
+    Args:
+        critic_steps: The critic's updates in each step.
+        clip: After each, its weights are brought within ± this.
+    """
 
     critic_steps: Count = 5
     clip: Positive = 0.01
@@ -60,9 +99,13 @@ class WganClip(_ScoreGame):
 
 @dataclass
 class WganQc(_ScoreGame, TransportObjective):
-    """The critic regresses on exact potentials (Liu, Gu and Samaras 2019), `critic_steps` times.
+    """The critic regresses on exact potentials (Liu, Gu and Samaras 2019).
 
-    The cost is K‖x − y‖²/2, with K = 1/dimensions. `gamma` weighs the gradient penalty.
+    The cost is K‖x − y‖²/2, with K = 1/dimensions.
+
+    Args:
+        critic_steps: The critic's updates in each step.
+        gamma: The weight of the gradient penalty.
     """
 
     critic_steps: Count = 1

@@ -25,13 +25,17 @@ from wgan.data import Data
 from wgan.data._base import Array
 from wgan.data._grids.codec import GridCodec
 from wgan.data._grids.samples import channel_names
+from wgan.data._spec import GridSpec
+from wgan.data._table.column import defused
 
 _DETECTED_VALUES = 256
 
 
 class Grids(Kind):
+    spec: GridSpec
     codec: GridCodec
     make_codec = GridCodec
+    headlines = "detection_auc", "patch_distance", "spectrum_error"
     default_format = ".npy"
     block_values = 2**17
     preview_count = 16
@@ -142,8 +146,6 @@ def _frames(samples: Samples) -> Iterator[Any]:
 
 
 def _write_csv(path: Path, samples: Samples) -> None:
-    from wgan.data._table.frames import defused
-
     with path.open("w", encoding="utf-8", newline="") as file:
         for index, frame in enumerate(_frames(samples)):
             header = [*map(defused, frame.columns)] if index == 0 else False

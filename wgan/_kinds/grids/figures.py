@@ -4,20 +4,21 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageOps
 
 from wgan._kinds import conditions
 from wgan._kinds.base import Subject
 from wgan._kinds.grids import statistics
-from wgan._kinds.grids.preview import shared_range
+from wgan._kinds.grids.preview import colour_power, shared_range
 from wgan._plots import GENERATED, style
 from wgan._plots.style import Exhibit
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
-from wgan.data import Spec
 from wgan.data._base import Array
 from wgan.data._grids.samples import channel_names
+from wgan.data._spec import GridSpec, Spec
 
 _CHANNELS, _CURVES, _TILES = 8, 6, 3
 Column = tuple[str, str, Array]  # A title, a colour, and samples.
@@ -47,7 +48,8 @@ def gallery(subject: Subject, preview: Callable[[Array, Array], Array]) -> Itera
             picture = Image.fromarray(preview(real, samples))
             frames.append(ImageOps.expand(picture, (0, 16, 0, 0), "white"))
             ImageDraw.Draw(frames[-1]).text((2, 2), f"step {step:,}", "black")
-        yield Exhibit("training", "Training, animated", "The same noise in each frame.", frames)
+        caption = "Real samples on the left, and generated ones from the same noise in each frame."
+        yield Exhibit("training", "Training, animated", caption, frames)
 
 
 def _shown(spec: Spec) -> list[tuple[int, str]]:
@@ -71,7 +73,9 @@ def _table(spec: Spec, columns: Sequence[Column], tiles: int) -> Figure:
     figure, all_axes = style.panels(len(shown) * len(columns), len(columns), width, height)
     for row, (channel, name) in enumerate(shown):
         in_row = all_axes[row * len(columns) : (row + 1) * len(columns)]
-        low, high = shared_range(np.concatenate([each[:_CURVES, channel] for *_, each in columns]))
+        drawn = np.concatenate([samples[:_CURVES, channel] for *_, samples in columns])
+        low, high = shared_range(drawn)
+        scale = PowerNorm(colour_power(drawn), low, high, clip=True)
         for axes, (title, colour, samples) in zip(in_row, columns, strict=True):
             axes.set_title(style.shorten(title, 14) if row == 0 else "")
             if is_signal:
@@ -81,7 +85,7 @@ def _table(spec: Spec, columns: Sequence[Column], tiles: int) -> Figure:
                 axes.set_xlabel("step")
                 axes.label_outer()
             else:
-                image = axes.imshow(samples[0, channel], "cividis", vmin=low, vmax=high)
+                image = axes.imshow(samples[0, channel], "cividis", scale)
                 axes.set(xticks=[], yticks=[], frame_on=False)
         in_row[0].set_ylabel(name)
         if not is_signal:
@@ -92,7 +96,12 @@ def _table(spec: Spec, columns: Sequence[Column], tiles: int) -> Figure:
 def comparison(spec: Spec, real: Array | None, fake: Array) -> Exhibit:
     caption = (
         f"Random draws of {len(_shown(spec))} of the {spec.shape[0]} channel(s), in the data's "
-        "units. Each row has one scale."
+        "units. Each row has one scale"
+        + (
+            "."
+            if len(spec.shape) == 2
+            else ", which is stretched at its low end if most values lie there."
+        )
     )
     figure = _table(spec, style.sides(real, fake), _TILES)
     return Exhibit("samples", "Real against generated", caption, figure)
@@ -121,6 +130,7 @@ def _by_channel(spec: Spec, xlabel: str) -> tuple[Figure, list[tuple[int, Axes]]
 
 
 def spectra(spec: Spec, sides: Sequence[Column]) -> Exhibit:
+    assert isinstance(spec, GridSpec)
     figure, panels = _by_channel(spec, "cycles a step")
     for name, colour, samples in sides:
         frequencies, power = statistics.radial_spectra(samples, spec.periodic)
@@ -129,7 +139,8 @@ def spectra(spec: Spec, sides: Sequence[Column]) -> Exhibit:
             axes.set(xscale="log", yscale="log" if power[channel].any() else "linear")
             style.plain_log_labels(axes)
     style.legend(figure, panels[0][1])
-    caption = "The mean power at each frequency, over all directions. The curves should coincide."
+    directions = ", over all directions" * (len(spec.shape) > 2)
+    caption = f"The mean power at each frequency{directions}. The curves should coincide."
     return Exhibit("spectra", "Spectra", caption, figure)
 
 
@@ -156,7 +167,8 @@ def values(spec: Spec, sides: Sequence[Column]) -> Exhibit:
         for name, colour, samples in sides:
             shares = np.histogram(samples[:, channel], edges)[0] / samples[:, channel].size
             axes.stairs(shares, edges, color=colour, label=name)
-        axes.set(yticks=[])
+        is_skewed = colour_power(sides[0][2][:, channel]) < 1
+        axes.set(yscale="log" if is_skewed else "linear", ylabel="share")
         axes.locator_params(axis="x", nbins=3)
     style.legend(figure, panels[0][1])
     return Exhibit("values", "Values", "Each channel's histogram, over all places.", figure)
@@ -171,5 +183,5 @@ def panel(axes: Axes, subject: Subject) -> None:
     if samples.ndim == 3:
         axes.plot(samples[:, 0].T, color=GENERATED, linewidth=0.8)
     else:
-        axes.imshow(samples[0, 0], "cividis")
+        axes.imshow(samples[0, 0], "cividis", PowerNorm(colour_power(samples[:, 0])))
         axes.set(xticks=[], yticks=[])

@@ -16,6 +16,13 @@ def shared_range(samples: Array) -> tuple[float, float]:
     return (low, high) if high > low else (low - 1, high + 1)
 
 
+def colour_power(samples: Array) -> float:
+    """Below 1 for skewed values such as rain, which would leave a plain scale nearly all dark."""
+    low, high = shared_range(samples)
+    usual = float(((samples - low) / (high - low)).clip(0, 1).mean())
+    return max(0.25, float(np.log(0.4) / np.log(usual))) if 0 < usual < 0.2 else 1.0
+
+
 def curves(real: Array, fake: Array) -> Array:
     channels = min(real.shape[1], CHANNELS)
     picture = Image.new("RGB", (2 * _WIDTH, _CAPTION + channels * _HEIGHT), "white")
@@ -40,8 +47,10 @@ def tiles(real: Array, fake: Array) -> Array:
     size = len(shown) * (width + 2), _CAPTION + channels * (height + 2)
     picture = Image.new("RGB", size, "white")
     for channel in range(channels):
-        stops = np.linspace(*shared_range(real[:, channel]), len(_DARK_TO_LIGHT))
+        (low, high), power = shared_range(real[:, channel]), colour_power(real[:, channel])
+        stops = np.linspace(0, 1, len(_DARK_TO_LIGHT))
         for place, field in enumerate(np.nan_to_num(shown[:, channel])):
+            field = ((field - low) / (high - low)).clip(0, 1) ** power
             colours = np.dstack(
                 [np.interp(field, stops, each) for each in np.transpose(_DARK_TO_LIGHT)]
             )

@@ -28,6 +28,7 @@ _MAX_GRID_PIXELS = 64_000_000
 
 class Images(Kind):
     make_codec = ImageCodec
+    headlines = "patch_distance", "sliced_w2"
     default_format = ".png"
     block_values = 2**17
     preview_count = 64

@@ -18,11 +18,13 @@ from wgan.data import Data
 from wgan.data._base import Array, Indices, Split
 from wgan.data._normal_scores import NormalScores
 from wgan.data._points import PointCodec, point_codec
+from wgan.data._table.column import defused
 
 
 class Points(Kind):
     codec: PointCodec | NormalScores
     make_codec = point_codec
+    headlines = "detection_auc", "sliced_w2"
     default_format = ".npy"
 
     def initial_rows(self, train: Split) -> Indices:
@@ -64,8 +66,6 @@ class Points(Kind):
 
 
 def _write_csv(path: Path, samples: Samples) -> None:
-    from wgan.data._table.frames import defused
-
     with path.open("w", encoding="utf-8", newline="") as file:
         names = map(defused, column_names(samples.sampler.spec))
         csv.writer(file, lineterminator="\n").writerow(names)

@@ -20,13 +20,13 @@ from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan._runtime.device import CPU
 from wgan._runtime.errors import notify, reason
-from wgan._runtime.team import Team
+from wgan._runtime.processes import Processes
 from wgan.data import Data
 from wgan.data._base import Array
 from wgan.data._condition_vectors import draw_condition
 from wgan.models import Critic
 from wgan.objectives import Batch
-from wgan.objectives._loss import settle
+from wgan.objectives._loss import solve_together, weighted_sum
 
 _PATHS = 8  # One for each colour, so that the eye can follow it.
 
@@ -204,9 +204,11 @@ def _gradient(subject: Subject, x: Tensor, y: Tensor, labels: Tensor | None) -> 
         Batch(each, labels, None, *(critic[0](each, labels) if critic else ())) for each in (x, y)
     ]
     with randomness.seeded(randomness.stream(0, "plan"), CPU):
-        loss = subject.objective().generator_loss(*sides)
-    settle([loss], Team(), iterations=200)  # A fixed count needs no compiling.
-    return torch.autograd.grad(loss.value, y, materialize_grads=True)[0]
+        parts = subject.objective().parts("generator", *sides)
+    # A fixed count needs no compiling.
+    values, _ = solve_together([part.loss for part in parts], Processes(), iterations=200)
+    loss = weighted_sum(zip([part.weight for part in parts], values, strict=True))
+    return torch.autograd.grad(torch.as_tensor(loss), y, materialize_grads=True)[0]
 
 
 def landscape(

@@ -22,6 +22,7 @@ from wgan.data._table.column import class_names
 class Table(Kind):
     codec: TableCodec
     make_codec = TableCodec
+    headlines = "detection_auc", "column_error", "pair_error"
     default_format = ".csv"
 
     def __init__(self, spec: Spec, codec: TableCodec) -> None:

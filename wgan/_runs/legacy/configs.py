@@ -33,13 +33,63 @@ def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
 
 
 def _from_format_5(config: dict[str, Any]) -> None:
-    data, objective = config["data"], config["objective"]
+    data = config["data"]
     package, _, source = data["_target_"].rpartition(".")
     if package == "wgan.data" and source in sources.__all__:
         read_as_today = source == "TableSource" and data.pop("reader") == 2
         data["_target_"] = data["_target_"] if read_as_today else f"{sources.__name__}.{source}"
-    if data.get("condition") and not data.get("label") and "class_gain" in objective:
-        objective["score_weight"] *= objective["class_gain"]  # It applied to any condition.
+    config["objective"] = _as_terms(config)
+
+
+def _as_terms(config: dict[str, Any]) -> dict[str, Any]:
+    objective, train, data = config["objective"], config["train"], config["data"]
+    terms: dict[str, dict[str, Any]] = {}
+    if objective["_target_"] == "wgan.objectives.CriticDrift":
+        has_only_a_condition = data.get("condition") and not data.get("label")
+        objective, terms = {}, _critic_drift_terms(objective, bool(has_only_a_condition))
+    terms["marginals"] = {"_target_": "Marginals", "weight": train.pop("column_weight")}
+    terms["likelihood"] = {"_target_": "Likelihood", "weight": train.pop("likelihood_weight")}
+    kept = {
+        name: term | {"_target_": f"wgan.objectives.{term['_target_']}"}
+        for name, term in terms.items()
+        if term["weight"]
+    }
+    return objective | {"transport_every": train.pop("transport_every"), "terms": kept}
+
+
+def _critic_drift_terms(given: dict[str, Any], has_only_a_condition: bool) -> dict[str, Any]:
+    """One class held five terms. Its `class_gain` applied to any condition."""
+    option = given.get
+    shared: dict[str, Any] = {
+        "epsilon": option("epsilon", 0.05),
+        "independent": option("independent", False),
+    }
+    hidden, gain = option("hidden_weight", 10.0), option("class_gain", 1.0)
+    # The critic played its game for the hidden layers' sake too, even if the generator did not.
+    features = option("feature_weight", 1.0) or (1e-30 if hidden else 0.0)
+    score = option("score_weight", 1.0) * (gain if has_only_a_condition else 1)
+    samples: dict[str, Any] = {
+        "weight": option("sample_weight", 0.0),
+        "independent": shared["independent"],
+        **{name: given[name] for name in ("subsets", "subset_size") if name in given},
+        **{
+            name: given[f"sample_{name}"]
+            for name in ("cost", "epsilon", "annealing", "iterations")
+            if f"sample_{name}" in given
+        },
+    }
+    return {
+        "features": {
+            "_target_": "FeatureDivergence",
+            "weight": features,
+            "critic_weight": 1.0,
+            **shared,
+        },
+        "hidden": {"_target_": "HiddenDrift", "weight": hidden, **shared},
+        "samples": {"_target_": "Drift", **samples},
+        "changes": {"_target_": "Changes", "weight": option("change_weight", 0.0)},
+        "score": {"_target_": "ScoreGap", "weight": score, "class_gain": gain},
+    }
 
 
 def _from_format_1(config: dict[str, Any]) -> None:

@@ -1,32 +1,30 @@
-"""The summaries that TensorBoard shows, as protocol buffers."""
+"""The summaries that TensorBoard shows."""
 
-import io
 from collections.abc import Mapping
 from typing import Any
 
 import yaml
-from PIL import Image
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.plugins.custom_scalar import layout_pb2
-from tensorboard.plugins.hparams import metadata, plugin_data_pb2
-from tensorboard.util.tensor_util import make_tensor_proto
+from torch.utils.tensorboard import summary
 
 from wgan.data._base import Array
 
 _DASHBOARD = {
     "1. Is it learning?": {
-        "Validation score (lower is better)": "validation/score",
+        "Validation score, beside the start's and real data's (lower is better)": "validation/.*",
         "Generator's loss": "loss/generator",
         "Critic's loss": "loss/critic",
+        "Terms of the generator's loss": "loss/(?!generator$|critic$).*",
         "Gradient norms": "gradient_norm/.*",
     },
     "2. Is the solver healthy?": {"Iterations": "solver/iterations", "Residual": "solver/residual"},
     "3. Where does the time go?": {"Seconds": "time/.*"},
     "4. Is memory flat?": {"Bytes": "memory/.*"},
 }
+QUALITY = "1_quality/validation_score"
 # TensorBoard opens the first two groups in the alphabet, so these curves are written once more.
 _IN_FRONT = {
-    "validation/score": "1_quality/validation_score",
+    "validation/score": QUALITY,
     "loss/generator": "2_losses/generator",
     "loss/critic": "2_losses/critic",
 }
@@ -39,51 +37,33 @@ def scalars(values: Mapping[str, float]) -> Summary:
 
 
 def picture(tag: str, pixels: Array) -> Summary:
-    encoded = io.BytesIO()
-    Image.fromarray(pixels).save(encoded, "PNG", compress_level=1)
-    height, width = pixels.shape[:2]
-    image = {"height": height, "width": width, "encoded_image_string": encoded.getvalue()}
-    return Summary(value=[{"tag": tag, "image": image}])
+    return summary.image(tag, pixels, dataformats="HWC")
 
 
-def _for_plugin(plugin: str, tag: str, content: bytes) -> dict[str, Any]:
-    about = {"plugin_data": {"plugin_name": plugin}}
-    return {"tag": tag, "tensor": make_tensor_proto(content), "metadata": about}
-
-
-def opening(config: dict[str, Any]) -> Summary:
+def opening(config: dict[str, Any]) -> list[Summary]:
     """The dashboard's layout, the config as text, and the hyperparameters."""
-    layout = layout_pb2.Layout()
-    for title, charts in _DASHBOARD.items():
-        category = layout.category.add(title=title)
-        for name, pattern in charts.items():
-            category.chart.add(title=name).multiline.tag.append(pattern)
+    layout = {
+        title: {name: ["Multiline", [pattern]] for name, pattern in charts.items()}
+        for title, charts in _DASHBOARD.items()
+    }
     lines = yaml.safe_dump(config, sort_keys=False, allow_unicode=True).splitlines()
-    summary = Summary(
-        value=[
-            _for_plugin("custom_scalars", "custom_scalars__config__", layout.SerializeToString()),
-            _for_plugin("text", "config", "\n".join(f"    {line}" for line in lines).encode()),
-        ]
-    )
-    # No experiment is described: TensorBoard would take one run's columns for all of a sweep.
-    start = plugin_data_pb2.SessionStartInfo()
-    for name, value in _hyperparameters(config).items():
-        if type(value) in (int, float):
-            start.hparams[name].number_value = value
-        else:
-            start.hparams[name].string_value = str(value)
-    content = plugin_data_pb2.HParamsPluginData(session_start_info=start)
-    about = metadata.create_summary_metadata(content)
-    summary.value.add(
-        tag=metadata.SESSION_START_INFO_TAG, metadata=about, tensor=metadata.NULL_TENSOR
-    )
-    return summary
-
-
-def _hyperparameters(config: dict[str, Any]) -> dict[str, Any]:
     groups = "objective", "data", "generator", "critic"
-    flat = {group: config["choices"][group] for group in groups} | {"seed": config["seed"]}
-    for section in ("train", "optimizer", "objective", "generator", "critic"):
-        flat |= {f"{section}.{k}": v for k, v in config[section].items() if k != "_target_"}
-    flat |= {f"data.{k}": v for k, v in config["data"].items() if k not in ("_target_", "recipe")}
-    return {name: value for name, value in flat.items() if value is not None}
+    options = {group: config["choices"][group] for group in groups} | {"seed": config["seed"]}
+    options |= flattened({name: config[name] for name in ("train", "optimizer", *groups)})
+    plain = {
+        k: v if type(v) in (int, float) else str(v) for k, v in options.items() if v is not None
+    }
+    # No experiment is described: TensorBoard would take one run's columns for all of a sweep.
+    _, start, _ = summary.hparams(plain, {})
+    text = summary.text("config", "\n".join(f"    {line}" for line in lines))
+    return [summary.custom_scalars(layout), text, start]
+
+
+def flattened(node: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Its options under their dotted names."""
+    flat: dict[str, Any] = {}
+    for key, value in node.items():
+        if key not in ("_target_", "recipe"):
+            name = f"{prefix}{key}"
+            flat |= flattened(value, f"{name}.") if isinstance(value, dict) else {name: value}
+    return flat

@@ -29,7 +29,7 @@ class Journal:
                 path.unlink(missing_ok=True)
             elif path.exists() and path.stat().st_size > ends[path.name]:
                 os.truncate(path, ends[path.name])
-        self.ends = dict(ends)
+        self.ends, self.levels = dict(ends), folder.levels
         # TensorBoard reads files in the order of their names.
         stamp = max([int(time.time()), *(int(path.name.split(".")[3]) + 1 for path in earlier)])
         self.lines = folder.metrics_file.open("ab")
@@ -38,7 +38,8 @@ class Journal:
         self._event(0, file_version="brain.Event:2")
         # Tells a server that is already watching to drop what it has read beyond this point.
         self._event(step + 1 if step else 0, session_log=SessionLog(status=SessionLog.START))
-        self.summary(step, board.opening(config))
+        for summary in board.opening(config):
+            self.summary(step, summary)
 
     def _event(self, step: int, wall_time: float | None = None, **content: Any) -> None:
         event = Event(step=step, wall_time=wall_time or time.time(), **content)
@@ -51,6 +52,19 @@ class Journal:
         self.lines.write(json.dumps(row).encode() + b"\n")
         values = {tag: value for tag, value in row.items() if tag != "step"}
         self._event(int(row["step"]), wall_time, summary=board.scalars(values))
+        for name in ("start", "real"):
+            if f"validation/{name}" in row:
+                self._draw_level(name, int(row["step"]), row[f"validation/{name}"])
+
+    def _draw_level(self, name: str, step: int, value: float) -> None:
+        """TensorBoard draws one line for each folder in a chart, so a level gets its own."""
+        path = self.levels / name / os.path.basename(self.events.name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        event = Event(
+            step=step, wall_time=time.time(), summary=board.scalars({board.QUALITY: value})
+        )
+        with path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())
 
     def flush(self) -> None:
         self.lines.flush()

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wgan._runs.checkpoint import Checkpoint, Tally
+from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
 from wgan._runtime import randomness
 from wgan._runtime.errors import WganError, notify
@@ -47,14 +47,14 @@ class Recorder:
     ) -> None:
         self.folder, self.state, self.settings = folder, state, state.settings
         self.callback, self.called_off = callback, False
-        self.tally = saved.tally if saved else Tally()
-        self.tally.progress = self.settings.train.progress(state.step, state.seconds)
+        self.monitoring = saved.monitoring if saved else MonitoringState()
+        self.monitoring.progress = self.settings.train.progress(state.step, state.seconds)
         self.best = saved and saved.best
         if self.best is None:
-            self.tally.best_score, self.tally.best_step = math.inf, 0
+            self.monitoring.best_score, self.monitoring.best_step = math.inf, 0
         folder.rewind(state.step, self.best)
-        self.journal = Journal(folder, state.step, self.tally.log_ends, config)
-        self.display, self.meter = Display(self.tally.progress), MemoryMeter(state.device)
+        self.journal = Journal(folder, state.step, self.monitoring.log_ends, config)
+        self.display, self.meter = Display(self.monitoring.progress), MemoryMeter(state.device)
         self.watchdog, self.doubted = Watchdog(), False
         self.pending: list[Statistics] = []
         self.times: list[float] = []
@@ -65,12 +65,13 @@ class Recorder:
         self.real = state.data.train.values(slice(count))
         if state.step == 0:
             self._picture()
+            folder.save_start(state.weights())
             self._checkpoint()
 
     @property
     def out_of_patience(self) -> bool:
         patience = self.settings.evaluation.patience
-        return patience is not None and self.tally.evaluations_since_best >= patience
+        return patience is not None and self.monitoring.evaluations_since_best >= patience
 
     @property
     def stops_early(self) -> bool:
@@ -85,7 +86,7 @@ class Recorder:
         validations = self.settings.evaluation.count
         scored = self._due(validations, progress) or (validations > 0 and self.state.step == 1)
         saving = last or self.state.step % self.settings.checkpoint.every == 0
-        self.tally.progress = progress
+        self.monitoring.progress = progress
         if pictured or scored or saving:
             self._require_folder()
             if not self.state.is_finite():
@@ -96,6 +97,8 @@ class Recorder:
             self._picture()
         if scored:
             row["validation/score"] = self._validate()
+            levels = {"start": self.monitoring.first_score, "real": self.validator.real_score}
+            row |= {f"validation/{name}": at for name, at in levels.items() if at is not None}
             row["time/validation_seconds"] = time.perf_counter() - start
             if self.callback is not None:
                 answer = self.callback(self.state.step, _to_floats([row])[0])
@@ -125,7 +128,7 @@ class Recorder:
                 )
         self.journal.flush()
         if rows:
-            self.display.show(rows, self.tally.progress)
+            self.display.show(rows, self.monitoring.progress)
 
     def _require_folder(self) -> None:
         if not self.folder.is_still_ours():
@@ -136,7 +139,7 @@ class Recorder:
 
     def _due(self, count: int, progress: float) -> bool:
         """`count` moments, closer together early on, when things change fastest."""
-        return int(count * progress**0.5) > int(count * self.tally.progress**0.5)
+        return int(count * progress**0.5) > int(count * self.monitoring.progress**0.5)
 
     def _picture(self) -> None:
         if self.settings.log.pictures:
@@ -146,31 +149,37 @@ class Recorder:
             self.journal.summary(self.state.step, board.picture("samples", pixels))
 
     def _validate(self) -> float:
-        tally = self.tally
-        tally.last_score = self.validator.score()
-        tally.evaluations_since_best += 1
-        if tally.last_score < tally.best_score:
-            tally.best_score, tally.best_step = tally.last_score, self.state.step
-            tally.evaluations_since_best = 0
+        monitoring = self.monitoring
+        monitoring.last_score = self.validator.score()
+        if self.state.step == 1:
+            monitoring.first_score = monitoring.last_score
+        monitoring.evaluations_since_best += 1
+        if monitoring.last_score < monitoring.best_score:
+            monitoring.best_score, monitoring.best_step = monitoring.last_score, self.state.step
+            monitoring.evaluations_since_best = 0
             self.best = copy.deepcopy(self.state.weights())
             self.folder.save_best(self.best)
-        tally.has_worsened = self.validator.is_clearly_worse(tally.last_score, tally.best_score)
-        return tally.last_score
+        monitoring.has_worsened = self.validator.is_clearly_worse(
+            monitoring.last_score, monitoring.best_score
+        )
+        return monitoring.last_score
 
     def _checkpoint(self) -> None:
-        self.tally.log_ends = self.journal.sync()
+        self.monitoring.log_ends = self.journal.sync()
         optimizers, best = self.state.optimizer_states(), self.best
-        saved = replace(self.state.weights(), optimizers=optimizers, tally=self.tally, best=best)
+        saved = replace(
+            self.state.weights(), optimizers=optimizers, monitoring=self.monitoring, best=best
+        )
         self.folder.save_checkpoint(saved, self.settings.checkpoint.keep)
 
     def conclude(self) -> None:
         """After the last checkpoint, so that training further replaces these figures."""
         self._require_folder()
-        step, seconds, tally = self.state.step, self.state.seconds, self.tally
+        step, seconds, monitoring = self.state.step, self.state.seconds, self.monitoring
         score = (
-            tally.best_score
-            if tally.prefers_best(self.settings.evaluation.use)
-            else tally.last_score
+            monitoring.best_score
+            if monitoring.prefers_best(self.settings.evaluation.use)
+            else monitoring.last_score
         )
         finals = zip(board.FINAL_METRICS, (score, step, seconds / 60), strict=True)
         self.journal.summary(step, board.scalars({k: v for k, v in finals if math.isfinite(v)}))

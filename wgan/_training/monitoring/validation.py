@@ -59,11 +59,18 @@ class Validator:
         """By more than chance moves the score of real data, or by a tenth."""
         if score <= best or has_likelihood(self.generator):
             return not score <= best
-        return not score - best <= _MOST_TOLERATED * best or score - best > 2 * self._chance
+        return not score - best <= _MOST_TOLERATED * best or score - best > 2 * statistics.stdev(
+            self._real_scores
+        )
+
+    @property
+    def real_score(self) -> float | None:
+        """What training data scores in the samples' place. A likelihood has no such level."""
+        return None if has_likelihood(self.generator) else statistics.mean(self._real_scores)
 
     @functools.cached_property
-    def _chance(self) -> float:
+    def _real_scores(self) -> list[float]:
         train, rng = self.data.train, randomness.stream(0, "validation")
-        draws = (rng.integers(len(train), size=len(self.real)) for _ in range(_TRIALS))
+        draws = (rng.permutation(len(train))[: len(self.real)] for _ in range(_TRIALS))
         batches = (self.data.codec.encode(train.values(rows)) for rows in draws)
-        return statistics.stdev(self.distance(self.real, batch) for batch in batches)
+        return [self.distance(self.real, batch) for batch in batches]

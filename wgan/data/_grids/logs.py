@@ -1,7 +1,7 @@
 """From a table to a recording: its channels, its series, and the gaps that its times show."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -11,12 +11,11 @@ from wgan.data._grids import times as timing
 from wgan.data._grids.recording import Recording
 from wgan.data._grids.times import Numbers, Times
 from wgan.data._inputs import Samples, Wanted
+from wgan.data._missing import Markers
 from wgan.data._table import spellings
+from wgan.data._table.dialect import DecimalMark
 from wgan.data._table.numbers import to_samples
 from wgan.data._table.sheet import Cells, Sheet
-
-if TYPE_CHECKING:
-    from wgan.data._grids.signals import SignalSource
 
 _REMEDY = (
     "Mend it, or leave the column out with data.drop=[{name}]. If it tells series apart, add "
@@ -24,11 +23,21 @@ _REMEDY = (
 )
 
 
+class LogOptions(Protocol):
+    """Those of `SignalSource` that say how its table is read."""
+
+    decimal: DecimalMark | None
+    day_first: bool | None
+    missing: Markers
+    time: str | Literal[False] | None
+    max_gap: float
+
+
 @dataclass
 class LogReader:
     """Reads a `sheet` as the options of `source` say."""
 
-    source: "SignalSource"
+    source: LogOptions
     sheet: Sheet
     wanted: Wanted
 

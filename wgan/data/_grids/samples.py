@@ -10,12 +10,13 @@ import numpy as np
 from wgan._runtime.device import CPU, require_memory
 from wgan._runtime.errors import WganError
 from wgan.data import _base
-from wgan.data._base import Array, Data, Schema, Spec, Split
+from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._condition_vectors import with_conditions
 from wgan.data._grids.codec import GridCodec, fit_grid_codec
 from wgan.data._grids.levels import nearest_known
 from wgan.data._inputs import Samples, as_reference
 from wgan.data._missing import Markers, checked_samples, markers_for, with_nan
+from wgan.data._spec import GridSpec, Spec
 
 SHORTEST = 2
 MOST_VALUES = 2**22  # In one sample.
@@ -112,7 +113,7 @@ class Layout:
         codec, stepped = fit_grid_codec(some, dtype, has_channels)
         periodic = tuple(_wraps(some[:500], axis) for axis in range(1, 1 + len(grid)))
         shape = (some.shape[-1], *grid)
-        spec = Spec(self.kind, shape, periodic=periodic, stepped=stepped, **described)
+        spec = GridSpec(self.kind, shape, periodic=periodic, stepped=stepped, **described)
         notes = [*notes, *_describe(codec, spec)]
         return Data(spec, codec, train, validation, test, fingerprint, tuple(notes))
 
@@ -168,7 +169,7 @@ def _wraps(samples: Array, axis: int) -> bool:
     return bool((seams <= 1.2 * steps).all())
 
 
-def _describe(codec: GridCodec, spec: Spec) -> list[str]:
+def _describe(codec: GridCodec, spec: GridSpec) -> list[str]:
     names, notes = channel_names(spec), []
     treatments = {
         "Modelled on a logarithmic scale": codec.logged.tolist(),

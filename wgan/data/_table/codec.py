@@ -13,8 +13,8 @@ from wgan._runtime.randomness import stream
 from wgan.data._base import Array, Codec, Indices
 from wgan.data._table.coding import LABEL, NOTHING, Coding, Decoder, Encoder, fit_coding
 from wgan.data._table.column import Column
+from wgan.data._table.rules.enforcing import RuleEnforcer, fit_enforcer
 from wgan.data._table.rules.expression import evaluate
-from wgan.data._table.rules.keeping import Keeper, fit_keeper
 from wgan.data._table.rules.plan import Plan
 from wgan.data._table.rules.rule import Rule
 
@@ -25,8 +25,8 @@ def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec"
     """Fit to the training rows."""
     columns, steps = plan.columns, plan.steps()
     values = _mended(columns, steps, values)
-    keepers = [fit_keeper(columns[rules[0].target], rules, values) for rules in steps]
-    built = _keepers(columns, keepers)
+    enforcers = [fit_enforcer(columns[rules[0].target], rules, values) for rules in steps]
+    built = _enforcers(columns, enforcers)
     uniform = torch.from_numpy(stream(0, "dither").random(len(values)))
     values = _modelled(built, torch.from_numpy(values), uniform).numpy()
     drawn = _as_drawn(columns, built)
@@ -52,7 +52,7 @@ def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec"
         codes = np.searchsorted(codings[plan.fixed].edges.numpy(), values[firsts, plan.fixed])
         codings[plan.fixed].source, codings[plan.fixed].lookup = LABEL, torch.from_numpy(codes)
     rules = [tuple(rule) for rule in plan.rules]
-    return TableCodec([*map(vars, columns)], [*map(vars, codings)], keepers, rules)
+    return TableCodec([*map(vars, columns)], [*map(vars, codings)], enforcers, rules)
 
 
 def _mended(columns: list[Column], steps: list[list[Rule]], values: Array) -> Array:
@@ -64,28 +64,28 @@ def _mended(columns: list[Column], steps: list[list[Rule]], values: Array) -> Ar
     return values
 
 
-def _keepers(columns: list[Column], arguments: Sequence[dict[str, Any]]) -> list[Keeper]:
-    return [Keeper(columns[each["rules"][0][0]], **each) for each in arguments]
+def _enforcers(columns: list[Column], arguments: Sequence[dict[str, Any]]) -> list[RuleEnforcer]:
+    return [RuleEnforcer(columns[each["rules"][0][0]], **each) for each in arguments]
 
 
-def _as_drawn(columns: list[Column], keepers: Sequence[Keeper]) -> list[Column]:
+def _as_drawn(columns: list[Column], enforcers: Sequence[RuleEnforcer]) -> list[Column]:
     """What a column adds to its base is a plain number."""
     drawn = list(columns)
-    for keeper in keepers:
-        if keeper.has_base:
-            column = columns[keeper.target]
-            kind: Any = "continuous" if keeper.bounded else "category"
-            drawn[keeper.target] = Column(column.name, kind, decimals=column.decimals)
+    for enforcer in enforcers:
+        if enforcer.has_base:
+            column = columns[enforcer.target]
+            kind: Any = "continuous" if enforcer.bounded else "category"
+            drawn[enforcer.target] = Column(column.name, kind, decimals=column.decimals)
     return drawn
 
 
-def _modelled(keepers: Sequence[Keeper], values: Tensor, uniform: Tensor) -> Tensor:
-    if not any(keeper.has_base for keeper in keepers):
+def _modelled(enforcers: Sequence[RuleEnforcer], values: Tensor, uniform: Tensor) -> Tensor:
+    if not any(enforcer.has_base for enforcer in enforcers):
         return values
     columns = values.double().unbind(1)
     drawn = list(columns)
-    for keeper in keepers:
-        drawn[keeper.target] = keeper.modelled(columns, uniform)
+    for enforcer in enforcers:
+        drawn[enforcer.target] = enforcer.modelled(columns, uniform)
     return torch.stack(drawn, 1)
 
 
@@ -96,22 +96,22 @@ class TableCodec(Codec):
         self,
         columns: list[dict[str, Any]],
         codings: list[dict[str, Any]],
-        keepers: Sequence[dict[str, Any]] = (),
+        enforcers: Sequence[dict[str, Any]] = (),
         rules: Sequence[tuple[Any, ...]] = (),
     ) -> None:
         super().__init__()
         self._settings = {
             "columns": columns,
             "codings": codings,
-            "keepers": keepers,
+            "enforcers": enforcers,
             "rules": rules,
         }
         self.columns = [Column(**column) for column in columns]
         self.codings = [Coding(**coding) for coding in codings]
         self.rules = [Rule(*rule) for rule in rules]
-        self.keepers = _keepers(self.columns, keepers)
-        self.kept = nn.ModuleList(self.keepers)  # So that they move with the codec.
-        drawn = _as_drawn(self.columns, self.keepers)
+        self.enforcers = _enforcers(self.columns, enforcers)
+        self.kept = nn.ModuleList(self.enforcers)  # So that they move with the codec.
+        drawn = _as_drawn(self.columns, self.enforcers)
         self.decoders = nn.ModuleList(map(Decoder, drawn, self.codings))
         own = [i for i, each in enumerate(self.codings) if each.source >= 0 and each.lookup is None]
         self.modelled = sorted(own, key=lambda index: self.codings[index].source)
@@ -122,12 +122,12 @@ class TableCodec(Codec):
         ]
         self.personal = [index for index, column in enumerate(self.columns) if column.personal]
         self.noise_size = len(columns)
-        self.dither_size = int(any(keeper.has_fillers for keeper in self.keepers))
+        self.dither_size = int(any(enforcer.has_fillers for enforcer in self.enforcers))
 
     def limits(self) -> tuple[Array, Array]:
         """Only numbers have any."""
         low, high = np.full((2, len(self.columns)), [[-np.inf], [np.inf]])
-        based = {keeper.target: keeper for keeper in self.keepers if keeper.has_base}
+        based = {enforcer.target: enforcer for enforcer in self.enforcers if enforcer.has_base}
         for index, (column, coding) in enumerate(zip(self.columns, self.codings, strict=True)):
             known = (
                 getattr(based[index], "baseless", torch.zeros(0))
@@ -142,7 +142,7 @@ class TableCodec(Codec):
         return self._settings
 
     def dithered(self, values: Tensor, uniform: Tensor) -> Tensor:
-        rows: Tensor = self.encoder(_modelled(self.keepers, values, uniform.sum(1)))
+        rows: Tensor = self.encoder(_modelled(self.enforcers, values, uniform.sum(1)))
         return rows
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
@@ -152,8 +152,8 @@ class TableCodec(Codec):
         places = ((1 + torch.erf(noise / 2**0.5)) / 2).clamp(0.0, 1 - 1e-6).double().unbind(1)
         parts = zip(self.decoders, self.codings, places, strict=True)
         columns = [decode(sources[each.source], place) for decode, each, place in parts]
-        for keeper in self.keepers:
-            columns[keeper.target] = keeper(columns, places[keeper.target])
+        for enforcer in self.enforcers:
+            columns[enforcer.target] = enforcer(columns, places[enforcer.target])
         for index in self.personal:  # One seed for all, so that columns which repeat still do.
             columns[index] = columns[index] + (places[self.personal[0]] * 2**16).floor()
         return torch.stack(columns, 1)

@@ -1,5 +1,6 @@
 """What is known about one column of a table."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -12,6 +13,7 @@ Personal = Literal["name", "phone", "email", "address", "account"]
 Number = Literal["continuous", "integer", "date", "time", "duration"]
 Kind = Literal[Number, "category", "boolean", "constant", "identifier", "text", Personal]
 DAY = 86400
+_FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.]*$)")
 OTHER = "(other)"  # The category that stands for all texts that few rows share.
 
 
@@ -72,3 +74,8 @@ def class_names(column: Column, values: Array) -> Array:
     for index, value in enumerate(distinct[~np.isnan(distinct)]):  # NaN sorts last.
         names[index] = known[int(value)] if column.categories else str(int(value))
     return np.array(names)[rows]
+
+
+def defused(text: str) -> str:
+    """An apostrophe keeps a spreadsheet from running the text as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text

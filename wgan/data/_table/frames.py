@@ -9,10 +9,9 @@ import pyarrow as pa
 
 from wgan.data._base import Array
 from wgan.data._table import typed
-from wgan.data._table.column import Column
+from wgan.data._table.column import Column, defused
 from wgan.data._table.stand_ins import stand_ins
 
-_FORMULA = re.compile(r"[=@\t\r]|[-+](?![\d.]*$)")
 _LARGEST_INTEGER = np.nextafter(2.0**63, 0)
 _LAST_MOMENT = np.datetime64("9999-12-31T23:59:59.999999")
 
@@ -42,7 +41,7 @@ def to_csv(columns: list[Column], values: Array, first_row: int = 0) -> str:
     for column, part in zip(columns, values.T, strict=True):
         texts = _texts(column, _series(column, part, first_row))
         if column.categories:
-            texts = texts.replace({c: defused(c) for c in column.categories if _FORMULA.match(c)})
+            texts = texts.replace({c: defused(c) for c in column.categories if defused(c) != c})
         elif column.personal or column.kind == "duration":
             texts = texts.map(defused, na_action="ignore")
         cells[column.name] = texts.fillna(column.missing or "")
@@ -52,11 +51,6 @@ def to_csv(columns: list[Column], values: Array, first_row: int = 0) -> str:
 
 def spelled(column: Column, value: float) -> str:
     return str(_texts(column, _series(column, np.array([value]), 0))[0])
-
-
-def defused(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from running the text as a formula."""
-    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _series(column: Column, values: Array, first_row: int) -> "pd.Series[Any]":

@@ -9,9 +9,10 @@ import numpy as np
 from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Fraction
 from wgan.data import _base
-from wgan.data._base import Array, Data, Schema, Spec, Split
+from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._inputs import InputSource
 from wgan.data._missing import refuse_fill_values
+from wgan.data._spec import TableSpec
 from wgan.data._table.codec import TableCodec, fit_codec
 from wgan.data._table.column import Column, Kind, class_names
 from wgan.data._table.description import describe
@@ -84,7 +85,7 @@ class TableSource(InputSource):
             return Data(*schema, train, validation, test, digest)
         codec = self._fit(Plan(columns, values, label_column), sheet, train, validation)
         width = sum(map(len, codec.blocks)) + len(codec.blocks)
-        spec = Spec("table", (width,), blocks=codec.blocks, **classes)
+        spec = TableSpec("table", (width,), blocks=codec.blocks, **classes)
         notes = (*sheet.notes, *describe(codec, values))
         return Data(spec, codec, train, validation, test, digest, notes)
 

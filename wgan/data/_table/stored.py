@@ -6,8 +6,7 @@ import numpy as np
 
 from wgan._runtime.errors import WganError
 from wgan.data._base import Array
-from wgan.data._table.column import OTHER, Column
-from wgan.data._table.frames import defused
+from wgan.data._table.column import OTHER, Column, defused
 from wgan.data._table.inference import ColumnReader
 from wgan.data._table.readings import Conventions, Readings
 from wgan.data._table.sheet import Sheet

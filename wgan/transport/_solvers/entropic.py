@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wgan._runtime.device import float64_device, rounds_products
-from wgan._runtime.errors import needs_extra
+from wgan._runtime.errors import explained
 from wgan.transport._costs import add_barriers, centred, cost_matrix
 from wgan.transport._inputs import NonFiniteError, check_finite, normalised
 from wgan.transport._problem import Problem, Solution
@@ -123,7 +123,7 @@ def unmoved(potential: Tensor, rho: float) -> Tensor:
 def _softmins(problem: Problem) -> tuple[softmin.Softmin, softmin.Softmin]:
     x, y, cost = problem.x, problem.y, problem.cost
     if _fuses(problem):
-        with needs_extra("triton", 'backend="triton"'):
+        with explained():
             from wgan.transport._solvers.fused import FusedSoftmin
         return FusedSoftmin(x, y), FusedSoftmin(y, x)
     if isinstance(cost, str):

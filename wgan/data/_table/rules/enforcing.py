@@ -22,8 +22,8 @@ _QUANTILES = 256
 _ROWS = 5000
 
 
-def fit_keeper(column: Column, rules: list[Rule], values: Array) -> dict[str, Any]:
-    """The arguments of a `Keeper`, from the training rows."""
+def fit_enforcer(column: Column, rules: list[Rule], values: Array) -> dict[str, Any]:
+    """The arguments of a `RuleEnforcer`, from the training rows."""
     own, tables, bounded = values[:, rules[0].target], dict[str, Any](), bool(rules[0].sign)
     base = _choose_base(column, rules, values[:_ROWS]) if bounded else rules[0].other
     if bounded:
@@ -43,9 +43,9 @@ def fit_keeper(column: Column, rules: list[Rule], values: Array) -> dict[str, An
             usual = tables["usual"] = usual_range(own)
             tables["reach"] = np.ceil((own - computed)[based & (own <= usual[1])].max(initial=0))
         if based.any() and not based.all():
-            keeper = Keeper(column, plain_rules, base, _tensors(tables))
+            enforcer = RuleEnforcer(column, plain_rules, base, _tensors(tables))
             columns = torch.tensor(values[based][:_ROWS]).unbind(1)
-            tables["fillers"] = _quantiles(keeper.modelled(columns, uniform=None).numpy())
+            tables["fillers"] = _quantiles(enforcer.modelled(columns, uniform=None).numpy())
     return {"rules": plain_rules, "base": base, "tables": _tensors(tables)}
 
 
@@ -80,7 +80,7 @@ def _drawn(quantiles: Tensor, uniform: Tensor) -> Tensor:
     return quantiles[(uniform * len(quantiles)).long().clamp(max=len(quantiles) - 1)]
 
 
-class Keeper(nn.Module):
+class RuleEnforcer(nn.Module):
     """Between a column's values and what the model draws for it."""
 
     margins: Tensor  # For each bound, 1 if no value equals it.

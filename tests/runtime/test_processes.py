@@ -10,7 +10,7 @@ import torch
 from support import OBJECTIVES, QUIET, blobs, command, pictures, rows, weights
 
 import wgan
-from wgan._runtime.team import agree_on_attempt
+from wgan._runtime.processes import agree_on_attempt
 
 # A large eps makes Adam linear in the gradient, so rounding is not blown up to a full step.
 OPTIONS = [*QUIET, "train.batch_size=15", "optimizer.eps=1", "optimizer.warmup=0"]
@@ -35,7 +35,7 @@ def assert_close(two, one):
 
 
 def test_three_processes_exchange_take_turns_and_fail_together():
-    done = torchrun(processes=3, module="team_worker")
+    done = torchrun(processes=3, module="process_worker")
     assert done.returncode == 0 and done.stdout.count("checked") == 3, done.stderr
 
 
@@ -68,9 +68,9 @@ def test_a_dead_worker_ends_the_job_and_a_restart_continues(fit):
     options = [
         *OPTIONS,
         "optimizer.schedule=constant",
-        "objective.sample_annealing=1",
+        "objective.terms.samples.annealing=1",
         "checkpoint.every=3",
-        "objective._target_=faulty.Signalled",
+        "objective.terms.idle._target_=faulty.Signalled",
     ]
     Path("signal").write_text("SIGKILL")
     done = torchrun("run=a", "train.steps=10", *options, restarts=1)
@@ -88,7 +88,7 @@ def test_a_restart_never_takes_over_another_run(fit):
 def test_a_sweep_fails_a_job_together_and_continues_after_a_restart(fit):
     Path("signal").write_text("SIGKILL")
     options = [*OPTIONS, "generator=mlp", "train.steps=10", "checkpoint.every=3"]
-    jobs = "objective._target_=faulty.FailingOnTheLeader,faulty.Signalled"
+    jobs = "objective.terms.idle._target_=faulty.FailingOnTheLeader,faulty.Signalled"
     done = torchrun("--multirun", jobs, *options, restarts=1)
     assert "1 of 2 jobs" in done.stderr and "from step 6" in done.stdout, done.stderr
     (sweep,) = Path("runs").iterdir()
@@ -106,11 +106,16 @@ def free_port():
 def test_the_survivor_says_that_it_lost_contact():
     """Without torchrun, whose signal to the survivor may come before the message."""
     Path("signal").write_text("SIGKILL")
-    team = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
-    options = [*OPTIONS, "run=a", "train.steps=10", "objective._target_=faulty.Signalled"]
+    processes = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    options = [
+        *OPTIONS,
+        "run=a",
+        "train.steps=10",
+        "objective.terms.idle._target_=faulty.Signalled",
+    ]
 
     def worker(rank):
-        return command("wgan.train", *options, variables=team | {"RANK": str(rank)})
+        return command("wgan.train", *options, variables=processes | {"RANK": str(rank)})
 
     with ThreadPoolExecutor() as pool:
         survivor, _ = pool.map(worker, range(2))
@@ -126,7 +131,7 @@ def test_two_agents_continue_after_one_loses_its_worker(fit):
         f"--rdzv-endpoint=127.0.0.1:{port} --monitor-interval=0.05 -m wgan.train run=a"
     )
     options = [*OPTIONS, "generator=mlp", "train.steps=10", "checkpoint.every=3"]
-    words = *launch.split(), *options, "objective._target_=faulty.Signalled"
+    words = *launch.split(), *options, "objective.terms.idle._target_=faulty.Signalled"
     with ThreadPoolExecutor() as pool:
         agents = list(pool.map(lambda _: command("torch.distributed.run", *words), range(2)))
     assert [each.returncode for each in agents] == [0, 0], [each.stderr for each in agents]

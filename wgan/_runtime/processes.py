@@ -67,7 +67,7 @@ def agree_on_attempt(store: dist.Store, rank: int, size: int) -> str:
     return attempt
 
 
-class Team:
+class Processes:
     """Every exchange opens with the same short message, which says whether a process has failed.
 
     So a process that fails anywhere inside `together` finds the others listening.
@@ -79,10 +79,10 @@ class Team:
         self._depth, self._failure_is_known = 0, False
 
     @staticmethod
-    def join() -> "Team":
+    def join() -> "Processes":
         """Join torchrun's other processes, if there are any."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-            return Team()
+            return Processes()
         if not dist.is_initialized():
             with _talking():
                 store, rank, size = next(dist.rendezvous("env://", timeout=_TIMEOUT))
@@ -96,7 +96,7 @@ class Team:
                     timeout=_TIMEOUT,
                 )
             atexit.register(dist.destroy_process_group)
-        return Team(dist.get_rank(), dist.get_world_size())
+        return Processes(dist.get_rank(), dist.get_world_size())
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:

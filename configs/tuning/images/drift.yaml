@@ -1,4 +1,0 @@
-# @package _global_
-optimizer:
-  name: muon
-  lr: 0.003

@@ -1,3 +1,0 @@
-# @package _global_
-defaults:
-  - /tuning/images/drift@_global_

@@ -1,4 +1,0 @@
-# @package _global_
-optimizer:
-  lr: 0.00001
-  betas: [0.0, 0.99]

@@ -1,0 +1,51 @@
+"""What a network needs to know about the data."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a network needs to know about the data. Tables, signals and fields add to it.
+
+    Args:
+        kind: The kind of data.
+        shape: That of one sample in the model's units; channels come first.
+        classes: The names of the labels' indices.
+        class_shares: Each class's share of the data.
+        names: Those of a vector's columns or a signal's channels, if its file has any.
+        condition_size: How many numbers each sample is conditioned on.
+        condition_law: What the run remembers of those in the training data. It is private.
+    """
+
+    kind: Literal["points", "images", "table", "signals", "fields"]
+    shape: tuple[int, ...]
+    classes: tuple[str, ...] = ()
+    class_shares: tuple[float, ...] = ()
+    names: tuple[str, ...] = ()
+    condition_size: int = 0
+    condition_law: dict[str, Tensor] = field(default_factory=dict, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class TableSpec(Spec):
+    """A row is one-hot codes, block by block, and then each block's rank."""
+
+    blocks: tuple[tuple[float, ...], ...] = ()  # The ranks of each block's codes.
+
+
+@dataclass(frozen=True)
+class GridSpec(Spec):
+    """That of signals or fields."""
+
+    periodic: tuple[bool, ...] = ()  # For each axis, whether its ends join.
+    stepped: tuple[int, ...] = ()  # The channels that have few levels, or one common value.
+
+
+def spec_from(fields: dict[str, Any]) -> Spec:
+    """That of its kind, from a checkpoint's plain values."""
+    own = {"table": TableSpec, "signals": GridSpec, "fields": GridSpec}.get(fields["kind"], Spec)
+    return own(**{f.name: fields[f.name] for f in dataclasses.fields(own) if f.name in fields})

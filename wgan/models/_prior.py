@@ -1,0 +1,103 @@
+"""The fitted start of a generator: Gaussians, from which each sample begins as a draw."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wgan._statistics.gaussians import Mixture, likeliest_mixture
+from wgan.data import Spec
+from wgan.data._condition import Condition
+from wgan.models._base import choose
+from wgan.models._experts import ConditionalExperts, fit_experts
+
+_FITTED_POINTS = 20_000
+
+
+class Components(NamedTuple):
+    """A Gaussian for each sample."""
+
+    slots: Tensor
+    centres: Tensor
+    roots: Tensor
+    triangular: bool = True  # Or else their columns are orthogonal.
+
+    def draw(self, local: Tensor) -> Tensor:
+        return self.centres + (self.roots * local[:, None]).sum(2)
+
+    def locate(self, points: Tensor) -> Tensor:
+        """The noise from which `draw` gives these points."""
+        offsets = (points - self.centres)[:, :, None]
+        if self.triangular:
+            return torch.linalg.solve_triangular(self.roots, offsets, upper=False)[:, :, 0]
+        return (self.roots * offsets).sum(1) / self.roots.square().sum(1)
+
+
+class GaussianPrior(nn.Module):
+    """Holds a mixture for each class, in `rank` dimensions. Until it is fitted, it is standard."""
+
+    shares: Tensor
+    centres: Tensor
+    roots: Tensor
+
+    def __init__(self, spec: Spec, components: int, rank: int) -> None:
+        super().__init__()
+        classes, size = max(1, len(spec.classes)), spec.condition_size
+        self.rank, self.components = rank, max(components // classes, min(components, 8))
+        count = classes * self.components
+        self.register_buffer("shares", torch.ones(classes, self.components))
+        self.register_buffer("centres", torch.zeros(count, rank))
+        self.register_buffer("roots", torch.eye(rank).repeat(count, 1, 1))
+        self.experts = ConditionalExperts(size, classes, self.components, rank) if size else None
+
+    def fit(
+        self,
+        points: Tensor,
+        labels: Tensor | None,
+        method: Callable[[Tensor, int], Mixture] | None = None,
+    ) -> None:
+        """By EM, or by another `method`. Dimensions beyond those of `points` stay standard."""
+        condition, size = Condition.of(labels), points.shape[1]
+        if self.experts is not None and condition.vectors is not None:
+            self.experts.place_knots(condition.vectors[:_FITTED_POINTS])
+        self.shares.zero_()
+        self.centres.zero_()
+        self.roots.copy_(torch.eye(self.rank))
+        for label, shares in enumerate(self.shares):
+            rows = condition.members.get(label, slice(None))
+            own, vectors = points[rows][:_FITTED_POINTS], condition[rows].vectors
+            # With fewer points for each, a component would memorise them.
+            affordable = min(self.components, len(own) // max(30, 6 * size))
+            if vectors is not None:
+                found = self._fit_experts(own, vectors[: len(own)], label, affordable)
+            else:
+                found = (
+                    method(own, self.components) if method else likeliest_mixture(own, affordable)
+                )
+            slots = label * self.components + torch.arange(len(found.weights))
+            shares[: len(slots)], self.centres[slots, :size] = found.weights, found.centres.float()
+            self.roots[slots, :size, :size] = found.roots.float()
+
+    def _fit_experts(self, points: Tensor, vectors: Tensor, label: int, most: int) -> Mixture:
+        assert self.experts is not None
+        found = fit_experts(points, self.experts.basis(vectors).double(), most)
+        count, _, size = found.slopes.shape
+        slots = label * self.components + torch.arange(count)
+        self.experts.gates[label, :count] = found.gates
+        self.experts.slopes[slots, :, :size] = found.slopes.float()
+        self.experts.stretches[slots, :, :size] = found.stretches.float()
+        return Mixture(torch.ones(count) / count, torch.zeros(count, size), found.roots)
+
+    def forward(self, pick: Tensor, labels: Tensor | None) -> Components:
+        """Each sample's component, from (n, 1) noise."""
+        condition = Condition.of(labels)
+        group = condition.group
+        if self.experts is None or condition.vectors is None:
+            slots = group * self.components + choose(self.shares[group], pick[:, 0])
+            return Components(slots, self.centres[slots], self.roots[slots])
+        basis = self.experts.basis(condition.vectors)
+        shares = (self.shares[group].log() + self.experts.odds(group, basis)).softmax(1)
+        slots = group * self.components + choose(shares, pick[:, 0])
+        centres, widths = self.experts.place(slots, basis)
+        return Components(slots, centres, self.roots[slots] * widths[:, None], triangular=False)
