@@ -1,4 +1,4 @@
-"""Run under torchrun: what a processes exchanges, and how it fails."""
+"""Run under torchrun: what the processes exchange, and how they fail."""
 
 import contextlib
 
@@ -8,7 +8,7 @@ import torch
 import wgan
 from wgan._runtime.processes import Processes
 from wgan.objectives import Batch, Loss, Transport
-from wgan.objectives._loss import settle
+from wgan.objectives._loss import solve_together
 
 
 def check_exchanges(processes):
@@ -32,9 +32,9 @@ def check_turns(processes):
     terms += [(1, exact), (2, leaves[0].square().sum())]
 
     def outcome(processes):
-        settle([loss := Loss(terms)], processes)
-        own = torch.autograd.grad(loss.value, leaves, retain_graph=True, allow_unused=True)
-        return loss.value, loss.statistics, processes.add_up(own, like=leaves)
+        (value,), statistics = solve_together([Loss(terms)], processes)
+        own = torch.autograd.grad(value, leaves, retain_graph=True, allow_unused=True)
+        return value, statistics, processes.add_up(own, like=leaves)
 
     torch.testing.assert_close(outcome(processes), outcome(Processes()), rtol=1e-5, atol=1e-5)
 

@@ -8,6 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import griffe
 import numpy as np
 import pytest
 import yaml
@@ -15,20 +16,14 @@ from PIL import Image
 from support import ROOT, blobs, command, maps, people, pictures, walks
 from torch.autograd import Function
 
-from wgan._config.schema import locate
+from wgan._config.schema import arguments_of, locate
 from wgan.data import Data
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_commands_run_and_its_links_lead_somewhere(page, monkeypatch):
-    for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
-        assert (page.parent / target).exists(), target
+@pytest.fixture
+def files():
     np.save("points.npy", blobs()[0])
     np.savez("measured.npz", points=blobs()[0], conditions=blobs()[0][:, :2])
     np.savetxt("log.csv", walks(1, 300)[0], "%.3f", ",", header="load,heat", comments="")
@@ -39,27 +34,32 @@ def test_a_pages_commands_run_and_its_links_lead_somewhere(page, monkeypatch):
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / f"{index}.png")
     shutil.copytree(ROOT / "docs/example", ".", dirs_exist_ok=True)
-    for line in "".join(blocks(page, "bash")).splitlines():
-        program, *words = shlex.split(line, comments=True)
-        if "wgan.train" in words:
-            words += ["log.gallery=false"] + ["train.steps=2"] * ("train.steps" not in line)
-        if program == "torchrun":
-            assert (
-                command(
-                    "torch.distributed.run", "--local-addr=127.0.0.1", *words, "device=cpu"
-                ).returncode
-                == 0
-            )
-        elif program == "python" and words[0] == "-m":
-            monkeypatch.setattr(sys, "argv", words[1:])
-            runpy.run_module(words[1], run_name="__main__")
-        else:  # Installing and benchmarking take too long.
-            assert (
-                program == "source"
-                or (ROOT / (words[0] if program == "python" else program)).exists()
-            )
-    for code in blocks(page, "python"):
-        exec(code, {})
+
+
+def run_briefly(line, monkeypatch):
+    program, *words = shlex.split(re.sub(r"steps=\d{3,}", "steps=3", line), comments=True)
+    if "wgan.train" in words:
+        words += ["log.gallery=false"] + ["train.steps=2"] * ("train.steps" not in line)
+    if program == "torchrun":
+        done = command("torch.distributed.run", "--local-addr=127.0.0.1", *words, "device=cpu")
+        assert done.returncode == 0
+    elif program == "python" and words[0] == "-m":
+        monkeypatch.setattr(sys, "argv", words[1:])
+        runpy.run_module(words[1], run_name="__main__")
+    elif program != "source":  # Installing and benchmarking take too long.
+        assert (ROOT / (words[0] if program == "python" else program)).exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_from_top_to_bottom(page, files, monkeypatch):
+    for target in re.findall(r"\]\(([^)#:]+)[#)]", page.read_text()):
+        assert (page.parent / target).exists(), target
+    names = {}
+    for language, code in re.findall(r"```(bash|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for line in code.splitlines() if language == "bash" else ():
+            run_briefly(line, monkeypatch)
 
 
 def test_the_options_page_lists_exactly_the_options():
@@ -79,24 +79,33 @@ def test_the_options_page_lists_exactly_the_options():
         for row in rows
         for choice in re.findall("`(.*?)`", row[0])
     }
-    for group in ("data", "objective", "generator", "critic"):
+    for group in ("data", "generator", "critic"):
         for path in (ROOT / "configs" / group).iterdir():
             target = locate(yaml.safe_load(path.read_text())["_target_"], trust=False)
-            assert listed.pop(f"{group}={path.stem}") == set(
-                inspect.signature(target).parameters
-            ) - {"spec"}
+            assert listed.pop(f"{group}={path.stem}") == set(arguments_of(target)) - {"spec"}
     assert not listed
+
+
+def undescribed(target):
+    """Its arguments that have no entry of their own, and are not named in backticks either."""
+    text = inspect.getdoc(target) or ""
+    sections = griffe.Docstring(text).parse("google", warnings=False)
+    listed = {
+        item.name for part in sections if part.kind.value == "parameters" for item in part.value
+    }
+    return set(arguments_of(target)) - listed - set(re.findall(r"`(\w+)", text)) - {"self"}
 
 
 @pytest.mark.parametrize(
     "package", ["", ".transport", ".transport.jax", ".objectives", ".models", ".data"]
 )
-def test_every_public_argument_is_documented(package):
-    module = pytest.importorskip(f"wgan{package}")
+def test_every_public_argument_is_described(package):
+    module, lacking = pytest.importorskip(f"wgan{package}"), {}
     for name in module.__all__:
         target = getattr(module, name)
         if isinstance(target, type) and issubclass(target, BaseException | Function | Data):
             continue
-        arguments = set(inspect.signature(target).parameters) - {"args", "kwargs"}
-        assert arguments <= set(re.findall(r"\w+", target.__doc__)), name
-        assert not target.__doc__.startswith(f"{name}("), name
+        methods = {f"{name}.{key}": item for key, item in vars(target).items() if key[0] != "_"}
+        documented = {key: f for key, f in methods.items() if inspect.isfunction(f) and f.__doc__}
+        lacking |= {key: undescribed(item) for key, item in ({name: target} | documented).items()}
+    assert {name: arguments for name, arguments in lacking.items() if arguments} == {}

@@ -33,7 +33,9 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
     described = json.loads(beside.read_text())
     assert described["noise_size"] == noise.shape[1]
     for count in (1, 50):
-        inputs = {"noise": noise[:count]} | condition[:count].tensors()
+        inputs = {"noise": noise[:count]} | (
+            {"labels": condition[:count].classes} if labelled else {}
+        )
         if described["condition_size"]:
             vectors = law_of(sampler.spec).restore(condition[:count].vectors)
             inputs |= {"labels": condition[:count].classes, "conditions": vectors}

@@ -150,8 +150,8 @@ def test_paths_are_interpolated_and_keys_deleted(fit, monkeypatch):
     monkeypatch.setenv("PLACE", "x.npy")
     np.save("x.npy", blobs()[0])
     options = "data=array", "data.path=${oc.env:PLACE}", "run=r/${seed}", "seed=2"
-    run = fit(None, *options, "~objective.sample_epsilon", "~train.minutes")
-    assert run.path == Path("r/2") and "sample_epsilon" not in config("r/2")["objective"]
+    run = fit(None, *options, "~objective.epsilon", "~train.minutes")
+    assert run.path == Path("r/2") and "epsilon" not in config("r/2")["objective"]
     assert wgan.fit(None, [*options, "resume=true", "train.steps=4"]).step == 4
     assert fit(None, "run=${hydra:runtime.cwd}/here").path == Path("here").absolute()
 

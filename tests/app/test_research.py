@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 
 import numpy as np
@@ -80,7 +81,7 @@ def test_init_starts_from_the_others_weights(fit):
         for old, new in zip(*(getattr(r, name).parameters() for r in (first, other)), strict=True):
             torch.testing.assert_close(new, old)
     assert torch.equal(other.generator.axes, first.generator.axes)
-    assert not torch.equal(other.generator.centres, first.generator.centres)
+    assert not torch.equal(other.generator.prior.centres, first.generator.prior.centres)
     shutil.rmtree(first.path)
     assert wgan.fit(images, [f"run={same.path}", "resume=true", "train.steps=4"]).step == 4
     with pytest.raises(
@@ -100,19 +101,15 @@ class Learning(Objective):
         return Loss(value, {"aim": self.aim, "total": self.total})
 
 
-class LearningModule(nn.Module, Learning):
-    def __init__(self):
-        nn.Module.__init__(self)
+@dataclasses.dataclass
+class LearningRecord(Learning):
+    def __post_init__(self):
         Learning.__init__(self)
 
 
-@pytest.mark.parametrize("objective", [Learning, LearningModule])
+@pytest.mark.parametrize("objective", [Learning, LearningRecord])
 def test_an_objectives_weights_are_trained_and_saved(fit, own, objective):
-    options = (
-        "objective=critic_emd",
-        f"objective.terms.critic_emd._target_={own(objective)}",
-        "optimizer.lr=0.1",
-    )
+    options = "objective=critic_emd", f"objective._target_={own(objective)}", "optimizer.lr=0.1"
     run = fit(None, *options, "optimizer.warmup=0", "train.steps=6", "checkpoint.every=3").path
     assert [row["total"] for row in rows(run)] == [0, 1, 3, 6, 10, 15]
     assert (np.diff([row["aim"] for row in rows(run)]) > 0.02).all()

@@ -85,7 +85,9 @@ def test_bad_arrays(content, message):
 
 
 def test_an_npz_with_several_arrays_needs_a_key():
-    np.savez("a.npz", first=blobs()[0], second=np.zeros(3), labels=blobs()[1])
+    np.savez("a.npz", first=blobs()[0], when=np.zeros(400))
+    assert ArraySource("a.npz").load().spec.shape == (3,)
+    np.savez("a.npz", first=blobs()[0], second=np.zeros((9, 3)), labels=blobs()[1])
     with pytest.raises(WganError, match=r"data\.key"):
         ArraySource("a.npz").load()
     assert ArraySource("a.npz", "first", label=True).load().spec.classes == ("0", "1")

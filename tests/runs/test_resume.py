@@ -103,7 +103,7 @@ def test_training_further_keeps_few_checkpoints(fit):
     run = fit(None, "checkpoint.every=1", "evaluation.count=2").path
     assert resume(run).step == 3 and resume(run, "train.steps=8").step == 8
     names = sorted(path.name for path in (run / "checkpoints").iterdir())
-    assert names == ["best.pt", *(f"step-00000000{step}.pt" for step in (6, 7, 8))]
+    assert names == ["best.pt", "start.pt", *(f"step-00000000{step}.pt" for step in (6, 7, 8))]
     with pytest.raises(WganError, match="seed cannot change"):
         resume(run, "seed=5")
 

@@ -52,7 +52,8 @@ def with_options(command: Callable[..., None]) -> Callable[[list[str]], None]:
         from wgan._config import editing, overrides, schema
 
         given: dict[str, Any] = {
-            each.key: editing.interpolated(each.value, {}) for each in overrides.parse(arguments)
+            override.key: editing.interpolated(override.value, {})
+            for override in overrides.parse(arguments)
         }
         if "data.path" in given:
             given["data_path"] = given.pop("data.path")

@@ -38,7 +38,7 @@ def show(flags: argparse.Namespace, sources: Sources) -> None:
 def asks_for_a_sweep(arguments: Sequence[str], sources: Sources) -> bool:
     """By `hydra.mode`, which a file may set too."""
     overrides = _first_job(arguments, sweeping=True)
-    given = {each.key: each.value for each in overrides}
+    given = {override.key: override.value for override in overrides}
     if given.get("resume") and given.get("run") and Path(given["run"], "config.yaml").exists():
         return False
     if sources.name == "train" and not given.keys() & {"experiment", "hydra.mode"}:
@@ -47,7 +47,7 @@ def asks_for_a_sweep(arguments: Sequence[str], sources: Sources) -> bool:
 
 
 def _first_job(arguments: Sequence[str], sweeping: bool) -> list[Override]:
-    return [parse_axis(each, sweeping).choices[0] for each in arguments]
+    return [parse_axis(argument, sweeping).choices[0] for argument in arguments]
 
 
 def _show_job(config: editing.Config, package: str | None) -> None:

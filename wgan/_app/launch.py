@@ -48,7 +48,8 @@ class Request(NamedTuple):
     def of(cls, overrides: Sequence[Override], config: editing.Config | None) -> "Request":
         """From the composed `config`, or without one from the overrides alone."""
         given = {
-            "run" if each.key in editing.FOLDER_KEYS else each.key: each.value for each in overrides
+            "run" if override.key in editing.FOLDER_KEYS else override.key: override.value
+            for override in overrides
         }
         said = given if config is None else config
         return cls(**checked(cls, {key: said[key] for key in cls._fields if key in said}, ""))
@@ -92,7 +93,9 @@ def _plan(overrides: Sequence[Override], sources: Sources, token: str | None) ->
         config = compose.compose(overrides, sources)
         request = Request.of(overrides, config)
     options = [
-        each for each in overrides if each.key not in (*Request._fields, *editing.FOLDER_KEYS)
+        override
+        for override in overrides
+        if override.key not in (*Request._fields, *editing.FOLDER_KEYS)
     ]
     own = RunFolder.begun_by(token, request.run)
     if own is not None and own.is_run():
@@ -243,7 +246,7 @@ def _introduce(folder: RunFolder, choices: dict[str, str], state: State) -> None
     for note in data.notes:
         say(note)
     networks = " and ".join(
-        f"{choices[name]} {name} ({sum(each.numel() for each in parameters):,} weights)"
+        f"{choices[name]} {name} ({sum(parameter.numel() for parameter in parameters):,} weights)"
         for name, parameters in state.parameters.items()
     )
     shared = f" in {size} processes" if size > 1 else ""

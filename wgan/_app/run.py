@@ -124,7 +124,8 @@ class Run:
         """An array in the data's layout, or a DataFrame. Images are uint8, with channels last.
 
         Args:
-            n, seed: With one seed, a smaller `n` gives the start of a larger sample.
+            n: How many.
+            seed: With one seed, a smaller `n` gives the start of a larger sample.
             label: The class to draw; by default, classes are as frequent as in the data.
             condition: A vector for all samples, or an array or a file with a row for each; by
                 default, conditions are drawn as the training data has them.
@@ -141,9 +142,15 @@ class Run:
         condition: Any = None,
         overwrite: bool = False,
     ) -> None:
-        """Write `sample(n, seed, label, condition)` block by block, in the format of `out`.
+        """Write samples block by block, so that any number fits in memory.
 
-        A file that exists is replaced only with `overwrite`, and the training data never.
+        Args:
+            out: A file, whose suffix gives the format; or a folder, for images and fields.
+            n: As for `sample`.
+            seed: As for `sample`.
+            label: As for `sample`.
+            condition: As for `sample`.
+            overwrite: Whether an earlier file may be replaced. The training data never is.
         """
         with explained():
             samples = self._samples(n, seed, label, condition)
@@ -161,7 +168,8 @@ class Run:
         """Score samples, and write the report to evaluation.json too.
 
         Args:
-            n, seed: The samples; at most as many as there are real ones.
+            n: How many samples; at most as many as there are real ones.
+            seed: Theirs.
             against: A file to compare them with, in place of the held-out test split.
             network: For images, a pretrained network's name on the hub, or its folder.
             target: For tables, the column to predict.

@@ -81,12 +81,16 @@ class _Job:
         processes, plan, cores = Processes.join(), self.plan, usable_cores()
         if not plan.in_process and (neighbours := plan.neighbours(cores)) > 1:
             torch.set_num_threads(max(1, cores // neighbours))
-        name = ",".join(f"{each.key}={each.value}" for each in trial.varied)
+        name = ",".join(f"{override.key}={override.value}" for override in trial.varied)
         job = RunFolder(self.folder / _folder_name(trial.number, name, plan.count))
         # A new sweep began in an empty folder, so a run there is this very job, requeued.
         place = {"run": str(job.path), "resume": job.is_run() and not job.is_vacant()}
         place["trust"] = self.request.trust or not self.request.resume
-        overrides = [*plan.fixed, *trial.varied, *(Override(*each, True) for each in place.items())]
+        overrides = [
+            *plan.fixed,
+            *trial.varied,
+            *(Override(*option, True) for option in place.items()),
+        ]
         if processes.leads:
             say(f"\nJob {trial.number + 1} of {plan.count}: {name}")
         try:

@@ -65,7 +65,7 @@ class Job:
 
 
 def read_jobs(folder: RunFolder, opener: Callable[[Path], Trained]) -> list[Job]:
-    jobs = [_open(each, opener) for each in folder.jobs()]
+    jobs = [_open(job, opener) for job in folder.jobs()]
     sound = [job for job in jobs if job.run]
     _find_varied(sound)
     # Full evaluations stay if every job has one of the same protocol.
@@ -99,12 +99,12 @@ def _find_varied(jobs: list[Job]) -> None:
     """The choices that differ, and the options that differ although the choices do not."""
     options = [_options(job.run.config) for job in jobs if job.run]
     alike: dict[str, list[dict[str, Any]]] = {}
-    for each in options:
-        alike.setdefault(str([each[group] for group in GROUPS]), []).append(each)
+    for option in options:
+        alike.setdefault(str([option[group] for group in GROUPS]), []).append(option)
     varied = [group for group in GROUPS if _differs(group, options)]
     if "data" in varied and "recipe" in varied:
         varied.remove("recipe")
-    keys = {key: None for each in options for key in each if key not in GROUPS}
+    keys = {key: None for option in options for key in option if key not in GROUPS}
     varied += [key for key in keys if any(_differs(key, peers) for peers in alike.values())]
     for job, own in zip(jobs, options, strict=True):
         job.varied = {key: own[key] for key in varied if key in own}
@@ -118,4 +118,4 @@ def _options(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _differs(key: str, options: list[dict[str, Any]]) -> bool:
-    return len({str(each.get(key)) for each in options}) > 1
+    return len({str(option.get(key)) for option in options}) > 1

@@ -115,8 +115,8 @@ def _against_options(peers: list[Job]) -> Iterator[Exhibit]:
     figure, all_axes = style.panels(len(keys), 2, 3.75, 2.8)
     for axes, key in zip(all_axes, keys, strict=True):
         settings: list[Any] = [job.varied.get(key) for job in peers]
-        if not all(type(each) in (int, float) for each in settings):
-            settings = [str(each)[-20:] for each in settings]
+        if not all(type(setting) in (int, float) for setting in settings):
+            settings = [str(setting)[-20:] for setting in settings]
             axes.tick_params(axis="x", labelrotation=30)
             axes.margins(x=0.2)
         elif 0 < 10 * min(settings) <= max(settings):

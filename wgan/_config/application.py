@@ -32,7 +32,10 @@ class Stop(BaseException):
 
 class Sweep:
     def __init__(self, arguments: Sequence[str], sources: Sources) -> None:
-        self.sources, axes = sources, [parse_axis(each, sweeping=True) for each in arguments]
+        self.sources, axes = (
+            sources,
+            [parse_axis(argument, sweeping=True) for argument in arguments],
+        )
         self.fixed = [axis.choices[0] for axis in axes if axis.sweep is None]
         self.axes = [axis for axis in axes if axis.sweep is not None]
         first = [*self.fixed, *(axis.choices[0] for axis in self.axes)]
@@ -91,7 +94,9 @@ class Sweep:
 
         def task(config: Any) -> float:
             current = HydraConfig.get()
-            chosen = {each.key: each for each in map(from_sweeper, current.overrides.task)}
+            chosen = {
+                override.key: override for override in map(from_sweeper, current.overrides.task)
+            }
             return job(Trial(current.job.num, [chosen[key] for key in order]))
 
         if "n_jobs" in self.hydra["launcher"]:  # A worker without a job would die of Ctrl-C.

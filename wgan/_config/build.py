@@ -45,10 +45,10 @@ def settings(config: Config, trust: bool) -> options.Settings:
 
 
 def _optimizer(node: Config, trust: bool) -> options.Optimizer:
-    shared = {each.name for each in dataclasses.fields(options.Optimizer)} - {"make"}
+    shared = {field.name for field in dataclasses.fields(options.Optimizer)} - {"make"}
     if "_target_" not in node:
         for key in node.keys() - shared:
-            known = [f"optimizer.{each}" for each in shared]
+            known = [f"optimizer.{name}" for name in shared]
             raise WganError(
                 f"optimizer.{key} is not an option. {suggest(f'optimizer.{key}', known)}"
             )

@@ -36,9 +36,9 @@ def with_hydra(overrides: Sequence[Override], sources: Sources) -> tuple[Config,
     try:
         with sources.searched() as folder, hydra.initialize_config_dir(folder, version_base="1.3"):
             config, settings = _by_groups(overrides, sources.name)
-        values = [each for each in overrides if sets_a_value(each)]
-        apply(config, [each for each in values if not each.literal])
-        if not any(each.key == "run" for each in values):
+        values = [override for override in overrides if sets_a_value(override)]
+        apply(config, [value for value in values if not value.literal])
+        if not any(value.key == "run" for value in values):
             config["run"] = config["run"] or _folder_in(settings)
         with _readable_as_hydra(settings):
             resolved: Any = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
@@ -55,12 +55,14 @@ def with_hydra(overrides: Sequence[Override], sources: Sources) -> tuple[Config,
 
 def choices_for_hydra(overrides: Sequence[Override]) -> list[str]:
     """The arguments that choose files, or that set Hydra's own options."""
-    groups = [each for each in overrides if each.key in GROUPS]
+    groups = [override for override in overrides if override.key in GROUPS]
     chosen = [
-        f"{each.key}={in_grammar(str(each.value))}" if each.value is not None else f"~{each.key}"
-        for each in groups
+        f"{group.key}={in_grammar(str(group.value))}"
+        if group.value is not None
+        else f"~{group.key}"
+        for group in groups
     ]
-    return [*chosen, *(each.argument for each in overrides if each.is_hydras)]
+    return [*chosen, *(override.argument for override in overrides if override.is_hydras)]
 
 
 @contextlib.contextmanager
@@ -76,12 +78,12 @@ def _readable_as_hydra(settings: Config) -> Iterator[None]:
 
 
 def _by_groups(overrides: Sequence[Override], name: str) -> tuple[Config, Config]:
-    for each in overrides:
-        if each.key in REQUIRED_GROUPS and each.value is None:
-            raise WganError(f"A run needs its {each.key}. Choose one, or leave the option out.")
+    for override in overrides:
+        if override.key in REQUIRED_GROUPS and override.value is None:
+            raise WganError(f"A run needs its {override.key}. Choose one, or leave the option out.")
     chosen = choices_for_hydra(overrides)
     untuned, _ = _compose(name, chosen)
-    given = {each.key: each.value for each in overrides}
+    given = {override.key: override.value for override in overrides}
     recipe = given.get("recipe") or untuned["data"].get("recipe", "points")
     _offer_tuning(recipe, untuned)
     # Named here, since a group that Hydra interpolates could not choose a generator.
@@ -90,7 +92,8 @@ def _by_groups(overrides: Sequence[Override], name: str) -> tuple[Config, Config
     defaults = config
     if config["choices"]["experiment"]:
         defaults, _ = _compose(
-            name, [*(each for each in chosen if not each.startswith("experiment=")), "~experiment"]
+            name,
+            [*(choice for choice in chosen if not choice.startswith("experiment=")), "~experiment"],
         )
     config["objective"].pop("tuning", None)
     patience = config["evaluation"]["patience"]
@@ -125,7 +128,7 @@ def _folder_in(settings: Config) -> str | None:
     """Where a file has told Hydra to write."""
     folders = settings["run"]["dir"], settings["sweep"]["dir"]
     usual = ("outputs/${now:", "multirun/${now:")
-    return next((each for each in folders if not each.startswith(usual)), None)
+    return next((folder for folder in folders if not folder.startswith(usual)), None)
 
 
 def _missing(error: MissingConfigException) -> str:

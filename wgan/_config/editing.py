@@ -78,18 +78,18 @@ def parent_of(config: Config, key: str) -> tuple[Config, str]:
 
 
 def apply(config: Config, overrides: Sequence[Override]) -> None:
-    given = {each.key for each in overrides if each.value is not None}
+    given = {override.key for override in overrides if override.value is not None}
     if given & {"train.steps", "train.minutes"}:
         config["train"] |= {"steps": None, "minutes": None}  # The given one replaces the default.
     if "evaluation.patience" in given:
         config["choices"]["default_patience"] = False
     if "train.steps" in given and config["choices"]["default_patience"]:
         config["evaluation"]["patience"] = None  # Who counts the steps wants them all.
-    for each in overrides:
-        key = "run" if each.key in FOLDER_KEYS else each.key
+    for override in overrides:
+        key = "run" if override.key in FOLDER_KEYS else override.key
         node, leaf = parent_of(config, key)
-        if not each.deletes:
-            node[leaf] = each.value
+        if not override.deletes:
+            node[leaf] = override.value
         elif leaf not in node:
             raise WganError(f"~{key} deletes nothing. {suggest(key, all_keys(config))}")
         elif node is config:

@@ -54,7 +54,7 @@ def parse_axis(argument: str, sweeping: bool) -> Axis:
         return Axis([Override(key, None, argument=argument)])
     if _TEXT_KEY.fullmatch(key) or (key == "condition" and os.path.isfile(text)):
         choices = [Override(key, _text(key, part), True) for part in _split(key, text, sweeping)]
-        listed = ",".join(in_grammar(each.value) for each in choices)
+        listed = ",".join(in_grammar(choice.value) for choice in choices)
         return Axis(choices, listed if len(choices) > 1 else None)
     parsed = _by_grammar(text, argument)
     if not parsed.is_sweep_override():
@@ -64,7 +64,9 @@ def parse_axis(argument: str, sweeping: bool) -> Axis:
     if isinstance(interval := parsed.value(), grammar.IntervalSweep):
         values: list[Any] = [interval.start, interval.end]
     else:
-        values = [_by_grammar(each, argument).value() for each in parsed.sweep_string_iterator()]
+        values = [
+            _by_grammar(choice, argument).value() for choice in parsed.sweep_string_iterator()
+        ]
     return Axis([Override(key, value, argument=f"{key}={value}") for value in values], text)
 
 

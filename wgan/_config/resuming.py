@@ -31,9 +31,12 @@ _ADJUSTABLE = (
 def adjust(saved: Config, overrides: Sequence[Override]) -> Config:
     """A run's config with what may change on resume. Other overrides must repeat its values."""
     config = copy.deepcopy(saved)
-    values = [each for each in overrides if sets_a_value(each)]
-    values = [each._replace(value=interpolated(each.value, saved)) for each in values]
-    for key, value, *_ in [*values, *(each for each in overrides if each.key in GROUPS)]:
+    values = [override for override in overrides if sets_a_value(override)]
+    values = [value._replace(value=interpolated(value.value, saved)) for value in values]
+    for key, value, *_ in [
+        *values,
+        *(override for override in overrides if override.key in GROUPS),
+    ]:
         if key in GROUPS:
             current = saved["choices"][key] or (saved[key]["name"] if key == "optimizer" else None)
         else:
@@ -46,7 +49,7 @@ def adjust(saved: Config, overrides: Sequence[Override]) -> Config:
                 f"{key} cannot change on resume: the run has {current}. Start a new run."
             )
     apply(config, values)
-    moved = any(each.key == "data.path" for each in values)
+    moved = any(value.key == "data.path" for value in values)
     return with_absolute_path(config) if moved else config
 
 
@@ -54,7 +57,7 @@ def with_experiment_spelled_out(
     overrides: Sequence[Override], config: Config, sources: Sources
 ) -> list[Override]:
     """What an experiment that resumes a run changes in `config`, as overrides of that run."""
-    others = [each for each in overrides if each.key != "experiment"]
+    others = [override for override in overrides if override.key != "experiment"]
     plain = compose([*others, Override("experiment", None)], sources)
     changes = [
         Override(f"{name}.{key}", value)

@@ -29,7 +29,9 @@ def checked(
     So are missing ones, unless the options are `partial`.
     """
     declared = arguments_of(target)
-    parameters = {name: each for name, each in declared.items() if name not in ("spec", "params")}
+    parameters = {
+        name: parameter for name, parameter in declared.items() if name not in ("spec", "params")
+    }
     variadic = [p.name for p in parameters.values() if p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
     result = dict(options)
     for name, value in options.items():
@@ -82,7 +84,11 @@ def section(target: Callable[..., T], options: Any, name: str) -> T:
         raise WganError(f"{name} is a section. Set one of its options, as in {name}.<option>=.")
     declared = inspect.signature(target).parameters.values()
     # What was deleted with ~ is null, where that is allowed.
-    nulls = {each.name: None for each in declared if type(None) in typing.get_args(each.annotation)}
+    nulls = {
+        parameter.name: None
+        for parameter in declared
+        if type(None) in typing.get_args(parameter.annotation)
+    }
     return target(**checked(target, {**nulls, **options}, f"{name}."))
 
 

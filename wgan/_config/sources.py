@@ -38,7 +38,7 @@ class Sources(NamedTuple):
         for flag, folder in (("--config-dir", self.directory), ("--config-path", self.path)):
             if folder and not Path(folder).is_dir():
                 raise WganError(f"{flag} {folder} is not a folder.")
-        return [Path(each).resolve() for each in (self.path, built_in, self.directory) if each]
+        return [Path(place).resolve() for place in (self.path, built_in, self.directory) if place]
 
     @contextlib.contextmanager
     def searched(self) -> Iterator[str]:

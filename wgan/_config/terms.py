@@ -1,7 +1,7 @@
 """From the config's `objective` section to the weighted sum of its terms.
 
 An option beside `terms` goes to each term that takes it and does not set it. A `_target_` there is
-one more term, which is named after the objective and takes all of them.
+the term that is named after the objective, and takes all of them.
 """
 
 from typing import Any, Literal
@@ -28,6 +28,7 @@ def weighted_terms(section: dict[str, Any], choice: str, trust: bool) -> Weighte
     if "_target_" in shared:
         objective = component(shared, "objective", Objective, trust)()
         terms[choice.replace(".", "_")], shared = Term(objective, 1.0, 1.0), {}
+        nodes = {name: node for name, node in nodes.items() if name != choice}
     taken = set[str]()
     for name, node in nodes.items():
         key = f"objective.terms.{name}"

@@ -29,7 +29,7 @@ def wasserstein(x: Tensor, y: Tensor, block: int = 1000) -> float:
         squares = [emd(first, second) for first, second in pairs]
     else:
         moves = (first - second[partners(first, second)] for first, second in pairs)
-        squares = [each.square().sum(1).mean() for each in moves]
+        squares = [move.square().sum(1).mean() for move in moves]
     return float(torch.stack(squares).mean().sqrt())
 
 

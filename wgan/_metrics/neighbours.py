@@ -15,7 +15,7 @@ _TREE_DIMENSIONS = 4  # Up to so many, a k-d tree is far faster than comparing a
 
 def _distances(rows: Tensor, columns: Tensor) -> Iterator[Tensor]:
     exact = rows.shape[1] <= 16  # Neighbours in few dimensions are too close for float32.
-    rows, columns = (each.double() if exact else each for each in (rows, columns))
+    rows, columns = (points.double() if exact else points for points in (rows, columns))
     for block in rows.split(max(1, 2**22 // len(columns))):
         yield torch.cdist(block, columns)
 
@@ -98,7 +98,7 @@ def neighbour_ratio(x: Tensor, y: Tensor, k: int = 10) -> float:
     sets, logs = (x.numpy(), y.numpy()), 0.0
     for own, other in (sets, sets[::-1]):
         search = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(own)
-        near, far = (search.kneighbors(each)[0][:, -1] + 1e-4 for each in (None, other))
+        near, far = (search.kneighbors(queries)[0][:, -1] + 1e-4 for queries in (None, other))
         logs += np.log(far).mean() - np.log(near).mean()
     return math.exp(logs / 2)
 

@@ -94,7 +94,7 @@ def shorten_apart(texts: list[str], length: int) -> list[str]:
         others = [
             each for each, cut in zip(texts, short, strict=True) if cut == label and each != text
         ]
-        shared = max((len(os.path.commonprefix([text, each])) for each in others), default=0)  # noqa: RUF071
+        shared = max((len(os.path.commonprefix([text, item])) for item in others), default=0)  # noqa: RUF071
         tail = text[min(shared, len(text) - (length - 5)) :]
         labels.append(f"{text[:4]}…{shorten(tail, length - 5)}" if others else label)
     return labels

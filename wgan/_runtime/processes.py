@@ -126,7 +126,7 @@ class Processes:
                 dist.all_gather_object(failures, failure)
         self._failure_is_known = bool(message[0])
         if message[0] and failure is None:
-            raise WganError(next(each for each in failures if each is not None))
+            raise WganError(next(failure for failure in failures if failure is not None))
         return message[1 : 1 + len(numbers)].tolist()
 
     def from_leader(self, task: Callable[[], T]) -> T:
@@ -147,7 +147,7 @@ class Processes:
         if self.size == 1:
             return list(tensors)
         columns = [tensor.reshape(len(tensor), -1) for tensor in tensors]
-        widths = [each.shape[1] for each in columns]
+        widths = [column.shape[1] for column in columns]
         blocks = columns[0].new_empty(self.size, -(-total // self.size), sum(widths))
         own = torch.empty_like(blocks[0])
         torch.cat(columns, 1, out=own[: len(columns[0])])

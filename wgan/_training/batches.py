@@ -85,7 +85,9 @@ class Batches:
 
     def get(self, step: int, update: int) -> Draw:
         drawn = self._fetched(step, update)
-        stored, dither = (upload(each, self.codec_device) for each in (drawn.stored, drawn.dither))
+        stored, dither = (
+            upload(tensor, self.codec_device) for tensor in (drawn.stored, drawn.dither)
+        )
         values = stored if self.resident is None else self.resident[stored]
         return Draw(
             rows=self.share,

@@ -55,7 +55,9 @@ def check_activations(networks: Mapping[str, nn.Module], draw: Draw, rows: int) 
     """What autograd would keep for `rows` samples at once, judged from those in `draw`."""
     generator, *critics = copy.deepcopy(list(networks.values()))
     weights = {
-        each.data_ptr() for network in (generator, *critics) for each in network.parameters()
+        parameter.data_ptr()
+        for network in (generator, *critics)
+        for parameter in network.parameters()
     }
     kept: dict[int, torch.UntypedStorage] = {}
 

@@ -30,16 +30,16 @@ class MatrixOptimizer(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        moving = [each for each in group["params"] if each.grad is not None]
-        if matrices := [each for each in moving if id(each) in self.matrices]:
+        moving = [parameter for parameter in group["params"] if parameter.grad is not None]
+        if matrices := [parameter for parameter in moving if id(parameter) in self.matrices]:
             if group["weight_decay"]:
                 torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
             self.matrix_steps(matrices, group)
-        if plain := [each for each in moving if id(each) not in self.matrices]:
+        if plain := [parameter for parameter in moving if id(parameter) not in self.matrices]:
             self._adam_step(plain, group)
 
     def _adam_step(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
-        states = [self.state[each] for each in parameters]
+        states = [self.state[parameter] for parameter in parameters]
         for parameter, state in zip(parameters, states, strict=True):
             if not state:
                 state["count"] = parameter.new_zeros((), dtype=torch.float32)
@@ -47,7 +47,7 @@ class MatrixOptimizer(torch.optim.Optimizer):
                 state["square"] = torch.zeros_like(parameter)
         adamw(
             parameters,
-            [each.grad for each in parameters if each.grad is not None],
+            [parameter.grad for parameter in parameters if parameter.grad is not None],
             exp_avgs=[state["mean"] for state in states],
             exp_avg_sqs=[state["square"] for state in states],
             max_exp_avg_sqs=[],

@@ -33,11 +33,11 @@ class Muon(MatrixOptimizer):
         )
 
     def matrix_steps(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
-        gradients = [gradient_matrix(each) for each in parameters]
+        gradients = [gradient_matrix(parameter) for parameter in parameters]
         for parameter, gradient in zip(parameters, gradients, strict=True):
             if not self.state[parameter]:
                 self.state[parameter]["mean"] = torch.zeros_like(gradient)
-        means = [self.state[each]["mean"] for each in parameters]
+        means = [self.state[parameter]["mean"] for parameter in parameters]
         torch._foreach_lerp_(means, gradients, 1 - group["betas"][0])
         # An accelerator pays for launches, and a CPU for the arithmetic that padding wastes.
         directions = orthogonalised(means, padded=not means[0].is_cpu)
@@ -51,9 +51,9 @@ def orthogonalised(matrices: Sequence[Tensor], padded: bool = False) -> list[Ten
 
     Those of one shape are worked on together; if `padded`, with zeros, all are.
     """
-    tall = [len(each) > each.shape[1] for each in matrices]
-    wide = [each.T if turned else each for each, turned in zip(matrices, tall, strict=True)]
-    common = max(each.shape[0] for each in wide), max(each.shape[1] for each in wide)
+    tall = [len(matrix) > matrix.shape[1] for matrix in matrices]
+    wide = [matrix.T if turned else matrix for matrix, turned in zip(matrices, tall, strict=True)]
+    common = max(matrix.shape[0] for matrix in wide), max(matrix.shape[1] for matrix in wide)
     padded = padded and len(wide) * math.prod(common) <= _LARGEST_STACK
     groups: dict[tuple[int, ...], list[int]] = {}
     for index, matrix in enumerate(wide):
@@ -62,7 +62,7 @@ def orthogonalised(matrices: Sequence[Tensor], padded: bool = False) -> list[Ten
         found = _newton_schulz(torch.stack([_padded(wide[index], shape) for index in members]))
         for index, matrix in zip(members, found, strict=True):
             wide[index] = matrix[: wide[index].shape[0], : wide[index].shape[1]]
-    return [each.T if turned else each for each, turned in zip(wide, tall, strict=True)]
+    return [matrix.T if turned else matrix for matrix, turned in zip(wide, tall, strict=True)]
 
 
 def _padded(matrix: Tensor, shape: tuple[int, ...]) -> Tensor:

@@ -51,7 +51,7 @@ class Soap(MatrixOptimizer):
         state = self.state[parameter]
         state["step"] += 1
         step, (beta1, beta2) = state["step"], group["betas"]
-        for side in (each for each in _SIDES if each in state):
+        for side in (side for side in _SIDES if side in state):
             if step % _OBSERVE_EVERY == 0:
                 lines = gradient if side == "rows" else gradient.T
                 state[f"{side}_covariance"].addmm_(lines, lines.T, beta=_COVARIANCE_DECAY)

@@ -57,7 +57,7 @@ class State:
                     parameter.data = parameter.data.to(memory_format=torch.channels_last)
         self.average = copy.deepcopy(self.generator).requires_grad_(False).eval()
         self.parameters = {
-            name: [each for each in network.parameters() if each.requires_grad]
+            name: [parameter for parameter in network.parameters() if parameter.requires_grad]
             for name, network in self.networks.items()
         }
         self.optimizers = {
@@ -94,7 +94,7 @@ class State:
     @torch.no_grad()
     def descend(self, name: str) -> Tensor:
         """Update a network by its gradient, and return that gradient's norm."""
-        gradients = [each.grad for each in self.parameters[name] if each.grad is not None]
+        gradients = [weight.grad for weight in self.parameters[name] if weight.grad is not None]
         if not gradients:
             raise WganError(
                 f"The {name}'s loss does not depend on the {name}. Check the objective."
@@ -130,15 +130,19 @@ class State:
             torch._foreach_copy_(buffers, [*self.generator.buffers()])
 
     def is_finite(self) -> bool:
-        weights = [each.detach() for parameters in self.parameters.values() for each in parameters]
-        return bool(torch.stack([each.isfinite().all() for each in weights]).all())
+        weights = [
+            parameter.detach()
+            for parameters in self.parameters.values()
+            for parameter in parameters
+        ]
+        return bool(torch.stack([weight.isfinite().all() for weight in weights]).all())
 
     def weights(self) -> Checkpoint:
         """Enough to sample from; with `optimizer_states`, enough to resume."""
         return Checkpoint(
             step=self.step,
             average=self.average.state_dict(),
-            networks={name: each.state_dict() for name, each in self.networks.items()}
+            networks={name: network.state_dict() for name, network in self.networks.items()}
             | ({"objective": own} if (own := self.objective.state_dict()) else {}),
             spec=self.data.spec,
             codec=self.data.codec.settings(),
@@ -147,7 +151,9 @@ class State:
         )
 
     def optimizer_states(self) -> dict[str, Any]:
-        return {name: each.state_dict()["state"] for name, each in self.optimizers.items()}
+        return {
+            name: optimizer.state_dict()["state"] for name, optimizer in self.optimizers.items()
+        }
 
     def _restore(self, saved: Checkpoint) -> None:
         self.step, self.seconds = saved.step, saved.seconds

@@ -38,7 +38,7 @@ class WholeBatch:
         by_output = zip(*(_outputs(real) + _outputs(fake) for real, fake in passes), strict=True)
         own = [torch.cat(parts) if len(parts) > 1 else parts[0].detach() for parts in by_output]
         real_samples, *others = processes.gather(own, draw.total)
-        leaves = iter([real_samples, *(each.requires_grad_() for each in others)])
+        leaves = iter([real_samples, *(output.requires_grad_() for output in others)])
         labels = draw.whole_condition.labels
         self.real, self.fake = (_refilled(side, leaves, labels) for side in passes[0])
 
@@ -96,11 +96,13 @@ def gradients_of(loss: Tensor | float, inputs: Sequence[Tensor]) -> Sequence[Ten
 
 
 def _verdict(batch: Batch) -> list[Tensor]:
-    return [each for each in (batch.score, batch.features, *batch.hidden) if each is not None]
+    return [output for output in (batch.score, batch.features, *batch.hidden) if output is not None]
 
 
 def _outputs(batch: Batch) -> list[Tensor]:
-    return [each for each in (batch.samples, batch.weights) if each is not None] + _verdict(batch)
+    return [output for output in (batch.samples, batch.weights) if output is not None] + _verdict(
+        batch
+    )
 
 
 def _leading_to(network: str, real: Batch, fake: Batch) -> list[Tensor]:

@@ -113,7 +113,7 @@ class DataSource:
         raise NotImplementedError
 
     def load_like(self, path: Path, schema: Schema) -> Split:
-        """Another file in the units of a run, to score against."""
+        """The file at `path` in the units of a run's `schema`, to score against."""
         raise WganError("against= is not supported for this kind of data. Leave it out.")
 
     def _load(self, given: Any, schema: Schema | None) -> Data:

@@ -56,7 +56,7 @@ class Condition:
             return Condition(None if drawn is None else torch.from_numpy(drawn))
         if not classes:
             raise WganError("label= needs a conditional run. Train one with data.label.")
-        names = [str(each) for each in np.ravel(np.asarray(label, object))]
+        names = [str(name) for name in np.ravel(np.asarray(label, object))]
         if unknown := sorted(set(names) - set(classes)):
             hint = suggest(unknown[0], classes)
             raise WganError(f"label={unknown[0]} is not a class of this run. {hint}")

@@ -28,7 +28,7 @@ class FileSet:
 
     def _list(self, suffixes: Set[str]) -> Iterator[tuple[str, int]]:
         if self.archive:
-            entries = ((each.filename, each.file_size) for each in self.archive.infolist())
+            entries = ((entry.filename, entry.file_size) for entry in self.archive.infolist())
         else:
             files = _walk(self.path, set())
             entries = ((e.relative_to(self.path).as_posix(), e.stat().st_size) for e in files)

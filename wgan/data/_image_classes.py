@@ -61,7 +61,7 @@ def classes_of(images: FileSet, first_folder: bool) -> Sequence[Any]:
 
 def _listed_classes(images: FileSet, listed: dict[str, Any]) -> list[Any]:
     root = PurePosixPath(str(images.label_file)).parent
-    labels = {(root / name.replace("\\", "/")).as_posix(): each for name, each in listed.items()}
+    labels = {(root / name.replace("\\", "/")).as_posix(): label for name, label in listed.items()}
     for name in images.names:
         if not isinstance(labels.get(name), int | str):
             raise WganError(

@@ -70,8 +70,10 @@ class NormalScores(Codec):
 def fit_normal_scores(points: Array) -> NormalScores:
     columns = [_fit_column(column.astype(np.float64)) for column in points.T]
     most = max(len(values) for values, _ in columns)
-    values = np.stack([np.pad(each, (0, most - len(each)), "edge") for each, _ in columns])
-    scores = np.stack([np.pad(each, (0, 2 * most - len(each)), "edge") for _, each in columns])
+    values = np.stack([np.pad(column, (0, most - len(column)), "edge") for column, _ in columns])
+    scores = np.stack(
+        [np.pad(column, (0, 2 * most - len(column)), "edge") for _, column in columns]
+    )
     whole = (points == points.round()).all(0)
     return NormalScores(
         torch.from_numpy(values),

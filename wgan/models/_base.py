@@ -20,18 +20,18 @@ class Generator(nn.Module):
         raise NotImplementedError
 
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
-        """Called once, before the first step, with some training data."""
+        """Called once, before the first step, with some training `samples` and their `labels`."""
 
     def paired_noise(self, noise: Tensor, samples: Tensor, labels: Tensor | None) -> Tensor:
-        """The noise for a training step, which may lead each row close to its real sample."""
+        """The `noise` for a training step, which may lead near the real `samples` and `labels`."""
         return noise
 
     def log_prior(self, noise: Tensor, labels: Tensor | None) -> Tensor | None:
-        """For each sample, the log probability of a learned discrete choice behind it."""
+        """For each row of `noise` and `labels`, the log probability of a learned choice in it."""
         return None
 
     def log_likelihood(self, samples: Tensor, labels: Tensor | None) -> Tensor | None:
-        """For each real sample, its log probability, where the generator can give it."""
+        """The log probability of real `samples` given their `labels`, if the generator has one."""
         return None
 
 

@@ -46,7 +46,8 @@ class ConvGenerator(Generator):
 
     Args:
         spec: The data's.
-        noise_size, hidden: The MLP's inputs and hidden units.
+        noise_size: The MLP's inputs.
+        hidden: Its hidden units.
         width: The channels of the first map.
         blocks: Residual blocks after each stage.
         normalise: Whether each stage has a GroupNorm.

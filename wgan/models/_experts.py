@@ -49,7 +49,7 @@ class ConditionalExperts(nn.Module):
     def place_knots(self, vectors: Tensor) -> None:
         count = min(_BUMPS, len(vectors.unique(dim=0)))
         clusters = without_small_clusters(vectors, k_means(vectors, count))
-        knots = torch.stack([vectors[clusters == each].mean(0) for each in clusters.unique()])
+        knots = torch.stack([vectors[clusters == index].mean(0) for index in clusters.unique()])
         self.knots.copy_(knots[torch.arange(_BUMPS) % len(knots)])
         if len(knots) > 1:
             self.reach.fill_(2 * torch.cdist(knots, knots).kthvalue(2).values.median())
@@ -66,7 +66,7 @@ class ConditionalExperts(nn.Module):
     def place(self, slots: Tensor, basis: Tensor) -> tuple[Tensor, Tensor]:
         """Each sample's centre, and the factors on its component's widths."""
         tables = self.slopes, self.stretches
-        centres, logs = ((each[slots] * basis[..., None]).sum(1) for each in tables)
+        centres, logs = ((table[slots] * basis[..., None]).sum(1) for table in tables)
         return centres, _widths(logs)
 
 
@@ -77,7 +77,9 @@ def fit_experts(points: Tensor, basis: Tensor, most: int) -> Experts:
     while (count := 2 * len(best.gates)) <= most:
         # Peaks may stay apart while their shares change, or all move far along with the condition.
         starts = k_means(points, count), k_means(rest, count)
-        larger = min((_fit(points, basis, each) for each in starts), key=lambda fit: fit.criterion)
+        larger = min(
+            (_fit(points, basis, start) for start in starts), key=lambda fit: fit.criterion
+        )
         if len(larger.gates) == len(best.gates) or not larger.criterion < best.criterion:
             break
         best = larger

@@ -76,7 +76,7 @@ class _Corrector(nn.Module):
         super().__init__()
         stages = _pyramid(spec, width)
         self.downs, self.ups = nn.ModuleList(), nn.ModuleList()
-        widths = itertools.pairwise([2 * spec.shape[0], *(each.channels for each in stages)])
+        widths = itertools.pairwise([2 * spec.shape[0], *(stage.channels for stage in stages)])
         for (finer, coarser), stage in zip(widths, stages, strict=True):
             self.downs.append(_Down(finer, coarser, **stage.convolution))
             self.ups.append(
@@ -110,7 +110,8 @@ class GridGenerator(Generator):
     Args:
         spec: The data's.
         components: At most so many Gaussians, shared among the classes.
-        width, hidden: The channels of the network's first map, and the units of its middle.
+        width: The channels of the network's first map.
+        hidden: The units of its middle.
         reach: The scale of the network's output, relative to the data's at each frequency.
     """
 
@@ -176,7 +177,7 @@ class GridGenerator(Generator):
         rest = (centred - along @ axes).view_as(samples)
         self.spectrum.fit(rest)
         loudness = torch.cat(
-            [self._loudness(self.spectrum.transform(each)) for each in rest.split(256)]
+            [self._loudness(self.spectrum.transform(block)) for block in rest.split(256)]
         )
         length = along.square().mean().sqrt().clamp(min=1e-6) if rank else 1.0
         self.axes.zero_()[:rank] = axes * length
@@ -228,11 +229,11 @@ class GridCritic(Critic):
         require_kind(spec, _KINDS, "critic=grid")
         assert isinstance(spec, GridSpec)
         self.spectrum, stages = Spectrum(spec, max(spec.shape[1:]) // 2), _pyramid(spec, width)
-        widths = itertools.pairwise([2 * spec.shape[0], *(each.channels for each in stages)])
+        widths = itertools.pairwise([2 * spec.shape[0], *(stage.channels for stage in stages)])
         self.downs = nn.ModuleList(
             _Down(*pair, **stage.convolution) for pair, stage in zip(widths, stages, strict=True)
         )
-        averages = sum(each.channels for each in stages)
+        averages = sum(stage.channels for stage in stages)
         coarsest, bands = stages[-1].channels * math.prod(stages[-1].size), self.spectrum.bands
         self.head = Head(spec, coarsest + averages + spec.shape[0] * bands, features)
         self.register_buffer("mean", torch.zeros(spec.shape))

@@ -30,7 +30,9 @@ class SketchGenerator(Generator):
         noise_size: The network's random inputs beside the sketch.
         width: As for `ConvGenerator`; None gives 64 for grey and 128 for colour.
         depth: Likewise; None gives 4 for grey, and 0 for colour, where it costs variety.
-        hidden, blocks, normalise: As for `ConvGenerator`.
+        hidden: As for `ConvGenerator`.
+        blocks: As for `ConvGenerator`.
+        normalise: As for `ConvGenerator`.
     """
 
     _is_fitted_to_data = True

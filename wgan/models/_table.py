@@ -142,7 +142,7 @@ class TableGenerator(Generator):
         return torch.cat(codes + ranks, 1)
 
     def log_likelihood(self, samples: Tensor, labels: Tensor | None) -> Tensor:
-        """All codes are known here, so the columns of a group are predicted together."""
+        # All codes are known here, so the columns of a group are predicted together.
         groups: list[Any] = list(self.groups)
         chosen = [group.chosen(samples) for group in groups]
         codes = torch.cat([own + g.codes[:, :1] for g, own in zip(groups, chosen, strict=True)])
@@ -175,4 +175,4 @@ class TableGenerator(Generator):
             torch.baddbmm(own.unflatten(0, group.codes.shape), self.basis[group.codes], smooth)
             for group, own, smooth in parts
         ]
-        return weights, [each.view(g.codes.shape) for g, each in zip(groups, biases, strict=True)]
+        return weights, [bias.view(g.codes.shape) for g, bias in zip(groups, biases, strict=True)]

@@ -21,7 +21,8 @@ class WarpGenerator(Generator):
     Args:
         spec: The data's.
         components: At most so many Gaussians, shared among the classes. With 1, all is learned.
-        width, blocks: Those of the residual network.
+        width: The units in each layer of the residual network.
+        blocks: Its layers.
         reach: The scale of the network's output, in units of a component's size.
         knots: Those of the learned curve that each column passes through at the end.
         extra_noise: More random inputs to the network, which smooth its folds.

@@ -32,7 +32,7 @@ def column_distance(real: Cloud, fake: Cloud) -> Tensor:
     reals_below = is_real.cumsum(1) - is_real.long()
     fakes_below = torch.arange(2 * count, device=order.device) - reals_below
     # Transport stays inside a group, which has the same size on both sides.
-    earlier, size = (each[order % count] for each in real.condition.group_places(real.points))
+    earlier, size = (counts[order % count] for counts in real.condition.group_places(real.points))
     own = torch.where(is_real, reals_below, fakes_below) - earlier
     other = torch.where(is_real, fakes_below, reals_below) - earlier
     gradients = 2 * (other / size - own / (size - 1).clamp(min=1))
@@ -50,7 +50,7 @@ def whitened_subsets(real: Cloud, fake: Cloud, count: int, size: int) -> list[tu
     covariances = x @ x.mT / x.shape[2]
     covariances.diagonal(dim1=1, dim2=2).mul_(1 + _RIDGE).add_(_RIDGE)
     roots = torch.linalg.cholesky_ex(covariances).L
-    x, y = (torch.linalg.solve_triangular(roots, each, upper=False).mT for each in (x, y))
+    x, y = (torch.linalg.solve_triangular(roots, side, upper=False).mT for side in (x, y))
     return [
         (replace(real, points=seen), replace(fake, points=made))
         for seen, made in zip(x, y, strict=True)

@@ -74,9 +74,9 @@ def solve_all(
     hardest = [_largest(iterations), _largest(residuals)]
     if processes.size > 1:
         zero = problems[0].x.points.new_zeros(())
-        own = [values.get(each, zero).detach() for each in problems]
+        own = [values.get(problem, zero).detach() for problem in problems]
         reports = zero.new_zeros(processes.size, len(hardest))
-        reports[processes.rank] = torch.stack([zero + each for each in hardest])
+        reports[processes.rank] = torch.stack([zero + number for number in hardest])
         terms = [torch.stack(own), reports]
         everyones, all_reports = processes.add_up(terms, like=terms)
         assert everyones is not None and all_reports is not None
@@ -84,14 +84,14 @@ def solve_all(
         largest = all_reports.amax(0)
         hardest = largest.tolist() if count is None else list(largest)
     statistics = {"solver/iterations": hardest[0]}
-    if any(_is_exact(each) or not each.iterations for each in problems):
+    if any(_is_exact(problem) or not problem.iterations for problem in problems):
         statistics["solver/residual"] = hardest[1]
     return values, statistics
 
 
 def _largest(numbers: Sequence[Tensor | float]) -> Tensor | float:
-    on_host = max((each for each in numbers if not isinstance(each, Tensor)), default=0.0)
-    on_device = [each for each in numbers if isinstance(each, Tensor)]
+    on_host = max((number for number in numbers if not isinstance(number, Tensor)), default=0.0)
+    on_device = [number for number in numbers if isinstance(number, Tensor)]
     return functools.reduce(torch.maximum, on_device).clamp(min=on_host) if on_device else on_host
 
 
@@ -130,11 +130,18 @@ def _width(problem: Transport) -> int:
 def _alike(problems: Sequence[Transport], padded: bool) -> Iterator[list[Transport]]:
     """Groups that one solver can take at once. Unless `padded`, they also waste no arithmetic."""
     groups: dict[object, list[Transport]] = {}
-    for each in problems:
-        x, y = each.x.points, each.y.points
-        solver = len(x), len(y), each.cost, _is_exact(each), each.primal, each.iterations
-        work = _width(each), x.requires_grad, y.requires_grad, _is_symmetric(each)
-        groups.setdefault(solver if padded else (solver, work), []).append(each)
+    for problem in problems:
+        x, y = problem.x.points, problem.y.points
+        solver = (
+            len(x),
+            len(y),
+            problem.cost,
+            _is_exact(problem),
+            problem.primal,
+            problem.iterations,
+        )
+        work = _width(problem), x.requires_grad, y.requires_grad, _is_symmetric(problem)
+        groups.setdefault(solver if padded else (solver, work), []).append(problem)
     for group in groups.values():
         group.sort(key=_width, reverse=True)
         while group:
@@ -146,17 +153,20 @@ def _alike(problems: Sequence[Transport], padded: bool) -> Iterator[list[Transpo
 
 def _stack(problems: Sequence[Transport], count: int | None = None) -> Problem:
     first = problems[0]
-    x, a = _stack_clouds([each.x for each in problems])
-    y, b = _stack_clouds([each.y for each in problems])
+    x, a = _stack_clouds([problem.x for problem in problems])
+    y, b = _stack_clouds([problem.y for problem in problems])
     require_room(x.shape[1], y.shape[1], x.device)
     x, y, cost = reduce_cosine(x, y, first.cost, checked=count is None)
-    x = _with_conditions(x, [each.x for each in problems], problems, cost)
-    y = _with_conditions(y, [each.y for each in problems], problems, cost)
+    x = _with_conditions(x, [problem.x for problem in problems], problems, cost)
+    y = _with_conditions(y, [problem.y for problem in problems], problems, cost)
     epsilon = iterations = None
     if not _is_exact(first):
-        epsilons = [each.epsilon * each.scale for each in problems]
+        epsilons = [problem.epsilon * problem.scale for problem in problems]
         epsilon = torch.stack(
-            [each.to(x) if isinstance(each, Tensor) else x.new_full((), each) for each in epsilons]
+            [
+                epsilon.to(x) if isinstance(epsilon, Tensor) else x.new_full((), epsilon)
+                for epsilon in epsilons
+            ]
         )
         iterations = first.iterations or count
     return Problem(
@@ -180,16 +190,18 @@ def _stack_clouds(clouds: Sequence[Cloud]) -> tuple[Tensor, Tensor]:
     """The first cloud is the widest. Columns of zeros change no cost."""
     count, width = clouds[0].points.shape
     parts = [
-        each if each.shape[1] == width else functional.pad(each, (0, width - each.shape[1]))
-        for each in (cloud.points for cloud in clouds)
+        side if side.shape[1] == width else functional.pad(side, (0, width - side.shape[1]))
+        for side in (cloud.points for cloud in clouds)
     ]
     # A cloud too large to be stacked is not copied either, since backward would keep the copy.
     points = parts[0][None] if len(parts) == 1 else torch.stack(parts)
     ones = points.new_ones(count)
     # Relative to their class's, so that the prior is not asked to move mass between classes.
     weights = [
-        ones if each.weights is None else each.weights / each.condition.group_means(each.weights)
-        for each in clouds
+        ones
+        if cloud.weights is None
+        else cloud.weights / cloud.condition.group_means(cloud.weights)
+        for cloud in clouds
     ]
     return points, torch.stack(weights) / count
 
@@ -199,14 +211,16 @@ def _with_conditions(
 ) -> Tensor:
     pairs = zip(clouds, problems, strict=True)
     found = [cloud.condition.coordinates(cost, problem.scale) for cloud, problem in pairs]
-    columns = [each for each in found if each is not None]
+    columns = [part for part in found if part is not None]
     return torch.cat([points, torch.stack(columns)], 2) if columns else points
 
 
 def _barriers(problems: Sequence[Transport]) -> Tensor | None:
     """A sample that is alone in its class would rather go to itself than to another class."""
-    apart = [each.x.condition.apart(each.y.condition) for each in problems]
-    if all(each is None for each in apart) and not any(each.leave_one_out for each in problems):
+    apart = [problem.x.condition.apart(problem.y.condition) for problem in problems]
+    if all(pairs is None for pairs in apart) and not any(
+        problem.leave_one_out for problem in problems
+    ):
         return None
     x, y = problems[0].x.points, problems[0].y.points
     barriers = x.new_zeros(len(problems), len(x), len(y), dtype=torch.uint8)

@@ -42,10 +42,12 @@ def check_gradients(
     """
     given = [inputs] if isinstance(inputs, Tensor) else inputs
     points = [
-        each.detach().double().clone().requires_grad_() if each.is_floating_point() else each
-        for each in given
+        argument.detach().double().clone().requires_grad_()
+        if argument.is_floating_point()
+        else argument
+        for argument in given
     ]
-    varied = [index for index, each in enumerate(points) if each.requires_grad]
+    varied = [index for index, point in enumerate(points) if point.requires_grad]
     if not varied:
         raise ValueError("inputs has no floating-point tensor to differentiate in.")
     upstream = -1.75  # Not 1, which would hide a backward that ignores it.
@@ -100,12 +102,12 @@ class _Allocations(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        given = {_storage(each) for each in tree_leaves(args) if isinstance(each, Tensor)}
+        given = {_storage(leaf) for leaf in tree_leaves(args) if isinstance(leaf, Tensor)}
         wraps_array = func is torch.ops.aten.lift_fresh.default
-        for each in tree_leaves(result):
-            fresh = isinstance(each, Tensor) and (wraps_array or _storage(each) not in given)
-            if fresh and each.numel() > 1:
-                self.sizes[_storage(each)] = each.untyped_storage().nbytes()
+        for leaf in tree_leaves(result):
+            fresh = isinstance(leaf, Tensor) and (wraps_array or _storage(leaf) not in given)
+            if fresh and leaf.numel() > 1:
+                self.sizes[_storage(leaf)] = leaf.untyped_storage().nbytes()
         return result
 
 

@@ -136,7 +136,7 @@ def pair_up(inputs: Any, grads: Any) -> tuple[list[Any], list[Any]]:
     if len(inputs) != len(grads):
         raise ValueError(f"Got {len(grads)} grads for {len(inputs)} inputs; pass one for each.")
     for index, (tensor, grad) in enumerate(zip(inputs, grads, strict=True)):
-        wanted, given = (tuple(getattr(each, "shape", ())) for each in (tensor, grad))
+        wanted, given = (tuple(getattr(part, "shape", ())) for part in (tensor, grad))
         if grad is not None and wanted != given:
             raise ValueError(
                 f"grads[{index}] has shape {given}, but inputs[{index}] has shape {wanted}."
@@ -163,4 +163,7 @@ def off_tape(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _detached(arguments: Sequence[Any]) -> list[Any]:
-    return [each.detach() if getattr(each, "requires_grad", False) else each for each in arguments]
+    return [
+        argument.detach() if getattr(argument, "requires_grad", False) else argument
+        for argument in arguments
+    ]

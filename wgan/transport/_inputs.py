@@ -91,11 +91,13 @@ def count(name: str, number: int) -> int:
 
 def as_floats(x: Tensor, y: Tensor, movable: bool, readable: bool) -> tuple[Tensor, Tensor]:
     """Both clouds in a type that holds their numbers. `movable` allows one shift of both."""
-    long = [each for each in (x, y) if not each.is_floating_point() and each.element_size() >= 4]
+    long = [
+        cloud for cloud in (x, y) if not cloud.is_floating_point() and cloud.element_size() >= 4
+    ]
     if not long:
         dtype = working_dtype(x, y)
         return x.to(dtype), y.to(dtype)
-    largest = max(float(each.float().abs().max()) for each in long) if readable else None
+    largest = max(float(integers.float().abs().max()) for integers in long) if readable else None
     if largest is not None and largest < 2**24:
         dtype = working_dtype(x, y)
         return x.to(dtype), y.to(dtype)

@@ -22,9 +22,11 @@ T = TypeVar("T")
 _CLOUD_ARGUMENTS = """
 
     Args:
-        x, y: (n, d) and (m, d) points; or batches, (B, n, d) and (B, m, d), which give B values.
-        a, b: Their weights, (n,) or (B, n), which sum to 1 in each cloud; uniform by default.
+        x: (n, d) points; or a batch of (B, n, d), which gives B values.
+        y: (m, d) points, or (B, m, d).
+        a: The weights of x, (n,) or (B, n), which sum to 1 in each cloud; uniform by default.
             A weight of 0 leaves a point out.
+        b: Those of y.
         cost: "sqeuclidean", "euclidean", "cityblock", "cosine", or a function that returns the
             (n, m) costs of one pair of clouds."""
 _SINKHORN_ARGUMENTS = f"""{_CLOUD_ARGUMENTS}

@@ -20,8 +20,8 @@ class Masses:
         # In float64 where there is one: a large ρ multiplies the rounding of these sums.
         self.dtype, wide = x.dtype, x.dtype if x.is_mps else torch.float64
         self.log_a, self.log_b = (
-            x.new_zeros(len(x), dtype=wide) if each is None else each.sum(1, dtype=wide).log()
-            for each in (a, b)
+            x.new_zeros(len(x), dtype=wide) if side is None else side.sum(1, dtype=wide).log()
+            for side in (a, b)
         )
         exponent = (self.rho + self.epsilon) / (2 * self.rho + self.epsilon)
         self.log_growth = exponent * (self.log_a + self.log_b)

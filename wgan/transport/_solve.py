@@ -24,7 +24,7 @@ def differentiable(problem: Problem, solution: Solution) -> Tensor:
     inputs, gradients = cast(Differentiable, solution.coupling).gradients(problem)
     prices = [solution.f, solution.g]
     if problem.rho is not None and isinstance(problem.epsilon, float):
-        prices = [(problem.rho + problem.epsilon) * unmoved(each, problem.rho) for each in prices]
+        prices = [(problem.rho + problem.epsilon) * unmoved(side, problem.rho) for side in prices]
     return inject(
         solution.value,
         [*inputs, problem.a, problem.b],

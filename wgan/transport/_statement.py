@@ -62,7 +62,7 @@ class Clouds(NamedTuple):
     within_y: Tensor | None = None
 
     def mapped(self, change: Callable[[Tensor], Tensor]) -> "Clouds":
-        changed: list[Any] = [None if each is None else change(each) for each in self]
+        changed: list[Any] = [None if part is None else change(part) for part in self]
         return Clouds(*changed)
 
 
@@ -70,7 +70,7 @@ def gather(given: Clouds, cost: Cost, within: bool, readable: bool) -> Clouds:
     """Check the shapes, add the batch axis, and call a cost function, `within` each cloud too."""
     _inputs.check_clouds(*given[:4])
     _costs.check_cost(cost)
-    clouds = given.mapped(lambda each: each.unsqueeze(0)) if given.x.ndim == 2 else given
+    clouds = given.mapped(lambda part: part.unsqueeze(0)) if given.x.ndim == 2 else given
     if not callable(cost):
         return clouds
     x, y = _inputs.as_floats(clouds.x, clouds.y, movable=False, readable=readable)
@@ -85,7 +85,7 @@ def _called(cost: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> T
     remedy = "Use sinkhorn with a built-in cost, which streams in blocks, or fewer points."
     require_memory(32 * count * n * m, x.device, f"A {n:,}×{m:,} cost", remedy)
     matrices = [cost(*pair) for pair in zip(x, y, strict=True)]
-    if not all(isinstance(each, Tensor) and each.shape == (n, m) for each in matrices):
+    if not all(isinstance(matrix, Tensor) and matrix.shape == (n, m) for matrix in matrices):
         raise ValueError(f"cost(x, y) must return a tensor of shape {(n, m)}.")
     return (matrices[0][None] if count == 1 else torch.stack(matrices)).to(x.dtype)
 

@@ -15,7 +15,7 @@ Loss = Callable[[Clouds], Tensor]
 
 def under_vmap() -> bool:
     stack = torch._C._functorch.get_interpreter_stack() or []
-    return any(each.key() == torch._C._functorch.TransformType.Vmap for each in stack)
+    return any(part.key() == torch._C._functorch.TransformType.Vmap for part in stack)
 
 
 def values_and_gradients(loss: Loss, clouds: Clouds) -> list[Tensor]:
@@ -27,19 +27,19 @@ def values_and_gradients(loss: Loss, clouds: Clouds) -> list[Tensor]:
         return flat.requires_grad_(flat.is_floating_point())
 
     leaves = clouds.mapped(leaf)
-    varied = [each for each in leaves if each is not None and each.requires_grad]
+    varied = [leaf for leaf in leaves if leaf is not None and leaf.requires_grad]
     with torch.enable_grad():
         values = loss(leaves)
         gradients = (
             torch.autograd.grad(values.sum(), varied, materialize_grads=True) if varied else ()
         )
-    return [each.detach().reshape(leading + each.shape[1:]) for each in (values, *gradients)]
+    return [result.detach().reshape(leading + result.shape[1:]) for result in (values, *gradients)]
 
 
 def vmapped(loss: Loss, clouds: Clouds) -> Tensor:
     """Inside vmap no tensor tells whether it needs a gradient, so each gets one."""
     values, *gradients = _Gathered.apply(loss, *clouds.mapped(Tensor.detach))
-    varied = [each for each in clouds if each is not None and each.is_floating_point()]
+    varied = [cloud for cloud in clouds if cloud is not None and cloud.is_floating_point()]
     return ValFunction.apply(values, False, *varied, *gradients)
 
 

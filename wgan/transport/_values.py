@@ -31,7 +31,7 @@ def evaluate(values: Values, clouds: Clouds, options: Options) -> Tensor:
     if count <= size:
         return values(clouds, options)
     sizes = [min(size, count - start) for start in range(0, count, size)]
-    columns = [[None] * len(sizes) if each is None else each.split(sizes) for each in clouds]
+    columns = [[None] * len(sizes) if cloud is None else cloud.split(sizes) for cloud in clouds]
     return torch.cat([values(Clouds(*part), options) for part in zip(*columns, strict=True)])
 
 

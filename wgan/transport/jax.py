@@ -59,7 +59,9 @@ def set_gradients(value: Any, inputs: Any, grads: Any) -> Array:
     inputs, grads = pair_up(inputs, grads)
     if jnp.size(value) != 1:
         raise ValueError(f"value must be a scalar, but has shape {jnp.shape(value)}.")
-    used = [index for index, each in enumerate(inputs) if jnp.issubdtype(each.dtype, jnp.floating)]
+    used = [
+        index for index, array in enumerate(inputs) if jnp.issubdtype(array.dtype, jnp.floating)
+    ]
     for index in used:
         if grads[index] is None:
             raise ValueError(f"grads[{index}] is None, but inputs[{index}] is differentiable.")
@@ -70,8 +72,8 @@ def set_gradients(value: Any, inputs: Any, grads: Any) -> Array:
 
 def _on_host(values: _values.Values, options: Options, arrays: Clouds) -> Array:
     """The loss of these JAX arrays. Integers stay as they are, since float32 may not hold them."""
-    given = {name: each for name, each in arrays._asdict().items() if each is not None}
-    floats = [name for name, each in given.items() if jnp.issubdtype(each.dtype, jnp.floating)]
+    given = {name: array for name, array in arrays._asdict().items() if array is not None}
+    floats = [name for name, array in given.items() if jnp.issubdtype(array.dtype, jnp.floating)]
     dtype = jnp.result_type(jnp.float32, *given.values())
     given |= {name: given[name].astype(dtype) for name in floats}
     inputs = [given[name] for name in floats]
@@ -79,13 +81,13 @@ def _on_host(values: _values.Values, options: Options, arrays: Clouds) -> Array:
     names = list(given)  # The callback is cached, so it must not close over tracers.
 
     def solve(*arguments: Any) -> list[Any]:
-        tensors = [torch.tensor(np.asarray(each)) for each in arguments]
+        tensors = [torch.tensor(np.asarray(argument)) for argument in arguments]
         clouds = Clouds(**dict(zip(names, tensors, strict=True)))
         loss = functools.partial(_values.evaluate, values, options=options)
-        return [each.numpy().astype(dtype) for each in values_and_gradients(loss, clouds)]
+        return [result.numpy().astype(dtype) for result in values_and_gradients(loss, clouds)]
 
     constants = jax.lax.stop_gradient(list(given.values()))
-    if any(isinstance(each, jax.core.Tracer) for each in constants):
+    if any(isinstance(constant, jax.core.Tracer) for constant in constants):
         shapes = [arrays.x.shape[:-2], *map(jnp.shape, inputs)]
         results = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
         value, *grads = jax.pure_callback(solve, results, *constants, vmap_method="broadcast_all")
@@ -95,7 +97,7 @@ def _on_host(values: _values.Values, options: Options, arrays: Clouds) -> Array:
 
 
 def _call(values: _values.Values, options: Options, *given: Any) -> Array:
-    arrays: list[Any] = [None if each is None else jnp.asarray(each) for each in given]
+    arrays: list[Any] = [None if array is None else jnp.asarray(array) for array in given]
     x, y, a, b = arrays
     shapes: Any = [None if v is None else torch.empty(v.shape, device="meta") for v in arrays]
     check_clouds(*shapes)
@@ -105,7 +107,7 @@ def _call(values: _values.Values, options: Options, *given: Any) -> Array:
         pairs = [(x, y), (x, x), (y, y)] if values is _values.divergence else [(x, y)]
         matrices = [_called(options.cost, *pair) for pair in pairs]
         # Only the costs count now, and their type.
-        x, y = (jnp.zeros((*each.shape[:-1], 1), matrices[0].dtype) for each in (x, y))
+        x, y = (jnp.zeros((*cloud.shape[:-1], 1), matrices[0].dtype) for cloud in (x, y))
     return _on_host(values, options, Clouds(x, y, a, b, *matrices))
 
 

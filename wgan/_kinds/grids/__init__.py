@@ -113,7 +113,7 @@ class Signals(Grids):
 
     def preview(self, real: Array, fake: Array) -> Array:
         return preview.curves(
-            *(statistics.channels_first(each, self.spec) for each in (real, fake))
+            *(statistics.channels_first(side, self.spec) for side in (real, fake))
         )
 
 
@@ -128,7 +128,7 @@ class Fields(Grids):
         return super().writers() | {"": _write_folder}
 
     def preview(self, real: Array, fake: Array) -> Array:
-        return preview.tiles(*(statistics.channels_first(each, self.spec) for each in (real, fake)))
+        return preview.tiles(*(statistics.channels_first(side, self.spec) for side in (real, fake)))
 
 
 def _frames(samples: Samples) -> Iterator[Any]:

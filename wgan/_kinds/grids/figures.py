@@ -63,7 +63,9 @@ def _table(spec: Spec, columns: Sequence[Column], tiles: int) -> Figure:
     columns = [(*column[:2], statistics.channels_first(column[2], spec)) for column in columns]
     if not is_signal:
         columns = [
-            (*each[:2], each[2][i:]) for each in columns for i in range(min(tiles, len(each[2])))
+            (*column[:2], column[2][i:])
+            for column in columns
+            for i in range(min(tiles, len(column[2])))
         ]
     width = 7.5 / len(columns)
     height = 2.6 if len(shown) == 1 else 1.3

@@ -8,7 +8,7 @@ from wgan.data._base import Array
 
 CHANNELS = 6  # The first so many are shown.
 _WIDTH, _HEIGHT, _TILE, _CAPTION = 320, 90, 96, 14
-_DARK_TO_LIGHT = [ImageColor.getrgb(each) for each in ("#00224e", "#7d7c78", "#fee838")]
+_DARK_TO_LIGHT = [ImageColor.getrgb(colour) for colour in ("#00224e", "#7d7c78", "#fee838")]
 
 
 def shared_range(samples: Array) -> tuple[float, float]:
@@ -52,7 +52,7 @@ def tiles(real: Array, fake: Array) -> Array:
         for place, field in enumerate(np.nan_to_num(shown[:, channel])):
             field = ((field - low) / (high - low)).clip(0, 1) ** power
             colours = np.dstack(
-                [np.interp(field, stops, each) for each in np.transpose(_DARK_TO_LIGHT)]
+                [np.interp(field, stops, ramp) for ramp in np.transpose(_DARK_TO_LIGHT)]
             )
             tile = Image.fromarray(colours.astype(np.uint8)).resize(
                 (width, height), Image.Resampling.BOX

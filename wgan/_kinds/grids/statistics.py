@@ -46,13 +46,13 @@ def radial_spectra(samples: Array, periodic: tuple[bool, ...]) -> tuple[Array, A
             taper /= np.sqrt(np.square(taper).mean())
             centred *= np.expand_dims(taper, tuple(range(1, samples.ndim - axis)))
     power = sum(
-        np.square(np.abs(np.fft.fftn(each, axes=[a - 1 for a in axes], norm="ortho")))
-        for each in centred
+        np.square(np.abs(np.fft.fftn(sample, axes=[a - 1 for a in axes], norm="ortho")))
+        for sample in centred
     )
     radii = np.linalg.norm(np.meshgrid(*map(np.fft.fftfreq, grid), indexing="ij"), axis=0)
     rings = np.rint(radii * max(grid)).astype(int).ravel()
     shown = np.arange(1, max(grid) // 2 + 1)
-    totals = np.stack([np.bincount(rings, each.ravel())[shown] for each in np.asarray(power)])
+    totals = np.stack([np.bincount(rings, channel.ravel())[shown] for channel in np.asarray(power)])
     return shown / max(grid), totals / (len(samples) * np.bincount(rings)[shown])
 
 

@@ -40,7 +40,7 @@ class Images(Kind):
     ) -> Callable[[Tensor, Tensor], Tensor]:
         # On photographs the critic wins a long run without it; centred grey shapes only lose by it.
         automatic = ["translate"] if "auto" in changes and self.spec.shape[0] > 1 else []
-        changes = [*automatic, *(each for each in changes if each != "auto")]
+        changes = [*automatic, *(change for change in changes if change != "auto")]
 
         def change(images: Tensor, draws: Tensor) -> Tensor:
             images = augment(images, draws, changes) if changes else images

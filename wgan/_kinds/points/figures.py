@@ -201,7 +201,8 @@ def _gradient(subject: Subject, x: Tensor, y: Tensor, labels: Tensor | None) -> 
     """That of the generator's loss in its samples `y`."""
     y, critic = y.clone().requires_grad_(), subject.critic()
     sides = [
-        Batch(each, labels, None, *(critic[0](each, labels) if critic else ())) for each in (x, y)
+        Batch(points, labels, None, *(critic[0](points, labels) if critic else ()))
+        for points in (x, y)
     ]
     with randomness.seeded(randomness.stream(0, "plan"), CPU):
         parts = subject.objective().parts("generator", *sides)

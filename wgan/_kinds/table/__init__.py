@@ -58,7 +58,9 @@ class Table(Kind):
 
     def export_facts(self) -> dict[str, Any]:
         fields = "name", "kind", "categories", "decimals"
-        return {"columns": [{f: getattr(each, f) for f in fields} for each in self.codec.columns]}
+        return {
+            "columns": [{f: getattr(column, f) for f in fields} for column in self.codec.columns]
+        }
 
     def embedding(self, data: Data) -> Embedding:
         used = self.codec.varying

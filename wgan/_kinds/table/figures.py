@@ -42,7 +42,9 @@ def gallery(codec: TableCodec, subject: Subject) -> Iterator[Part]:
 def _label_ticks(axis: Axis, column: Column) -> None:
     if column.kind in ("time", "duration"):
         low, high = axis.get_view_interval()
-        step = next((each for each in _CLOCK_STEPS if 3 * each >= high - low), None)
+        step = next(
+            (clock_step for clock_step in _CLOCK_STEPS if 3 * clock_step >= high - low), None
+        )
         axis.set_major_locator(ticker.MultipleLocator(step or DAY * ((high - low) // (2 * DAY))))
         axis.set_major_formatter(lambda at, _: _clock(round(at), seconds=high - low <= 90))
         return
@@ -76,7 +78,7 @@ def distribution(
 
 def _bars(axes: Axes, names: list[str], sides: list[tuple[str, str, Array]]) -> None:
     codes = [np.nan_to_num(values, nan=len(names) - 1).astype(int) for *_, values in sides]
-    shares = [np.bincount(each, minlength=len(names)) / len(each) for each in codes]
+    shares = [np.bincount(code, minlength=len(names)) / len(code) for code in codes]
     order = np.argsort(-shares[0], kind="stable")
     shown = order[np.sum(shares, 0)[order] > 0][:_MAX_BARS]
     places = np.arange(len(shown))

@@ -14,7 +14,7 @@ _MAX_LEVELS = 250  # scikit-learn's trees take 255 categories.
 
 def compare(columns: list[Column], target: int, real: Array, fake: Array) -> dict[str, float]:
     parts = zip(columns, real.T, fake.T, strict=True)
-    errors = {f"column/{each.name}": column_error(each, seen, made) for each, seen, made in parts}
+    errors = {f"column/{part.name}": column_error(part, seen, made) for part, seen, made in parts}
     gaps = np.abs(dependence(columns, fake, real) - dependence(columns, real, real))
     return {
         "column_error": float(np.mean(list(errors.values()))),
@@ -26,7 +26,7 @@ def compare(columns: list[Column], target: int, real: Array, fake: Array) -> dic
 
 def column_error(column: Column, real: Array, fake: Array) -> float:
     """KS distance for numbers, total variation for categories. Missing counts as a value."""
-    real, fake = (np.where(np.isnan(each), np.inf, each) for each in (real, fake))
+    real, fake = (np.where(np.isnan(side), np.inf, side) for side in (real, fake))
     levels, codes = np.unique(np.concatenate([real, fake]), return_inverse=True)
     seen, made = (np.bincount(part, minlength=len(levels)) for part in np.split(codes, [len(real)]))
     gap = seen / len(real) - made / len(fake)
@@ -101,7 +101,7 @@ def usefulness(columns: list[Column], target: int, real: Array, fake: Array) -> 
         if len(classes) == 2:
             chances = model.fit(learn, taught == classes[1]).predict_proba(test)[:, -1]
             return {"target_auc": float(roc_auc_score(truth == classes[1], chances))}
-        truth, taught = (coarse_codes(columns[target], each, truth, 20) for each in (truth, taught))
+        truth, taught = (coarse_codes(columns[target], side, truth, 20) for side in (truth, taught))
         predicted = model.set_params(early_stopping=False).fit(learn, taught).predict(test)
     return {"target_accuracy": float((predicted == truth).mean())}
 

@@ -23,7 +23,7 @@ def column_bars(codec: TableCodec, real: Array, fake: Array) -> Array:
         column = codec.columns[index]
         left, bottom = place % 4 * _WIDTH + 4, (place // 4 + 1) * _HEIGHT + 10
         codes = [coarse_codes(column, v[:, index], real[:, index], _LEVELS) for v in (real, fake)]
-        shares = np.array([np.bincount(each, minlength=_LEVELS + 1) / len(each) for each in codes])
+        shares = np.array([np.bincount(code, minlength=_LEVELS + 1) / len(code) for code in codes])
         pen.text((left, bottom - _HEIGHT + 8), column.name[:24], "black")
         for (side, level), share in np.ndenumerate(shares / shares.max()):
             x, top = left + 12 * level + 5 * side, bottom - share * (_HEIGHT - 24)

@@ -31,7 +31,7 @@ def broken(codec: TableCodec, rules: list[Rule], values: Array) -> dict[str, flo
         rule.text(codec.columns): rule.broken(codec.columns, _unseeded(codec, values))
         for rule in rules
     }
-    shares = {f"rule/{text}": float(each.mean()) for text, each in rows.items()}
+    shares = {f"rule/{text}": float(row.mean()) for text, row in rows.items()}
     return {"rules_broken": float(np.any(list(rows.values()), 0).mean()), **shares} if rules else {}
 
 

@@ -21,7 +21,7 @@ class Display:
     def show(self, rows: list[dict[str, float]], progress: float) -> None:
         now, row = time.monotonic(), rows[-1]
         left = (now - self.started) * (1 - progress) / max(progress - self.first, 1e-9)
-        speed = len(rows) / sum(each["time/step_seconds"] for each in rows)
+        speed = len(rows) / sum(row["time/step_seconds"] for row in rows)
         parts = [f"step {row['step']:,}", f"G {row['loss/generator']:.3g}"]
         if "loss/critic" in row:
             parts.append(f"C {row['loss/critic']:.3g}")

@@ -195,7 +195,7 @@ class Recorder:
 def _to_floats(rows: list[Statistics]) -> list[dict[str, float]]:
     """Read all tensors from the device at once."""
     tensors = [
-        each.reshape(()) for row in rows for each in row.values() if isinstance(each, Tensor)
+        number.reshape(()) for row in rows for number in row.values() if isinstance(number, Tensor)
     ]
     numbers = iter(torch.stack(tensors).tolist() if tensors else [])
     return [

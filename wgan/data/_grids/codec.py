@@ -216,7 +216,7 @@ def _knots(values: Array) -> Array:
 def _gain(values: Array, seen: Array, log_slopes: Array) -> float:
     """How much likelier the changes are as normal numbers on the scale `seen`."""
     unit = np.ptp(values)
-    plain, curved = (np.diff(each, axis=1).std() for each in (values / unit, seen))
+    plain, curved = (np.diff(scaled, axis=1).std() for scaled in (values / unit, seen))
     return float(np.log(plain * unit / curved) + log_slopes.mean()) if plain and curved else 0.0
 
 

@@ -31,7 +31,7 @@ def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec"
     values = _modelled(built, torch.from_numpy(values), uniform).numpy()
     drawn = _as_drawn(columns, built)
     codings = [
-        fit_coding(each, values[:, i], exact=i == plan.fixed) for i, each in enumerate(drawn)
+        fit_coding(column, values[:, i], exact=i == plan.fixed) for i, column in enumerate(drawn)
     ]
     sizes = [len(coding.ranks) for coding in codings]
     modelled = [index for index, size in enumerate(sizes) if size > 1 and index != plan.fixed]
@@ -43,7 +43,9 @@ def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec"
     if sum(sizes) > MAX_CODES:
         raise WganError(f"The columns have {sum(sizes):,} codes, over {MAX_CODES:,}. Use fewer.")
     # A column is drawn given those before it, and a number that is often missing says little.
-    holes = [each.numeric * np.isnan(values[:, i]).mean().round(1) for i, each in enumerate(drawn)]
+    holes = [
+        column.numeric * np.isnan(values[:, i]).mean().round(1) for i, column in enumerate(drawn)
+    ]
     modelled.sort(key=lambda index: (drawn[index].numeric, holes[index], sizes[index], index))
     for block, index in enumerate(modelled):
         codings[index].source = block
@@ -65,7 +67,7 @@ def _mended(columns: list[Column], steps: list[list[Rule]], values: Array) -> Ar
 
 
 def _enforcers(columns: list[Column], arguments: Sequence[dict[str, Any]]) -> list[RuleEnforcer]:
-    return [RuleEnforcer(columns[each["rules"][0][0]], **each) for each in arguments]
+    return [RuleEnforcer(columns[argument["rules"][0][0]], **argument) for argument in arguments]
 
 
 def _as_drawn(columns: list[Column], enforcers: Sequence[RuleEnforcer]) -> list[Column]:
@@ -113,7 +115,11 @@ class TableCodec(Codec):
         self.kept = nn.ModuleList(self.enforcers)  # So that they move with the codec.
         drawn = _as_drawn(self.columns, self.enforcers)
         self.decoders = nn.ModuleList(map(Decoder, drawn, self.codings))
-        own = [i for i, each in enumerate(self.codings) if each.source >= 0 and each.lookup is None]
+        own = [
+            i
+            for i, coding in enumerate(self.codings)
+            if coding.source >= 0 and coding.lookup is None
+        ]
         self.modelled = sorted(own, key=lambda index: self.codings[index].source)
         self.blocks = tuple(tuple(self.codings[index].ranks.tolist()) for index in self.modelled)
         self.encoder = Encoder(self.modelled, [self.codings[index] for index in self.modelled])
@@ -151,7 +157,7 @@ class TableCodec(Codec):
         sources |= {NOTHING: torch.zeros_like(sources[0]), LABEL: labels}
         places = ((1 + torch.erf(noise / 2**0.5)) / 2).clamp(0.0, 1 - 1e-6).double().unbind(1)
         parts = zip(self.decoders, self.codings, places, strict=True)
-        columns = [decode(sources[each.source], place) for decode, each, place in parts]
+        columns = [decode(sources[part.source], place) for decode, part, place in parts]
         for enforcer in self.enforcers:
             columns[enforcer.target] = enforcer(columns, places[enforcer.target])
         for index in self.personal:  # One seed for all, so that columns which repeat still do.

@@ -90,13 +90,13 @@ class Encoder(nn.Module):
 
     def __init__(self, columns: list[int], codings: list[Coding]) -> None:
         super().__init__()
-        edges = [each.edges for each in codings]
+        edges = [coding.edges for coding in codings]
         tables = {
             "columns": torch.tensor(columns),
             "edges": nn.utils.rnn.pad_sequence(edges, batch_first=True, padding_value=torch.inf),
-            "last_edges": torch.tensor([len(each) - 1 for each in edges]),
-            "starts": torch.tensor([0, *(len(each.ranks) for each in codings)]).cumsum(0),
-            "ranks": torch.cat([each.ranks for each in codings]),
+            "last_edges": torch.tensor([len(own) - 1 for own in edges]),
+            "starts": torch.tensor([0, *(len(coding.ranks) for coding in codings)]).cumsum(0),
+            "ranks": torch.cat([coding.ranks for coding in codings]),
         }
         for name, table in tables.items():
             self.register_buffer(name, table, persistent=False)

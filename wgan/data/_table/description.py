@@ -20,7 +20,9 @@ def describe(codec: TableCodec, values: Array) -> list[str]:
         lines += [f"  {rule.text(codec.columns)}" for rule in codec.rules[:_LISTED_RULES]]
         if more := len(codec.rules[_LISTED_RULES:]):
             lines.append(f"  and {more:,} more, which wgan.evaluate lists")
-    shown = [each.name for each in codec.columns if each.categories and each.kind != "boolean"]
+    shown = [
+        column.name for column in codec.columns if column.categories and column.kind != "boolean"
+    ]
     if shown:
         lines.append(
             f"Samples will show real values of these text columns: {', '.join(shown)}. To withhold "

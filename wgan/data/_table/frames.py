@@ -19,7 +19,7 @@ _LAST_MOMENT = np.datetime64("9999-12-31T23:59:59.999999")
 def to_frame(columns: list[Column], values: Array, first_row: int = 0) -> pd.DataFrame:
     """Each column's type depends on the column alone, so all blocks of a sample agree."""
     parts = zip(columns, values.T, strict=True)
-    restored = [_restore(each, _series(each, part, first_row)) for each, part in parts]
+    restored = [_restore(column, _series(column, part, first_row)) for column, part in parts]
     return pd.DataFrame({series.name: series for series in restored})
 
 

@@ -41,7 +41,7 @@ def _follows_the_calendar(seconds: Array, whole_days: bool) -> bool:
         return len(np.unique(seconds % DAY)) <= min(6, len(seconds) / 4)
     days = seconds.astype("datetime64[s]").astype("datetime64[D]")
     monthly = (
-        len(np.unique(each - each.astype("datetime64[M]"))) == 1 for each in (days, days + 1)
+        len(np.unique(dates - dates.astype("datetime64[M]"))) == 1 for dates in (days, days + 1)
     )
     return any(monthly) or (len(days) >= 2 * _ENOUGH and bool(np.is_busday(days).all()))
 

@@ -130,7 +130,7 @@ def with_centuries(seconds: Array, latest: int) -> Array:
     months = seconds.astype("datetime64[s]").astype("datetime64[M]")
     years = months.astype("datetime64[Y]").astype(int) + 1970
     newest = latest - (latest - np.unique(years)) % 100
-    spans = [((each - newest) % 100).max() for each in newest]
+    spans = [((year - newest) % 100).max() for year in newest]
     last = newest[np.argmin(spans)]
     moved = months + 12 * (last - (last - years) % 100 - years)
     return np.asarray(seconds + (moved.astype("datetime64[s]") - months).astype(float))

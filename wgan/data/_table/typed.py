@@ -157,7 +157,7 @@ def restored(template: str, values: "pd.Series[Any]", texts: "pd.Series[Any]") -
     ((name, empty),) = table.to_pandas().items()
     stored_as = table.schema.types[0]
     if empty.dtype == "category":
-        known = pd.Index([str(each) for each in empty.cat.categories])
+        known = pd.Index([str(category) for category in empty.cat.categories])
         codes = known.get_indexer(texts.fillna("\0"))
         return pd.Series(pd.Categorical.from_codes(codes, dtype=empty.dtype), name=name)
     times = pa.types.is_temporal(stored_as) and values.dtype != "string"

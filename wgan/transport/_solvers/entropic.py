@@ -163,7 +163,7 @@ def spreads(problem: Problem, x: Tensor, y: Tensor) -> tuple[float, float]:
             spans *= spans
     epsilon = problem.epsilon
     epsilons = epsilon.tolist() if isinstance(epsilon, Tensor) else [epsilon] * len(x)
-    ratios = [span / each for span, each in zip(spans.tolist(), epsilons, strict=True)]
+    ratios = [span / epsilon for span, epsilon in zip(spans.tolist(), epsilons, strict=True)]
     if not math.isfinite(sum(ratios)):
         raise NonFiniteError(
             f"The costs between x and y overflow {x.dtype}; scale the points down."

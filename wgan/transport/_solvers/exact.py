@@ -83,7 +83,7 @@ def solve_exact(problem: Problem) -> Solution:
         reports = [fill(index) for index in range(count)]
     iterations, residual = (max(column) for column in zip(*reports, strict=True))
     indices, masses, *potentials = (
-        upload(torch.from_numpy(each), like.device) for each in (entries, mass, f, g)
+        upload(torch.from_numpy(part), like.device) for part in (entries, mass, f, g)
     )
     pairs = Pairs(indices[0], indices[1], masses, n, m)
     value = torch.linalg.vecdot(pairs.mass, pairs.costs(problem))
@@ -147,11 +147,11 @@ def _on_host(problem: Problem) -> list[Any]:
     """The costs in float64 and both weights, as arrays. An accelerator is waited for once."""
     tensors = [_matrices(problem), problem.a, problem.b]
     if not problem.a.is_cpu:
-        flat = torch.cat([each.to(tensors[0].device).flatten() for each in tensors]).cpu()
-        parts = zip(flat.split([each.numel() for each in tensors]), tensors, strict=True)
+        flat = torch.cat([tensor.to(tensors[0].device).flatten() for tensor in tensors]).cpu()
+        parts = zip(flat.split([tensor.numel() for tensor in tensors]), tensors, strict=True)
         tensors = [part.view(like.shape).to(like.dtype) for part, like in parts]
     check_finite("cost(x, y)", tensors[0])
-    return [each.numpy() for each in tensors]
+    return [tensor.numpy() for tensor in tensors]
 
 
 def _matrices(problem: Problem) -> Tensor:

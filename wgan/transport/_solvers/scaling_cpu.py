@@ -27,7 +27,7 @@ def iterate_compiled(
     # Also for one part, since it starts numba's threads: cached code may need them, and not say so.
     numba.set_num_threads(workers if shared_out else parts)
     arrays = [np.ascontiguousarray(tensor.numpy()) for tensor in (kernel, a, b)]
-    arrays += [np.zeros(each.shape, each.dtype) for each in arrays[1:]]
+    arrays += [np.zeros(array.shape, array.dtype) for array in arrays[1:]]
     limits = symmetric, float(tolerance), budget, 8 * torch.finfo(kernel.dtype).eps
     if shared_out:
         reports = _iterate_each(*arrays, *limits).tolist()

@@ -77,7 +77,7 @@ def _complete(rows: Array, used: list[int]) -> tuple[list[int], Array]:
     """As many of the columns as leave enough rows without a gap, and which rows those are."""
     filled, kept = np.isfinite(rows), list[int]()
     whole = np.ones(len(rows), bool)
-    for index in sorted(used, key=lambda each: -filled[:, each].sum()):
+    for index in sorted(used, key=lambda index: -filled[:, index].sum()):
         if (whole & filled[:, index]).sum() >= len(kept) + max(6, min(30, len(rows) // 4)):
             whole, kept = whole & filled[:, index], [*kept, index]
     return sorted(kept), whole
@@ -108,7 +108,7 @@ def _needed(centred: Array, inputs: list[int], target: int) -> list[int]:
 def _forms(evidence: Evidence, centred: Array, terms: list[int], multiplied: bool) -> list[Rule]:
     ranked = []
     for target in terms:
-        inputs = [each for each in terms if each != target]
+        inputs = [term for term in terms if term != target]
         fitted = zip(inputs, *_regress(centred, inputs, target), strict=True)
         weights = {index: _simplest(weight, 8 * error) for index, weight, error in fitted}
         rule = (_product if multiplied else _sum)(evidence, target, weights)

@@ -52,7 +52,8 @@ def spelled(expression: Expression, names: Sequence[str], binding: int = 0) -> s
     if operation == "number":
         return f"{first:.12g}"
     if operation not in _BINDING:
-        return f"{operation}({', '.join(spelled(each, names) for each in _operands(expression))})"
+        operands = (spelled(operand, names) for operand in _operands(expression))
+        return f"{operation}({', '.join(operands)})"
     own = _BINDING[operation]
     text = f"{spelled(first, names, own)} {operation} {spelled(expression[2], names, own + 1)}"
     return f"({text})" if own < binding else text

@@ -57,7 +57,7 @@ def _days_of_months(evidence: Evidence) -> Iterator[list[Rule]]:
 
     years = [index for index in within(1800, 2200, 1800) if named(index, "year|yr|yy|jahr")]
     for day, month in itertools.product(within(1, 31, 29), within(1, 12, 2)):
-        for year in [*([column(each)] for each in years), []]:
+        for year in [*([column(year)] for year in years), []]:
             rule = Rule(day, "<=", ("days_in_month", column(month), *year))
             plain = named(day, "day|dd|tag") and named(month, "mon|mm")
             if evidence.exceptions(rule) == 0 if plain else evidence.proves(rule, terms=2):
@@ -69,7 +69,7 @@ def _lookups(evidence: Evidence) -> Iterator[list[Rule]]:
     """A value that follows from another column's: an airport's longitude, an age's band."""
     rows = np.nan_to_num(evidence.rows, nan=np.inf)
     sizes = np.array([len(np.unique(part)) for part in rows.T])
-    numeric = np.array([each.numeric for each in evidence.columns])
+    numeric = np.array([column.numeric for column in evidence.columns])
     repeating = (sizes > 1) & (~numeric | (sizes <= len(rows) / _ROWS_PER_KEY))
     parents = sorted(
         np.flatnonzero(sizes > 1), key=lambda i: (not repeating[i], numeric[i], -sizes[i])

@@ -14,28 +14,28 @@ _MAX_ADDENDS = 12  # The candidates that are tried in a sum.
 def find(evidence: Evidence) -> Iterator[list[Rule]]:
     for kinds in (["date"], ["time"], ["duration"], ["continuous", "integer"]):
         used = evidence.of_kinds(*kinds)
-        below = {each: _never_above(evidence, each, used) for each in used}
+        below = {index: _never_above(evidence, index, used) for index in used}
         for larger in used:
-            smaller = sorted(each for each in below[larger] if larger not in below[each])
+            smaller = sorted(index for index in below[larger] if larger not in below[index])
             close = _overlapping(evidence, larger, smaller)
             addends = _addends(evidence, larger, smaller) if close and "date" not in kinds else []
             if len(addends) > 1:
                 yield [_at_least(larger, addends)]
             implied = set(addends if len(addends) > 1 else ())
-            implied = implied.union(*(_implied(evidence, each, below[each]) for each in close))
-            for each in close:
-                rule = _at_least(larger, [each])
-                exceptions = None if each in implied else evidence.exceptions(rule)
+            implied = implied.union(*(_implied(evidence, index, below[index]) for index in close))
+            for index in close:
+                rule = _at_least(larger, [index])
+                exceptions = None if index in implied else evidence.exceptions(rule)
                 if exceptions == 0 or (exceptions and evidence.proves(rule, terms=2)):
                     yield rule.forms()
 
 
 def _at_least(larger: int, addends: list[int]) -> Rule:
-    return Rule(larger, ">=", joined("+", [column(each) for each in addends]))
+    return Rule(larger, ">=", joined("+", [column(addend) for addend in addends]))
 
 
 def _never_above(evidence: Evidence, larger: int, used: list[int]) -> set[int]:
-    others = np.array([each for each in used if each != larger], int)
+    others = np.array([index for index in used if index != larger], int)
     for part in (evidence.rows[:100], evidence.rows):  # Most fail on the first rows.
         others = others[(part[:, others] > part[:, [larger]]).sum(0) <= evidence.spare(len(part))]
     return set(others.tolist())
@@ -45,7 +45,7 @@ def _implied(evidence: Evidence, middle: int, below: set[int]) -> set[int]:
     """What is below `middle` needs no rule of its own, unless `middle` can be missing."""
     if np.isnan(evidence.rows[:, middle]).any():
         return set()
-    return {each for each in below if (evidence.rows[:, each] != evidence.rows[:, middle]).any()}
+    return {index for index in below if (evidence.rows[:, index] != evidence.rows[:, middle]).any()}
 
 
 def _overlapping(evidence: Evidence, larger: int, smaller: list[int]) -> list[int]:
@@ -56,18 +56,18 @@ def _overlapping(evidence: Evidence, larger: int, smaller: list[int]) -> list[in
     chances = np.searchsorted(ordered, others) / (len(ordered) + 1)
     shares = np.where(np.isfinite(own) & np.isfinite(others), chances, 0).sum(0) / (known + 1)
     surprises = -known * np.log1p(-shares)
-    return [each for each, s in zip(smaller, surprises, strict=True) if s > evidence.needed(2)]
+    return [index for index, s in zip(smaller, surprises, strict=True) if s > evidence.needed(2)]
 
 
 def _addends(evidence: Evidence, larger: int, smaller: list[int]) -> list[int]:
     """Columns whose sum is never above `larger`, chosen while each leaves less to be explained."""
     rows = evidence.rows
     unit = resolution(evidence.columns[larger], rows[:, larger])
-    parts = [each for each in smaller if not (rows[:, each] < 0).any()]
-    parts = sorted(parts, key=lambda each: -np.nanstd(rows[:, each]))[:_MAX_ADDENDS]
+    parts = [index for index in smaller if not (rows[:, index] < 0).any()]
+    parts = sorted(parts, key=lambda index: -np.nanstd(rows[:, index]))[:_MAX_ADDENDS]
     chosen, rest = list[int](), rows[:, larger]
     spare = evidence.spare(len(rows))
-    while fitting := [each for each in parts if (rest - rows[:, each] < -1e-9).sum() <= spare]:
+    while fitting := [part for part in parts if (rest - rows[:, part] < -1e-9).sum() <= spare]:
         # The largest goes first: alone, it may explain little, for the others hide its grid.
         best = fitting[0]
         parts.remove(best)

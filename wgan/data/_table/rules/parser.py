@@ -31,7 +31,7 @@ class _Parser:
         plain = [name for name in self.names if re.match(r"[^\W\d]", name)]
         known = "".join(f"{re.escape(name)}(?!\\w)|" for name in sorted(plain, key=len)[::-1])
         token = rf"""`[^`]*`|"[^"]*"|'[^']*'|{known}{_NUMBER}(?!\w)|\w+|[<>=]=|\S"""
-        self.tokens = [_SIGNS.get(each, each) for each in re.findall(token, text)]
+        self.tokens = [_SIGNS.get(word, word) for word in re.findall(token, text)]
         if len(self.tokens) > _MAX_TOKENS:
             raise self.error("is too long. Shorten it.")
 

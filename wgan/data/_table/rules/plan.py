@@ -30,8 +30,8 @@ class Plan:
             return True
         for rule in forms:
             if self._fits(rule, both_sides):
-                for each in itertools.chain([rule], self._room_for(rule)):
-                    self._by_target.setdefault(each.target, []).append(each)
+                for added in itertools.chain([rule], self._room_for(rule)):
+                    self._by_target.setdefault(added.target, []).append(added)
                 self.rules.append(rule)
                 return True
         return False
@@ -46,7 +46,7 @@ class Plan:
         return set().union(*(columns_in(rule.other) for rule in self._by_target.get(target, ())))
 
     def _fits(self, rule: Rule, both_sides: bool = False) -> bool:
-        signs = {each.sign for each in self._by_target.get(rule.target, ())}
+        signs = {earlier.sign for earlier in self._by_target.get(rule.target, ())}
         if rule.target == self.fixed or 0 in signs or (signs and not rule.sign):
             return False
         if -rule.sign in signs and not both_sides:

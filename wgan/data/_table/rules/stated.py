@@ -49,7 +49,7 @@ def require_kept(rules: list[Rule], codec: TableCodec) -> None:
     if not rules:
         return
     rng = stream(0, "rules")
-    labels = [len(each.lookup) for each in codec.codings if each.lookup is not None]
+    labels = [len(coding.lookup) for coding in codec.codings if coding.lookup is not None]
     width = sum(map(len, codec.blocks)) + len(codec.blocks)
     size = min(_TRIAL_ROWS, 2**26 // width)
     classes = torch.from_numpy(rng.integers(labels[0], size=size)) if labels else None
