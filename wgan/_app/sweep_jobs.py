@@ -13,7 +13,7 @@ from wgan._config.editing import GROUPS, SECTIONS
 from wgan._runs.folder import RunFolder
 from wgan._runtime.errors import WganError, notify
 from wgan._training.monitoring.board import flattened
-from wgan.models._base import has_likelihood
+from wgan.models._base import HasLikelihood
 
 _HEADLINES = (
     *("frechet/", "modes_found", "within_3_sigma", "column_error", "detection_auc", "target_"),
@@ -52,7 +52,7 @@ class Job:
     def yardstick(self) -> tuple[str, str]:
         """Validation scores compare only where this is the same: their name, and the data."""
         assert self.run is not None
-        own = has_likelihood(self.run.sampler.generator)
+        own = isinstance(self.run.sampler.generator, HasLikelihood)
         name = "negative log-likelihood" if own else self.run.config["evaluation"]["score"]
         return name, self.folder.meta()["data_fingerprint"]
 

@@ -19,7 +19,7 @@ from wgan._training.monitoring.validation import Validator
 from wgan.data import Data
 from wgan.data._base import Schema
 from wgan.models import Critic
-from wgan.models._base import has_likelihood
+from wgan.models._base import HasLikelihood
 from wgan.objectives._weighted_sum import WeightedSum
 
 
@@ -61,7 +61,7 @@ class Trained:
         """As it was at the end of training."""
         with torch.random.fork_rng([]):
             objective = build.objective(self.config, self.trust)
-        objective.prepare(self.kind.spec, has_likelihood(self.sampler.generator))
+        objective.prepare(self.kind.spec, isinstance(self.sampler.generator, HasLikelihood))
         load_weights(objective, legacy.objective_weights(self._networks, objective))
         objective.set_clock(self.step, progress=1.0)
         return objective

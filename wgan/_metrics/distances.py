@@ -4,10 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wgan.transport import emd
-
-_FEW_BLOCKS = 2  # SciPy solves so many before `emd` has been compiled, or even loaded.
-
 
 def partners(x: Tensor, y: Tensor) -> Tensor:
     """Each point's match in `y`, in an exact plan."""
@@ -25,11 +21,8 @@ def wasserstein(x: Tensor, y: Tensor, block: int = 1000) -> float:
     block = min(block, count)
     used = count - count % block
     pairs = zip(x[:used].split(block), y[:used].split(block), strict=True)
-    if used > _FEW_BLOCKS * block:
-        squares = [emd(first, second) for first, second in pairs]
-    else:
-        moves = (first - second[partners(first, second)] for first, second in pairs)
-        squares = [move.square().sum(1).mean() for move in moves]
+    moves = (first - second[partners(first, second)] for first, second in pairs)
+    squares = [move.square().sum(1).mean() for move in moves]
     return float(torch.stack(squares).mean().sqrt())
 
 

@@ -92,7 +92,7 @@ def shorten_apart(texts: list[str], length: int) -> list[str]:
     labels = []
     for text, label in zip(texts, short, strict=True):
         others = [
-            each for each, cut in zip(texts, short, strict=True) if cut == label and each != text
+            other for other, cut in zip(texts, short, strict=True) if cut == label and other != text
         ]
         shared = max((len(os.path.commonprefix([text, item])) for item in others), default=0)  # noqa: RUF071
         tail = text[min(shared, len(text) - (length - 5)) :]

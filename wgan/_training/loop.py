@@ -4,7 +4,8 @@ import time
 
 from wgan._runtime.errors import InterruptedRunError
 from wgan._training.interruption import Interruptions, StopCheck
-from wgan._training.monitoring.recorder import Recorder, diverged
+from wgan._training.monitoring.recorder import Recorder
+from wgan._training.monitoring.step_log import diverged
 from wgan._training.step import Step
 
 

@@ -23,7 +23,7 @@ from wgan._training.soap import Soap
 from wgan._training.start import start
 from wgan._training.whole_batch import gradients_of
 from wgan.data import Data
-from wgan.models._base import has_likelihood
+from wgan.models._base import HasLikelihood
 from wgan.objectives._weighted_sum import updated
 
 
@@ -64,7 +64,7 @@ class State:
             name: _optimizer(parameters, name, settings.optimizer, device, processes)
             for name, parameters in self.parameters.items()
         }
-        self.objective.prepare(data.spec, has_likelihood(self.generator))
+        self.objective.prepare(data.spec, isinstance(self.generator, HasLikelihood))
         self.objective_parameters = [p for p in self.objective.parameters() if p.requires_grad]
         if self.objective_parameters:  # They are seldom matrices, and their decay would be a bias.
             self.optimizers["objective"] = torch.optim.Adam(self.objective_parameters)

@@ -16,6 +16,7 @@ from wgan._training.batches import Batches, Draw
 from wgan._training.replay import Replay, Update, check_replayable
 from wgan._training.state import State
 from wgan._training.whole_batch import Penalty, WholeBatch
+from wgan.models._base import HasLearnedPrior
 from wgan.objectives import Batch
 from wgan.objectives._base import Phase
 from wgan.objectives._loss import solve_together, weighted_sum
@@ -47,6 +48,9 @@ class Step:
             name: torch.compile(network) if self.options.compile else network
             for name, network in state.networks.items()
         }
+        self.learned_prior = (
+            state.generator if isinstance(state.generator, HasLearnedPrior) else None
+        )
         mixed = self.options.precision == "bfloat16"
         self.autocast = functools.partial(torch.autocast, self.device.type, torch.bfloat16, mixed)
         self.updates: dict[Phase, Update] = {
@@ -107,11 +111,10 @@ class Step:
             noise = self.state.generator.paired_noise(draw.noise, draw.real, draw.labels)
             with self.autocast():
                 samples = self.networks["generator"](noise, draw.labels).float()
-            log_prior = self.state.generator.log_prior(noise, draw.labels)
+            weights = self._prior_weights(noise, draw.labels)
         if samples.shape != draw.real.shape:
             made, wanted = tuple(samples.shape[1:]), tuple(draw.real.shape[1:])
             raise WganError(f"The generator gives samples of shape {made}, not {wanted}.")
-        weights = None if log_prior is None else (log_prior - log_prior.detach()).exp()
         real = Batch(self.augment(draw.real, draw.augmentation[:, 0]), draw.labels)
         fake = Batch(self.augment(samples, draw.augmentation[:, 1]), draw.labels, weights)
         if "critic" not in self.networks:
@@ -122,6 +125,13 @@ class Step:
             with torch.no_grad():
                 real = self._judged(real)
         return real, self._judged(fake)
+
+    def _prior_weights(self, noise: Tensor, labels: Tensor | None) -> Tensor | None:
+        """Ones, through which a gradient reaches the probabilities of a learned prior."""
+        if self.learned_prior is None:
+            return None
+        log_prior = self.learned_prior.log_prior(noise, labels)
+        return (log_prior - log_prior.detach()).exp()
 
     def _judged(self, batch: Batch) -> Batch:
         with self.autocast():

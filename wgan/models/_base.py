@@ -1,6 +1,6 @@
 """The contract between networks and the training loop. Constructors take the `Spec` first."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -26,17 +26,20 @@ class Generator(nn.Module):
         """The `noise` for a training step, which may lead near the real `samples` and `labels`."""
         return noise
 
-    def log_prior(self, noise: Tensor, labels: Tensor | None) -> Tensor | None:
-        """For each row of `noise` and `labels`, the log probability of a learned choice in it."""
-        return None
 
-    def log_likelihood(self, samples: Tensor, labels: Tensor | None) -> Tensor | None:
-        """The log probability of real `samples` given their `labels`, if the generator has one."""
-        return None
+@runtime_checkable
+class HasLearnedPrior(Protocol):
+    """A generator that learns how often to make each choice, from the transport potentials."""
+
+    def log_prior(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        """For each row, the log probability of the choice that its noise makes."""
 
 
-def has_likelihood(generator: Generator) -> bool:
-    return type(generator).log_likelihood is not Generator.log_likelihood
+@runtime_checkable
+class HasLikelihood(Protocol):
+    """A generator that knows how probable a real sample is."""
+
+    def log_likelihood(self, samples: Tensor, labels: Tensor | None) -> Tensor: ...
 
 
 class Verdict(NamedTuple):

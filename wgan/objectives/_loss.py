@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from wgan._runtime.errors import WganError
 from wgan._runtime.processes import Processes
 from wgan.objectives._batch import Batch
-from wgan.objectives._transport import Transport, solve_all
+from wgan.objectives._solving import solve_all
+from wgan.objectives._transport import Transport
 
 
 class SampleTerm(Protocol):

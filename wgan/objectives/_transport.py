@@ -1,7 +1,6 @@
-"""Transport problems as objectives state them, and how they are stacked for the solver."""
+"""Transport problems as objectives state them, and as the solver takes them."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import torch
@@ -9,16 +8,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from wgan._runtime.device import require_memory
-from wgan._runtime.processes import Processes
 from wgan.objectives._batch import Cloud, CostName
 from wgan.transport._costs import reduce_cosine
 from wgan.transport._problem import Problem, Solution, unbatched
-from wgan.transport._solve import differentiable, solve
+from wgan.transport._solve import solve
 
 TOLERANCE = 0.01  # Far below the sampling noise of a minibatch.
 _MAX_ITERATIONS = 200
-_STACKED_VALUES = 2**20  # Past this, a stack saves no time and costs memory.
-_PADDED_VALUES = 2**26  # The same where a launch costs more than its arithmetic.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,63 +45,7 @@ class Transport:
 
     def solve(self) -> Solution:
         """For a loss that needs the plan or the potentials, and not just the value."""
-        return unbatched(solve(_stack([self])))
-
-
-def solve_all(
-    problems: Sequence[Transport], processes: Processes, count: int | None = None
-) -> tuple[dict[Transport, Tensor], dict[str, Tensor | float]]:
-    """Each problem's value, and the statistics of the hardest solve.
-
-    The processes take turns, so a value has its gradients on one of them. With a `count`, Sinkhorn
-    stops after that many iterations, its residual stays on the device, and clouds of different
-    widths are solved together too.
-    """
-    values: dict[Transport, Tensor] = {}
-    iterations: list[Tensor | float] = []
-    residuals: list[Tensor | float] = []
-    all_exact = all(map(_is_exact, problems))
-    for alike in _alike(problems[processes.rank :: processes.size], padded=count is not None):
-        found, used, residual = _solve_stacked(alike, count)
-        values.update(zip(alike, found.unbind(), strict=True))
-        if all_exact or not _is_exact(alike[0]):  # An exact solver counts in other units.
-            iterations.append(used)
-            residuals.append(residual)
-    hardest = [_largest(iterations), _largest(residuals)]
-    if processes.size > 1:
-        zero = problems[0].x.points.new_zeros(())
-        own = [values.get(problem, zero).detach() for problem in problems]
-        reports = zero.new_zeros(processes.size, len(hardest))
-        reports[processes.rank] = torch.stack([zero + number for number in hardest])
-        terms = [torch.stack(own), reports]
-        everyones, all_reports = processes.add_up(terms, like=terms)
-        assert everyones is not None and all_reports is not None
-        values = dict(zip(problems, everyones, strict=True)) | values
-        largest = all_reports.amax(0)
-        hardest = largest.tolist() if count is None else list(largest)
-    statistics = {"solver/iterations": hardest[0]}
-    if any(_is_exact(problem) or not problem.iterations for problem in problems):
-        statistics["solver/residual"] = hardest[1]
-    return values, statistics
-
-
-def _largest(numbers: Sequence[Tensor | float]) -> Tensor | float:
-    on_host = max((number for number in numbers if not isinstance(number, Tensor)), default=0.0)
-    on_device = [number for number in numbers if isinstance(number, Tensor)]
-    return functools.reduce(torch.maximum, on_device).clamp(min=on_host) if on_device else on_host
-
-
-def _solve_stacked(
-    alike: Sequence[Transport], count: int | None
-) -> tuple[Tensor, float, Tensor | float]:
-    """The values, the iterations and the residual. The plans are freed before the next solve."""
-    problem = _stack(alike, count)
-    solution = solve(problem)
-    residual: Tensor | float = solution.residual
-    if problem.iterations is not None:
-        errors = None if alike[0].iterations else solution.plan.sum(1) - problem.b.detach()
-        residual = 0.0 if errors is None else torch.linalg.vector_norm(errors, 1, dim=1).max()
-    return differentiable(problem, solution), float(solution.iterations), residual
+        return unbatched(solve(stacked([self])))
 
 
 def require_room(n: int, m: int, device: torch.device) -> None:
@@ -113,45 +53,17 @@ def require_room(n: int, m: int, device: torch.device) -> None:
     require_memory(16 * n * m, device, what, "Lower train.batch_size.")
 
 
-def _is_exact(problem: Transport) -> bool:
+def is_exact(problem: Transport) -> bool:
     return not isinstance(problem.epsilon, Tensor) and not problem.epsilon
 
 
-def _is_symmetric(problem: Transport) -> bool:
+def is_symmetric(problem: Transport) -> bool:
     return problem.x.points is problem.y.points and not (
         problem.leave_one_out or problem.primal or problem.iterations
     )
 
 
-def _width(problem: Transport) -> int:
-    return problem.x.points.shape[1]
-
-
-def _alike(problems: Sequence[Transport], padded: bool) -> Iterator[list[Transport]]:
-    """Groups that one solver can take at once. Unless `padded`, they also waste no arithmetic."""
-    groups: dict[object, list[Transport]] = {}
-    for problem in problems:
-        x, y = problem.x.points, problem.y.points
-        solver = (
-            len(x),
-            len(y),
-            problem.cost,
-            _is_exact(problem),
-            problem.primal,
-            problem.iterations,
-        )
-        work = _width(problem), x.requires_grad, y.requires_grad, _is_symmetric(problem)
-        groups.setdefault(solver if padded else (solver, work), []).append(problem)
-    for group in groups.values():
-        group.sort(key=_width, reverse=True)
-        while group:
-            n, room = len(group[0].x.points), _PADDED_VALUES if padded else _STACKED_VALUES
-            count = max(1, room // (n * max(n, _width(group[0]))))
-            yield group[:count]
-            del group[:count]
-
-
-def _stack(problems: Sequence[Transport], count: int | None = None) -> Problem:
+def stacked(problems: Sequence[Transport], count: int | None = None) -> Problem:
     first = problems[0]
     x, a = _stack_clouds([problem.x for problem in problems])
     y, b = _stack_clouds([problem.y for problem in problems])
@@ -160,7 +72,7 @@ def _stack(problems: Sequence[Transport], count: int | None = None) -> Problem:
     x = _with_conditions(x, [problem.x for problem in problems], problems, cost)
     y = _with_conditions(y, [problem.y for problem in problems], problems, cost)
     epsilon = iterations = None
-    if not _is_exact(first):
+    if not is_exact(first):
         epsilons = [problem.epsilon * problem.scale for problem in problems]
         epsilon = torch.stack(
             [
@@ -179,7 +91,7 @@ def _stack(problems: Sequence[Transport], count: int | None = None) -> Problem:
         TOLERANCE,
         _MAX_ITERATIONS,
         barriers=_barriers(problems),
-        symmetric=count is None and _is_symmetric(first),
+        symmetric=count is None and is_symmetric(first),
         primal=first.primal,
         dense=True,
         iterations=iterations,

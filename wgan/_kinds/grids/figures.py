@@ -91,20 +91,18 @@ def _table(spec: Spec, columns: Sequence[Column], tiles: int) -> Figure:
                 axes.set(xticks=[], yticks=[], frame_on=False)
         in_row[0].set_ylabel(name)
         if not is_signal:
-            figure.colorbar(image, ax=in_row, aspect=10, pad=0.02, shrink=0.85)
+            ticks = scale.inverse(np.linspace(0, 1, 3))
+            figure.colorbar(image, ax=in_row, aspect=10, pad=0.02, ticks=ticks, format="{x:.3g}")
     return figure
 
 
 def comparison(spec: Spec, real: Array | None, fake: Array) -> Exhibit:
-    caption = (
-        f"Random draws of {len(_shown(spec))} of the {spec.shape[0]} channel(s), in the data's "
-        "units. Each row has one scale"
-        + (
-            "."
-            if len(spec.shape) == 2
-            else ", which is stretched at its low end if most values lie there."
-        )
-    )
+    count, kind = len(_shown(spec)), "curves" if len(spec.shape) == 2 else "fields"
+    caption = f"Training {kind} and generated ones, drawn at random, in the data's units."
+    if spec.shape[0] > 1:
+        caption += f" Each row is one of {count} of the {spec.shape[0]} channels."
+    if kind == "fields":
+        caption += " The colour scale is stretched at its low end if most values lie there."
     figure = _table(spec, style.sides(real, fake), _TILES)
     return Exhibit("samples", "Real against generated", caption, figure)
 
@@ -172,6 +170,7 @@ def values(spec: Spec, sides: Sequence[Column]) -> Exhibit:
         is_skewed = colour_power(sides[0][2][:, channel]) < 1
         axes.set(yscale="log" if is_skewed else "linear", ylabel="share")
         axes.locator_params(axis="x", nbins=3)
+        style.plain_log_labels(axes)
     style.legend(figure, panels[0][1])
     return Exhibit("values", "Values", "Each channel's histogram, over all places.", figure)
 

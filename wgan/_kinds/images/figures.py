@@ -58,7 +58,8 @@ def comparison(real: Array | None, fake: Array) -> Exhibit:
     figure, all_axes = style.panels(len(sides), 2, 3.75, 3.9)
     for axes, (name, _, images) in zip(all_axes, sides, strict=True):
         show(axes, images, name)
-    return Exhibit("samples", "Real against generated", "Random draws, none picked by eye.", figure)
+    caption = "Training images and generated ones, drawn at random; none was picked by eye."
+    return Exhibit("samples", "Real against generated", caption, figure)
 
 
 def by_class(sampler: Sampler) -> Exhibit:

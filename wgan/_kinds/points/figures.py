@@ -87,7 +87,10 @@ def comparison(view: View, real: Array | None, fake: Array) -> Exhibit:
     for axes, (name, _, points) in zip(all_axes, sides, strict=True):
         view.scatter(axes, points, real=name == "real")
         view.frame(axes, name)
-    caption = "The two should look alike: look for missing modes, bridges, and a wrong width."
+    caption = (
+        f"{len(fake):,} points in each panel, by {' and '.join(view.project.names)}. The two should "
+        "look alike: look for missing modes, bridges, and a wrong width."
+    )
     return Exhibit("samples", "Real against generated", caption, figure)
 
 

@@ -116,7 +116,10 @@ def columns(codec: TableCodec, real: Array | None, fake: Array) -> Iterator[Exhi
         for axes, index in zip(all_axes, part, strict=True):
             distribution(axes, codec, index, real, fake)
         style.legend(figure, all_axes[0])
-        caption = f"The two should match. A category shows its {_MAX_BARS} commonest values."
+        caption = (
+            "How often each value occurs, in real and in generated rows; the two should match. "
+            f"A category shows its {_MAX_BARS} commonest values."
+        )
         title = "Columns"
         if len(used) > _PER_FIGURE:
             title += f" {start + 1} to {start + len(part)} of {len(used)}"

@@ -1,6 +1,5 @@
-"""All that the leading process checks, writes and shows while training."""
+"""What the leading process does after a step: the log, pictures, validations and checkpoints."""
 
-import contextlib
 import copy
 import math
 import time
@@ -9,31 +8,20 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
 from wgan._runtime import randomness
-from wgan._runtime.errors import WganError, notify
+from wgan._runtime.errors import WganError
 from wgan._training.monitoring import board
-from wgan._training.monitoring.display import Display
 from wgan._training.monitoring.journal import Journal
-from wgan._training.monitoring.memory import MemoryMeter, Watchdog
+from wgan._training.monitoring.memory import MemoryMeter
+from wgan._training.monitoring.step_log import StepLog, diverged, to_floats
 from wgan._training.monitoring.validation import Validator
 from wgan._training.state import State
 from wgan._training.step import Statistics
 
 Callback = Callable[[int, dict[str, float]], object]
-_FLUSH_STEPS = 25  # Reading a loss waits for the device, so losses are read in bunches.
-_FLUSH_SECONDS = 1.0
-_UNCONVERGED = 0.1  # A marginal error that changes the gradient noticeably.
-
-
-def diverged(step: float, what: object) -> WganError:
-    return WganError(
-        f"Training stopped at step {step} on a non-finite loss: {what}. The last good checkpoint "
-        "is kept. Start a new run with a lower optimizer.lr."
-    )
 
 
 class Recorder:
@@ -54,10 +42,10 @@ class Recorder:
             self.monitoring.best_score, self.monitoring.best_step = math.inf, 0
         folder.rewind(state.step, self.best)
         self.journal = Journal(folder, state.step, self.monitoring.log_ends, config)
-        self.display, self.meter = Display(self.monitoring.progress), MemoryMeter(state.device)
-        self.watchdog, self.doubted = Watchdog(), False
-        self.pending: list[Statistics] = []
-        self.times: list[float] = []
+        self.log, self.meter = (
+            StepLog(self.journal, self.monitoring.progress),
+            MemoryMeter(state.device),
+        )
         self.sampler = state.kind.sampler(state.average)
         self.validator = Validator(self.sampler, state.data, self.settings.evaluation.score)
         count = state.kind.preview_count
@@ -80,8 +68,7 @@ class Recorder:
     def record(self, row: Statistics, progress: float, last: bool) -> None:
         """Log a step, and take the picture, the score and the checkpoint that are due after it."""
         row |= self.meter.read()
-        self.pending.append(row)
-        self.times.append(time.time())
+        self.log.add(row)
         pictured = self._due(self.settings.log.pictures, progress)
         validations = self.settings.evaluation.count
         scored = self._due(validations, progress) or (validations > 0 and self.state.step == 1)
@@ -101,34 +88,17 @@ class Recorder:
             row |= {f"validation/{name}": at for name, at in levels.items() if at is not None}
             row["time/validation_seconds"] = time.perf_counter() - start
             if self.callback is not None:
-                answer = self.callback(self.state.step, _to_floats([row])[0])
+                answer = self.callback(self.state.step, to_floats([row])[0])
                 self.called_off = answer is not None and not answer
         if saving or self.stops_early:
             self.flush()
             self._checkpoint()
-        elif len(self.pending) >= _FLUSH_STEPS or self.times[-1] - self.times[0] > _FLUSH_SECONDS:
+        elif self.log.is_due:
             self.flush()
 
     def flush(self) -> None:
-        """Write the pending steps, up to one that is not finite."""
         self._require_folder()
-        rows, times = _to_floats(self.pending), self.times
-        self.pending, self.times = [], []
-        for row, wall_time in zip(rows, times, strict=True):
-            for key in (key for key, value in row.items() if not math.isfinite(value)):
-                raise diverged(row["step"], f"{key} is not finite")
-            self.journal.write(row, wall_time)
-            if warning := self.watchdog.observe(row):
-                notify(warning)
-            if row.get("solver/residual", 0) > _UNCONVERGED and not self.doubted:
-                self.doubted = True
-                notify(
-                    f"Sinkhorn did not converge at step {row['step']}. If solver/residual stays "
-                    "high in TensorBoard, raise objective.epsilon or train.solver_iterations."
-                )
-        self.journal.flush()
-        if rows:
-            self.display.show(rows, self.monitoring.progress)
+        self.log.flush(self.monitoring.progress)
 
     def _require_folder(self) -> None:
         if not self.folder.is_still_ours():
@@ -186,18 +156,4 @@ class Recorder:
         self.folder.update_meta(status="finished", steps=step, seconds=round(seconds, 3))
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):  # A full disk has been reported already.
-            self.journal.close()
-        with contextlib.suppress(OSError):
-            self.display.close()
-
-
-def _to_floats(rows: list[Statistics]) -> list[dict[str, float]]:
-    """Read all tensors from the device at once."""
-    tensors = [
-        number.reshape(()) for row in rows for number in row.values() if isinstance(number, Tensor)
-    ]
-    numbers = iter(torch.stack(tensors).tolist() if tensors else [])
-    return [
-        {k: next(numbers) if isinstance(v, Tensor) else v for k, v in row.items()} for row in rows
-    ]
+        self.log.close()

@@ -14,7 +14,7 @@ from wgan._metrics.patches import patch_distance
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan.data import Data
-from wgan.models._base import has_likelihood
+from wgan.models._base import HasLikelihood
 
 _DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
     "sliced_w2": lambda x, y: sliced_wasserstein(x.flatten(1), y.flatten(1), directions=64),
@@ -39,34 +39,33 @@ class Validator:
         self.condition, rng = data.validation.condition(rows), randomness.stream(0, "validation")
         self.noise = randomness.normal(rng, len(self.real), self.generator.noise_size)
         self.device, self.data = sampler.device, data
+        self._compares_samples = not isinstance(self.generator, HasLikelihood)
 
     @torch.no_grad()
     def score(self) -> float:
-        likelihoods, samples = [], []
-        for start in range(0, len(self.real), self.block_size):
+        if isinstance(self.generator, HasLikelihood):
+            return -float(self._in_blocks(self.generator.log_likelihood, self.real).mean())
+        return self.distance(self.real, self._in_blocks(self.generator, self.noise))
+
+    def _in_blocks(self, network: Callable[..., Tensor], inputs: Tensor) -> Tensor:
+        outputs = []
+        for start in range(0, len(inputs), self.block_size):
             rows = slice(start, start + self.block_size)
             labels = self.condition[rows].to(self.device).labels
-            likelihood = self.generator.log_likelihood(self.real[rows].to(self.device), labels)
-            if likelihood is not None:
-                likelihoods.append(likelihood)
-            else:
-                samples.append(self.generator(self.noise[rows].to(self.device), labels).cpu())
-        if likelihoods:
-            return -float(torch.cat(likelihoods).mean())
-        return self.distance(self.real, torch.cat(samples))
+            outputs.append(network(inputs[rows].to(self.device), labels).cpu())
+        return torch.cat(outputs)
 
     def is_clearly_worse(self, score: float, best: float) -> bool:
         """By more than chance moves the score of real data, or by a tenth."""
-        if score <= best or has_likelihood(self.generator):
+        if score <= best or not self._compares_samples:
             return not score <= best
-        return not score - best <= _MOST_TOLERATED * best or score - best > 2 * statistics.stdev(
-            self._real_scores
-        )
+        chance = 2 * statistics.stdev(self._real_scores)
+        return not score - best <= min(chance, _MOST_TOLERATED * best)
 
     @property
     def real_score(self) -> float | None:
         """What training data scores in the samples' place. A likelihood has no such level."""
-        return None if has_likelihood(self.generator) else statistics.mean(self._real_scores)
+        return statistics.mean(self._real_scores) if self._compares_samples else None
 
     @functools.cached_property
     def _real_scores(self) -> list[float]:

@@ -7,18 +7,11 @@ from torch import Tensor
 
 from wgan._runtime.device import float64_device
 from wgan.transport._solvers.plans import Factored
-from wgan.transport._solvers.scaling import EXPONENT_LIMIT, Iterate, dense_sweep, iterate
+from wgan.transport._solvers.scaling import EXPONENT_LIMIT, Iterate, annealing, dense_sweep, iterate
 
-_DIRECT_SPREAD = 2000  # Up to this spread of the costs, a cold start is the fastest.
 _ABSORB_EVERY = 10  # In so few iterations, no scaling can outgrow the kernel's clamp.
 _NEWTON_AFTER = 300
 _NEWTON_MAX_COLUMNS = 2048
-
-
-def annealing(spread: float, tolerance: float) -> list[tuple[float, float]]:
-    """Multiples of ε to solve for, largest first, with their tolerances."""
-    stages = math.ceil(math.log(spread / 100, 4)) if spread > _DIRECT_SPREAD else 0
-    return [(4.0**stage, max(tolerance, 1e-2)) for stage in range(stages, 0, -1)] + [(1, tolerance)]
 
 
 def solve_dense(

@@ -4,15 +4,13 @@ So it serves what scaling a kernel cannot: unbalanced problems (Chizat and other
 of iterations at any ε, and the fused kernel. A `rho` of infinity is the balanced problem.
 """
 
-import functools
 import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from wgan.transport._solvers.dense import annealing
-from wgan.transport._solvers.scaling import SYNC_EVERY, Iterate, Swept, iterate
+from wgan.transport._solvers.scaling import Iterate, Swept, annealing, iterate_in_stages
 from wgan.transport._solvers.softmin import Softmin
 
 _NO_MASS = -1e30  # The logarithm of a zero weight; differences of it are still numbers.
@@ -60,19 +58,15 @@ def solve_logarithmic(
         target = damping * dual.over_x(log_a + f, scale) - shift - start
         return Swept(f, target, sides[0] + sides[1], (log_b - g / rho).softmax(1))
 
-    g, used = torch.zeros_like(dual.b), 0
-    sync_every = 1 if g.is_cpu else SYNC_EVERY
-    for scale, goal in annealing(0 if symmetric else spread, tolerance):
-        staged, allowed = functools.partial(sweep, scale, g / scale), max(1, budget - used)
-        damping = _damping(dual.rho / scale)  # A step is this much shorter than its column's error.
-        found = iterate(
-            staged, dual.a, dual.b, symmetric, goal * damping, allowed, math.inf, sync_every
-        )
-        g, used = g + scale * found.log_v, used + found.iterations
+    # A step is shorter than its column's error, by the damping.
+    stages = annealing(0 if symmetric else spread, tolerance)
+    stages = [(scale, goal * _damping(dual.rho / scale)) for scale, goal in stages]
+    found = iterate_in_stages(sweep, dual.a, dual.b, symmetric, stages, budget)
+    damping = _damping(dual.rho)
     # The residual hardly sees a column of little weight, so one plain update sets it exactly.
     g = damping * dual.over_x(log_a + found.log_u, 1.0)
     f = damping * dual.over_y(log_b + g, 1.0)
-    return Iterate(f, g, used, found.residual / damping, settled=True)
+    return Iterate(f, g, found.iterations, found.residual / damping, settled=True)
 
 
 def _damping(rho: float) -> float:

@@ -4,6 +4,8 @@ With K = exp((f ⊕ g − C) / ε), the plan is diag(a·u) K diag(b·v). The unk
 from it, so the rows of the plan are always exact and the residual is the error of its columns.
 """
 
+import functools
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +17,8 @@ MEMORY = 6  # Past iterates that an Anderson step combines.
 # harmless while the scalings stay within e^±SCALING_LIMIT; past that they are absorbed.
 EXPONENT_LIMIT = 55.0
 SCALING_LIMIT = 15.0
-SYNC_EVERY = 5
+_SYNC_EVERY = 5
+_DIRECT_SPREAD = 2000  # Up to this spread of the costs, a cold start is the fastest.
 
 
 class Swept(NamedTuple):
@@ -49,6 +52,30 @@ def dense_sweep(kernel: Tensor, a: Tensor, b: Tensor, symmetric: bool) -> Sweep:
     return sweep
 
 
+def annealing(spread: float, tolerance: float) -> list[tuple[float, float]]:
+    """Multiples of ε to solve for, largest first, with their tolerances."""
+    stages = math.ceil(math.log(spread / 100, 4)) if spread > _DIRECT_SPREAD else 0
+    return [(4.0**stage, max(tolerance, 1e-2)) for stage in range(stages, 0, -1)] + [(1, tolerance)]
+
+
+def iterate_in_stages(
+    sweep: Callable[[float, Tensor, Tensor], Swept],
+    a: Tensor,
+    b: Tensor,
+    symmetric: bool,
+    stages: list[tuple[float, float]],
+    budget: int,
+) -> Iterate:
+    """For a `sweep` in the log domain, which also takes the stage's multiple of ε and its start."""
+    g, used = torch.zeros_like(b), 0
+    sync_every = 1 if b.is_cpu else _SYNC_EVERY
+    for scale, goal in stages:
+        staged, allowed = functools.partial(sweep, scale, g / scale), max(1, budget - used)
+        found = iterate(staged, a, b, symmetric, goal, allowed, math.inf, sync_every)
+        g, used = g + scale * found.log_v, used + found.iterations
+    return Iterate(found.log_u, g, used, found.residual, settled=True)
+
+
 def iterate(
     sweep: Sweep,
     a: Tensor,
@@ -57,7 +84,7 @@ def iterate(
     tolerance: float,
     budget: int,
     limit: float = SCALING_LIMIT,
-    sync_every: int = SYNC_EVERY,
+    sync_every: int = _SYNC_EVERY,
 ) -> Iterate:
     """Iterate a batch of problems from v = 1, reading from the device every few iterations."""
     log_v = torch.zeros_like(b)

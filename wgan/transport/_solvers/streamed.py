@@ -1,15 +1,12 @@
 """Sinkhorn in units of ε that recomputes the costs block by block, and never holds them whole."""
 
-import functools
-import math
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from wgan.transport._solvers.dense import annealing
 from wgan.transport._solvers.plans import Factored
-from wgan.transport._solvers.scaling import SYNC_EVERY, Iterate, Swept, iterate
+from wgan.transport._solvers.scaling import Iterate, Swept, annealing, iterate_in_stages
 from wgan.transport._solvers.softmin import row_kernels, streamed_softmin
 
 
@@ -36,18 +33,14 @@ def solve_streamed(
                 columns += ((a[:, rows] / sums)[:, None] @ block)[:, 0]
         return Swept(log_u, log_u if symmetric else log_v + (log_b - columns.log()) * (b > 0))
 
-    g, used = torch.zeros_like(b), 0
-    sync_every = 1 if x.is_cpu else SYNC_EVERY
-    for scale, goal in annealing(0 if symmetric else spread, tolerance):
-        staged, allowed = functools.partial(sweep, scale, g / scale), max(1, budget - used)
-        found = iterate(staged, a, b, symmetric, goal, allowed, math.inf, sync_every)
-        f, g = scale * found.log_u, g + scale * found.log_v
-        used += found.iterations
+    stages = annealing(0 if symmetric else spread, tolerance)
+    found = iterate_in_stages(sweep, a, b, symmetric, stages, budget)
+    f, g = found.log_u, found.log_v
     if symmetric:
         f = g = torch.where(a > 0, (f + g) / 2, f)
     elif (b == 0).any():
         g = torch.where(b > 0, g, streamed_softmin(y, x, cost, a.log() + f, 1.0))
-    return Iterate(f, g, used, found.residual, settled=True)
+    return found._replace(log_u=f, log_v=g)
 
 
 def plan_blocks(
