@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.ndimage import gaussian_filter
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
 from wgan.data import Spec, TableSource
@@ -91,6 +92,18 @@ def walks(count=120, length=11):
 
 def maps(count=60, shape=(13, 20, 2)):
     return np.random.default_rng(0).uniform(270, 290, (count, *shape)).astype(np.float32)
+
+
+def grains(shape, phases=3):
+    """Regions of phases, of which any touches any."""
+    noise = np.random.default_rng(0).normal(size=(phases, *shape))
+    return gaussian_filter(noise, (0, *[2] * len(shape))).argmax(0)
+
+
+def impacts(length=20_000, period=50.3):
+    """Noise that bursts at a steady rate."""
+    since = np.arange(length) % period
+    return np.random.default_rng(0).normal(size=length) * (0.5 + 2 * np.exp(-since / 15))
 
 
 def idx(array):

@@ -5,6 +5,7 @@ usage: python -m wgan.export run=FOLDER [key=value ...]
   out=PATH         an .onnx or .pt2 file (default: generator.onnx in the run's folder);
                    PATH.json describes the inputs and the outputs
   format=run       write a run folder that samples, with no real sample, picture or path in it
+  any_size=true    for signals and fields: the size of the noise sets that of the samples
   overwrite=true   replace an earlier export
   checkpoint=auto|last|best  trust=true
 
@@ -25,13 +26,14 @@ def _export(
     run: str,
     out: str | None = None,
     format: Literal["onnx", "pt2", "run"] | None = None,
+    any_size: bool = False,
     overwrite: bool = False,
     checkpoint: str | None = None,
     trust: bool = False,
 ) -> None:
     loaded = wgan.load(run, checkpoint=checkpoint, trust=trust)
     usual = "model" if format == "run" else f"generator.{format or 'onnx'}"
-    written = loaded.export(out or loaded.path / usual, format, overwrite)
+    written = loaded.export(out or loaded.path / usual, format, overwrite, any_size)
     print(f"Wrote {' and '.join(map(str, written))}")
 
 

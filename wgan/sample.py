@@ -2,10 +2,12 @@
 
 usage: python -m wgan.sample run=FOLDER [key=value ...]
 
-  n=N              how many (default: 1000, or one for each row of condition=)
+  n=N              how many (default: 1000; one for each row of condition=; 1 with size=)
+  size=[H,W]       of each signal, field or volume: [length], [H,W] or [D,H,W]
   seed=N           default: 0
   out=PATH         points: .npy, .csv, .parquet or .png; images: .npy, .png or a folder;
-                   signals: .npy, .csv, .parquet or .png; fields: .npy, .png or a folder;
+                   signals: .npy, .csv, .parquet, .wav, .png or a folder;
+                   fields: .npy, .tif, .png or a folder;
                    tables: .csv, .xlsx or .parquet (default: a file in the run's folder)
   overwrite=true   replace out= if it exists
   label=CLASS      the class to draw from a conditional run
@@ -31,6 +33,7 @@ def _sample(
     out: str | None = None,
     label: str | None = None,
     condition: Any = None,
+    size: Any = None,
     overwrite: bool = False,
     checkpoint: str | None = None,
     device: str = "cpu",
@@ -43,9 +46,10 @@ def _sample(
     out = out or str(trained.folder.path / f"samples{trained.kind.default_format}")
     vectors = None if condition is None else condition_vectors(trained.kind.spec, condition)
     if n is None:
-        n = 1000 if vectors is None or len(vectors) == 1 else len(vectors)
-    wgan.Run(trained).write_samples(out, n, seed, label, vectors, overwrite)
-    print(f"Wrote {n:,} samples from step {trained.step:,} to {out}")
+        usual = 1000 if size is None else 1
+        n = usual if vectors is None or len(vectors) == 1 else len(vectors)
+    wgan.Run(trained).write_samples(out, n, seed, label, vectors, overwrite, size)
+    print(f"Wrote {n:,} sample{'s' * (n > 1)} from step {trained.step:,} to {out}")
 
 
 if __name__ == "__main__":

@@ -1,3 +1,2 @@
 _target_: wgan.models.GridCritic
 width: 32
-features: 128

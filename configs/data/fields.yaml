@@ -6,3 +6,6 @@ label: false
 condition: false
 holdout: null
 missing: null
+window: null
+volume: false
+aligned: null

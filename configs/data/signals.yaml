@@ -16,3 +16,5 @@ day_first: null
 missing: null
 series: null
 time: null
+rate: null
+aligned: null

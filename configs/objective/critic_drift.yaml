@@ -53,21 +53,18 @@ tuning:
     train: {augment: [auto]}
     optimizer: {name: muon, lr: 0.003, critic_lr: 0.002, weight_decay: 0.1}
 
-  # Without the critic's score, which pulls heavy-tailed and saturated data off.
-  fields:
+  fields: &grids
     objective:
-      epsilon: 0.05
-      independent: false
+      epsilon: 0.1
       terms: &grid_terms
-        features: {_target_: wgan.objectives.FeatureDivergence, weight: 0.1, critic_weight: 1.0}
-        hidden: {_target_: wgan.objectives.HiddenDrift, weight: 10.0}
-        marginals: {_target_: wgan.objectives.Marginals, weight: 300.0}
-
-  # Without the changes, samples come out too smooth: rare jumps are learned last.
+        hidden: {_target_: wgan.objectives.PlaceDrift, weight: 1.0}
+        score: {_target_: wgan.objectives.PlaceScore, weight: 0.2, critic_weight: 1.0}
+        marginals: {_target_: wgan.objectives.Marginals, weight: 1.0}
   signals:
     objective:
-      epsilon: 0.05
-      independent: false
+      epsilon: 0.1
       terms:
         <<: *grid_terms
-        changes: {_target_: wgan.objectives.Changes, weight: 100.0}
+        score: {_target_: wgan.objectives.PlaceScore, weight: 0.4, critic_weight: 1.0}
+  aligned_fields: *grids
+  aligned_signals: *grids

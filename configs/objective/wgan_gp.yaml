@@ -14,8 +14,9 @@ tuning:
   images:
     train: {batch_size: 32}
     optimizer: {name: soap, lr: 0.002, critic_lr: 0.004, betas: [0.0, 0.99]}
-  signals:
+  fields: &textures
+    optimizer: {lr: 0.002, critic_lr: 0.004, betas: [0.0, 0.99]}
+  signals: *textures
+  aligned_fields: &aligned
     optimizer: {lr: 0.00001, betas: [0.0, 0.99]}
-  fields:
-    train: {batch_size: 32}
-    optimizer: {lr: 0.0001, betas: [0.0, 0.99]}
+  aligned_signals: *aligned

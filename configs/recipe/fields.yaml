@@ -1,19 +1,20 @@
 # @package _global_
+# Data in which positions matter gets aligned_fields instead.
 defaults:
-  - override /generator: grid
+  - override /generator: texture
   - override /critic: grid
 
 train:
   minutes: 5
-  batch_size: 64
-  ema: 0.2
+  batch_size: auto
+  ema: 0.1
 
 optimizer:
   name: muon
-  lr: 0.0002
-  critic_lr: 0.001
-  betas: [0.9, 0.99]
+  lr: 0.004
+  critic_lr: 0.002
+  warmup: 20
 
 evaluation:
-  count: 10
-  score: patches
+  count: 8
+  score: texture

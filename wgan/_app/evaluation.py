@@ -87,7 +87,8 @@ def _evaluate(
     count = min(samples.count, len(reference), len(known.train), fitting)
     if count < 2:
         raise WganError("Evaluation needs at least 2 samples. Raise n, or give more with against=.")
-    real, fake = reference.values(slice(count)), dataclasses.replace(samples, count=count).whole()
+    real, as_data = reference.values(slice(count)), run.kind.as_data
+    fake = as_data(dataclasses.replace(samples, count=count).whole())
     if not run.kind.embedding(known)(fake).isfinite().all():
         raise WganError(
             f"The samples of step {run.step:,} are not finite, so the generator has diverged. Try "
@@ -101,16 +102,16 @@ def _evaluate(
     if known.spec.condition_size and reference.all_labels is not None:
         detect = _ConditionalDetector(run, known, reference, count, other_times)
         noise, drawn = run.sampler.draw(count, randomness.stream(samples.seed, "evaluation"))
-        ours |= detect(run.sampler.generate(noise, drawn), drawn)
+        ours |= detect(as_data(run.sampler.generate(noise, drawn)), drawn)
         if data is not None:
             floor |= detect(data.train.values(slice(count)), data.train.condition(slice(count)))
-    if data is not None:
+    if data is not None and run.kind.can_be_copied:
         of_samples, of_real = _copying(run, data, fake, real, searched)
         ours, floor = ours | of_samples, floor | of_real
         protocol["training_samples_searched"] = min(searched, len(data.train))
     metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
     if start is not None:
-        for key, value in score(start.sampler.sample(count, samples.seed)).items():
+        for key, value in score(as_data(start.sampler.sample(count, samples.seed))).items():
             if key in metrics:
                 metrics[key]["start"] = value
     return {"step": run.step, "protocol": protocol, "metrics": metrics}

@@ -13,25 +13,36 @@ from torch import Tensor, nn
 from wgan._app import outputs
 from wgan._app.handover import hand_over
 from wgan._app.trained import Trained
+from wgan._runs.painting import painter_of
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan._runtime.errors import WganError, explained
 from wgan.data._condition import Condition
 from wgan.data._condition_vectors import law_of
+from wgan.models import TextureGenerator
 
 
-class _WithVectors(nn.Module):
-    """Takes the classes, if there are any, and the conditions in the user's units."""
+class _Exported(nn.Module):
+    """Takes its inputs in the order of their `names`, and the conditions in the user's units."""
 
-    def __init__(self, sampler: Sampler) -> None:
+    def __init__(
+        self, sampler: Sampler, names: list[str], painter: TextureGenerator | None
+    ) -> None:
         super().__init__()
-        self.sampler, law = sampler, law_of(sampler.spec)
-        self.mean, self.scale = nn.Buffer(law.mean), nn.Buffer(law.scale)
+        self.sampler, self.names, self.painter = sampler, names, painter
+        if sampler.spec.condition_size:
+            law = law_of(sampler.spec)
+            self.mean, self.scale = nn.Buffer(law.mean), nn.Buffer(law.scale)
 
-    def forward(self, noise: Tensor, *given: Tensor) -> Tensor:
-        vectors = ((given[-1] - self.mean) / self.scale).float()
-        condition = Condition(given[0] if len(given) > 1 else None, vectors)
-        return self.sampler(noise, condition.labels)
+    def forward(self, *inputs: Tensor) -> Tensor:
+        given = dict(zip(self.names, inputs, strict=True))
+        noise, vectors = given["noise"], given.get("conditions")
+        vectors = None if vectors is None else ((vectors - self.mean) / self.scale).float()
+        labels = Condition(given.get("labels"), vectors).labels
+        if self.painter is None:
+            return self.sampler(noise, labels)
+        painted = self.painter.paint(noise, given.get("angles", noise), labels)
+        return self.sampler.codec(painted, noise, labels)
 
 
 def _forget_the_device(program: torch.export.ExportedProgram) -> None:
@@ -51,7 +62,9 @@ def _forget_the_source(program: torch.export.ExportedProgram) -> None:
     program.example_inputs = None
 
 
-def export(run: Trained, out: Path, format: str | None, overwrite: bool) -> list[Path]:
+def export(
+    run: Trained, out: Path, format: str | None, overwrite: bool, any_size: bool
+) -> list[Path]:
     if format == "run":
         return hand_over(run, out, overwrite)
     suffix = out.suffix.lower().removeprefix(".")
@@ -60,6 +73,7 @@ def export(run: Trained, out: Path, format: str | None, overwrite: bool) -> list
             f"out={out} is no {f'{format} file' if format else 'export format'}. Use .onnx or "
             ".pt2, or format=run for a folder."
         )
+    painter = painter_of(run.sampler, "any_size=true") if any_size else None
     beside = out.with_name(f"{out.name}.json")
     with (
         outputs.writing(out, run, overwrite) as model,
@@ -67,24 +81,33 @@ def export(run: Trained, out: Path, format: str | None, overwrite: bool) -> list
         warnings.catch_warnings(),
     ):
         warnings.simplefilter("ignore")  # They concern torch's internals, not this model.
-        (_write_onnx if suffix == "onnx" else _write_program)(model, *_traced(run))
-        text = json.dumps(_description(run), indent=2, ensure_ascii=False)
+        (_write_onnx if suffix == "onnx" else _write_program)(model, *_traced(run, any_size))
+        text = json.dumps(_description(run, painter), indent=2, ensure_ascii=False)
         description.write_text(text + "\n", "utf-8")
     return [out, beside]
 
 
-def _traced(run: Trained) -> tuple[torch.export.ExportedProgram, list[str]]:
+def _traced(run: Trained, any_size: bool) -> tuple[torch.export.ExportedProgram, list[str]]:
     """With the names of its inputs."""
     sampler, spec = copy.deepcopy(run.sampler).cpu().eval(), run.kind.spec
     noise, condition = sampler.draw(3, randomness.stream(0, "export"))
-    module: nn.Module = sampler
-    inputs = {"noise": noise} | ({} if condition.classes is None else {"labels": condition.classes})
+    inputs, painter, free = {"noise": noise}, None, {}
+    if any_size:
+        painter = painter_of(sampler, "any_size=true")
+        counts = [painter.margin + 2 + axis for axis in range(len(painter.spec.window))]
+        inputs["noise"] = torch.zeros(3, *counts, painter.cell_size)
+        free = dict.fromkeys(range(1, 1 + len(counts)), torch.export.Dim.DYNAMIC)
+        if painter.spec.rhythms:
+            inputs["angles"] = torch.zeros(3, len(painter.spec.rhythms))
+    if condition.classes is not None:
+        inputs["labels"] = condition.classes
     if spec.condition_size:
-        module, inputs["conditions"] = _WithVectors(sampler), law_of(spec).mean.repeat(3, 1)
+        inputs["conditions"] = law_of(spec).mean.repeat(3, 1)
     batch = torch.export.Dim("batch")
     shapes: Any = torch.export.ShapesCollection()
-    for tensor in inputs.values():
-        shapes[tensor] = {0: batch}
+    for name, tensor in inputs.items():
+        shapes[tensor] = {0: batch} | (free if name == "noise" else {})
+    module = _Exported(sampler, [*inputs], painter)
     return torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes), list(inputs)
 
 
@@ -105,12 +128,15 @@ def _write_onnx(path: Path, program: torch.export.ExportedProgram, inputs: list[
     path.write_bytes(model.model_proto.SerializeToString())
 
 
-def _description(run: Trained) -> dict[str, Any]:
-    spec = run.kind.spec
+def _description(run: Trained, painter: TextureGenerator | None) -> dict[str, Any]:
+    spec, noise = run.kind.spec, {"noise_size": run.sampler.noise_size}
+    if painter is not None:
+        noise = {"noise_size": painter.cell_size, "cell": painter.cell, "margin": painter.margin}
+        noise["rhythms"] = len(painter.spec.rhythms)
     return {
         "format_version": 1,
         "kind": spec.kind,
-        "noise_size": run.sampler.noise_size,
+        **noise,
         "classes": spec.classes,
         "class_shares": spec.class_shares,
         "condition_size": spec.condition_size,

@@ -38,7 +38,11 @@ def implied_overrides(data: Any, given: Sequence[Override]) -> list[Override]:
 
 
 def _kind_of_source(data: Any, said: dict[str, Any]) -> str:
-    if said.get("data.window") or said.get("data.series"):
+    suffix = data.suffix.lower() if is_path(data) else ""
+    is_picture = suffix in (".png", *TIFF_SUFFIXES)
+    if said.get("data.volume") or (is_picture and said.get("data.window")):
+        return "fields"
+    if suffix == ".wav" or said.get("data.window") or said.get("data.series"):
         return "signals"
     if is_frame(data):
         return "table"

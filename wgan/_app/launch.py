@@ -5,6 +5,7 @@ import importlib.metadata
 import platform
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,13 +13,14 @@ import torch
 
 from wgan._app.own_data import own_data
 from wgan._app.trained import Trained, read_run
-from wgan._config import build, compose, editing, resuming
+from wgan._config import alignment, build, compose, editing, resuming
 from wgan._config.overrides import Override
 from wgan._config.schema import checked
 from wgan._config.sources import Sources
 from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint
 from wgan._runs.folder import RunFolder
+from wgan._runs.legacy.checkpoints import inheritable
 from wgan._runtime import downloads, randomness
 from wgan._runtime.device import choose_device
 from wgan._runtime.errors import InterruptedRunError, WganError, for_shell, reason, say
@@ -61,6 +63,7 @@ class _Plan(NamedTuple):
     resumed: bool
     trust: bool
     token: str | None
+    given: tuple[Sequence[Override], Sources] | None = None  # What a new run was composed from.
 
 
 def launch(
@@ -108,11 +111,22 @@ def _plan(overrides: Sequence[Override], sources: Sources, token: str | None) ->
             options = resuming.with_experiment_spelled_out(options, config, sources)
         return _Plan(folder, resuming.adjust(folder.config(), options), True, request.trust, token)
     assert config is not None
-    for key in Request._fields:
-        del config[key]
     folder = RunFolder(request.run) if request.run else RunFolder.fresh(config["choices"]["data"])
     folder.require_vacant()
-    return _Plan(folder, config, False, True, token)
+    return _Plan(folder, _to_be_saved(config), False, True, token, (overrides, sources))
+
+
+def _to_be_saved(config: editing.Config) -> editing.Config:
+    return {key: value for key, value in config.items() if key not in Request._fields}
+
+
+def _suited(plan: _Plan, data: Data) -> editing.Config:
+    def with_recipe(recipe: str) -> editing.Config:
+        assert plan.given is not None
+        overrides, sources = plan.given
+        return _to_be_saved(compose.compose(compose.with_recipe(overrides, recipe), sources))
+
+    return alignment.suited(plan.config, data.spec, with_recipe)
 
 
 def _train(
@@ -123,6 +137,10 @@ def _train(
     stop_check: StopCheck | None,
 ) -> Data:
     folder, config = plan.folder, plan.config
+    data = None
+    if not plan.resumed and alignment.waits_for_the_data(config):
+        data = loaded = _load(plan, given, None)
+        config = processes.from_leader(lambda: _suited(plan, loaded))
     settings = build.settings(config, plan.trust)
     device = choose_device(settings.device, shared=processes.size > 1)
     with contextlib.ExitStack() as stack:
@@ -132,7 +150,7 @@ def _train(
             raise WganError("A callback is called at validations. Set evaluation.count above 0.")
         stack.enter_context(downloads.only_if(plan.trust))
         saved = processes.from_leader(lambda: folder.resumable() if plan.resumed else None)
-        data = _load(plan, given, saved)
+        data = data or _load(plan, given, saved)
         limits.check_batch(settings, data.spec, device)
         stack.enter_context(_torch_settings(device, settings.train))
         earlier = _earlier_run(settings.init, data) if settings.init and saved is None else None
@@ -178,6 +196,7 @@ def _earlier_run(path: str, data: Data) -> EarlierRun:
     except WganError as error:
         raise WganError(str(error).replace("run=", "init=")) from None
     _, saved = read_run(folder, checkpoint=None)
+    saved = replace(saved, networks=inheritable(saved.networks))
     same_data = folder.meta()["data_fingerprint"] == data.fingerprint
     return EarlierRun(path, saved, same_data and saved.spec.classes == data.spec.classes)
 

@@ -14,11 +14,12 @@ from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._kinds.base import Writer
 from wgan._runs.folder import RunFolder
+from wgan._runs.painting import Paintings
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError
 from wgan._runtime.files import replacing, replacing_content
 
-_NUMBERED_PICTURE = re.compile(r"\d{6,}\.(png|tif)")
+_NUMBERED_SAMPLE = re.compile(r"\d{6,}\.(png|tif|wav)")
 
 
 @contextlib.contextmanager
@@ -40,8 +41,7 @@ def write_samples(out: Path, run: Trained, samples: Samples, overwrite: bool) ->
     if suffix not in writers:
         formats = ", ".join(known or "a folder" for known in writers)
         raise WganError(f"out={out} is no format for {run.kind.spec.kind}. Use one of: {formats}.")
-    if samples.count > 100 * run.sampler.block_size:
-        _require_space(out, writers[suffix], samples)
+    _require_space(out, writers[suffix], samples)
     with writing(out, run, overwrite, is_folder=not suffix) as scratch:
         writers[suffix](scratch, samples)
 
@@ -57,7 +57,7 @@ def _refuse_to_replace(out: Path, overwrite: bool) -> None:
 
 def _is_earlier_output(folder: Path) -> bool:
     """Even overwrite=true empties no folder that holds anything else."""
-    pictures = all(_NUMBERED_PICTURE.fullmatch(entry.name) for entry in folder.iterdir())
+    pictures = all(_NUMBERED_SAMPLE.fullmatch(entry.name) for entry in folder.iterdir())
     return pictures or RunFolder(folder).is_bare_export()
 
 
@@ -88,15 +88,23 @@ def _holds_the_data(path: Path, run: Trained) -> bool:
 
 
 def _require_space(out: Path, writer: Writer, samples: Samples) -> None:
-    """Judged from what one block takes."""
-    block = dataclasses.replace(samples, count=samples.sampler.block_size)
+    """For a large request, judged from what a small part of it takes."""
+    block = dataclasses.replace(samples, count=min(samples.count, samples.sampler.block_size))
+    asked, growth = f"n={samples.count:,}", samples.count / block.count
+    if isinstance(samples, Paintings):
+        corner = tuple(min(side, round(2 ** (15 / len(samples.size)))) for side in samples.size)
+        block = dataclasses.replace(samples, count=1, size=corner)
+        asked += f" at size={list(samples.size)}"
+        growth = samples.count * math.prod(samples.size) / math.prod(corner)
+    if growth <= 100:
+        return
     with tempfile.TemporaryDirectory() as trial:
         writer(Path(trial, "block"), block)
         size = sum(file.stat().st_size for file in Path(trial).rglob("*") if file.is_file())
-    needed = size * samples.count / block.count
+    needed = size * growth
     free = shutil.disk_usage(next(filter(Path.exists, out.absolute().parents))).free
     if needed > free:
         raise WganError(
-            f"n={samples.count:,} needs about {needed / 1e9:,.1f} GB, and the disk of {out} has "
-            f"{free / 1e9:,.1f} GB free. Lower n."
+            f"{asked} needs about {needed / 1e9:,.1f} GB, and the disk of {out} has "
+            f"{free / 1e9:,.1f} GB free. Ask for less."
         )

@@ -14,6 +14,7 @@ from wgan._app.trained import Trained, open_run
 from wgan._config.overrides import parse
 from wgan._config.schema import checked
 from wgan._config.sources import Sources
+from wgan._runs.painting import Paintings, checked_size
 from wgan._runs.sampler import Samples
 from wgan._runtime import randomness
 from wgan._runtime.errors import WganError, explained, reading
@@ -110,16 +111,26 @@ class Run:
             self._trained.kind.spec, count, randomness.stream(0, "labels"), label, vectors
         )
 
-    def _samples(self, n: int, seed: int, label: object = None, condition: Any = None) -> Samples:
+    def _samples(
+        self, n: int, seed: int, label: object = None, condition: Any = None, size: Any = None
+    ) -> Samples:
         amount, sampler = checked(_amount, {"n": n, "seed": seed}, ""), self._trained.sampler
         vectors = None
         if condition is not None:
             vectors = inputs.condition_vectors(sampler.spec, condition)
             check_request(sampler.spec, vectors, amount["n"])
-        return Samples(sampler, amount["n"], amount["seed"], label, vectors)
+        request = sampler, amount["n"], amount["seed"], label, vectors
+        return (
+            Samples(*request) if size is None else Paintings(*request, checked_size(sampler, size))
+        )
 
     def sample(
-        self, n: int, seed: int = 0, label: str | int | None = None, condition: Any = None
+        self,
+        n: int,
+        seed: int = 0,
+        label: str | int | None = None,
+        condition: Any = None,
+        size: Sequence[int] | None = None,
     ) -> Any:
         """An array in the data's layout, or a DataFrame. Images are uint8, with channels last.
 
@@ -129,9 +140,12 @@ class Run:
             label: The class to draw; by default, classes are as frequent as in the data.
             condition: A vector for all samples, or an array or a file with a row for each; by
                 default, conditions are drawn as the training data has them.
+            size: The length, (height, width) or (depth, height, width) of each sample, for signals
+                and fields that look alike everywhere. By default it is that of the training ones.
         """
         with explained():
-            return self._trained.kind.present(self._samples(n, seed, label, condition).whole())
+            samples = self._samples(n, seed, label, condition, size)
+            return self._trained.kind.present(samples.whole())
 
     def write_samples(
         self,
@@ -141,19 +155,21 @@ class Run:
         label: str | int | None = None,
         condition: Any = None,
         overwrite: bool = False,
+        size: Sequence[int] | None = None,
     ) -> None:
         """Write samples block by block, so that any number fits in memory.
 
         Args:
-            out: A file, whose suffix gives the format; or a folder, for images and fields.
+            out: A file, whose suffix gives the format; or a folder, for images, fields and sound.
             n: As for `sample`.
             seed: As for `sample`.
             label: As for `sample`.
             condition: As for `sample`.
             overwrite: Whether an earlier file may be replaced. The training data never is.
+            size: As for `sample`.
         """
         with explained():
-            samples = self._samples(n, seed, label, condition)
+            samples = self._samples(n, seed, label, condition, size)
             outputs.write_samples(Path(out).expanduser(), self._trained, samples, overwrite)
 
     def evaluate(
@@ -185,7 +201,11 @@ class Run:
             return gallery.render(self._trained, formats)
 
     def export(
-        self, out: str | Path, format: str | None = None, overwrite: bool = False
+        self,
+        out: str | Path,
+        format: str | None = None,
+        overwrite: bool = False,
+        any_size: bool = False,
     ) -> list[Path]:
         """Write the generator for use elsewhere, and return the paths written.
 
@@ -194,11 +214,12 @@ class Run:
             format: "onnx", "pt2", or "run" for a run folder that samples, and holds no real
                 sample, picture or path. By default it is the suffix of `out`.
             overwrite: Whether an earlier file may be replaced.
+            any_size: Whether the file takes a map of noise, whose size sets that of the samples.
         """
         from wgan._app.export import export
 
         with explained():
-            return export(self._trained, Path(out).expanduser(), format, overwrite)
+            return export(self._trained, Path(out).expanduser(), format, overwrite, any_size)
 
 
 def load(

@@ -46,5 +46,5 @@ def _critics_scores(run: Trained, values: Array, condition: Condition) -> Tensor
     train, rows = run.data.train, slice(_COMPARED)
     noise, drawn = run.sampler.draw(_COMPARED, randomness.stream(0, "scores"))
     real = verdict(train.values(rows), train.condition(rows))
-    fake = verdict(run.sampler.generate(noise, drawn), drawn)
+    fake = verdict(run.kind.as_data(run.sampler.generate(noise, drawn)), drawn)
     return own.features @ (real.features.mean(0) - fake.features.mean(0))

@@ -18,6 +18,7 @@ from wgan.models._base import HasLikelihood
 _HEADLINES = (
     *("frechet/", "modes_found", "within_3_sigma", "column_error", "detection_auc", "target_"),
     *("w2", "sliced_w2", "patch_distance", "precision", "recall", "spectrum_error", "change_error"),
+    *("texture_auc", "texture_distance"),
 )
 _NO_SETTING = ("log.", "checkpoint.")
 _SWEPT_NAME = re.compile(r"\d+-([\w.]+=.*)")

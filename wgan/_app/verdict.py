@@ -20,14 +20,14 @@ def verdict(report: Report, headlines: Sequence[str]) -> Listing:
         for name, entry in entries.items()
         if entry.get("start") is not None
     ]
-    closeness = metrics["train_distance_ratio"]
+    closeness = metrics.get("train_distance_ratio")
     sentences = [
         _on_training(gains),
         "They can still be told from real data."
         if max(gaps) > 1
         else "These figures cannot tell them from real data.",
         "Some are near copies of training samples."
-        * (closeness["value"] < _COPYING * closeness["real"]),
+        * (closeness is not None and closeness["value"] < _COPYING * closeness["real"]),
         f"Each figure compares {count:,} samples with as many held-out ones.",
     ]
     rows = [

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from wgan._config.alignment import has_no_batch_size
 from wgan._config.editing import GROUPS, SECTIONS, Config
 from wgan._config.schema import checked, component, locate, section
 from wgan._config.terms import weighted_terms
@@ -31,9 +32,10 @@ def settings(config: Config, trust: bool) -> options.Settings:
     top = checked(_top_level, {key: config[key] for key in ("seed", "device", "init")}, "")
     with randomness.seeded(randomness.stream(top["seed"], "objective"), CPU):  # For its weights.
         built = objective(config, trust)
+    provisional = {"batch_size": 2} if has_no_batch_size(config) else {}
     return options.Settings(
         **top,
-        train=section(options.Train, config["train"], "train"),
+        train=section(options.Train, config["train"] | provisional, "train"),
         optimizer=_optimizer(config["optimizer"], trust),
         checkpoint=section(options.Checkpoint, config["checkpoint"], "checkpoint"),
         log=section(options.Log, config["log"], "log"),

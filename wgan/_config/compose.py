@@ -12,6 +12,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from wgan._config import alignment
 from wgan._config.editing import (
     GROUPS,
     REQUIRED_GROUPS,
@@ -36,6 +37,8 @@ def with_hydra(overrides: Sequence[Override], sources: Sources) -> tuple[Config,
     try:
         with sources.searched() as folder, hydra.initialize_config_dir(folder, version_base="1.3"):
             config, settings = _by_groups(overrides, sources.name)
+            if recipe := alignment.known_recipe(config, overrides):
+                config, settings = _by_groups(with_recipe(overrides, recipe), sources.name)
         values = [override for override in overrides if sets_a_value(override)]
         apply(config, [value for value in values if not value.literal])
         if not any(value.key == "run" for value in values):
@@ -51,6 +54,10 @@ def with_hydra(overrides: Sequence[Override], sources: Sources) -> tuple[Config,
         raise WganError("hydra.job.chdir would break relative paths. Set the folder with run=.")
     apply(resolved, names)
     return with_absolute_path(resolved), settings
+
+
+def with_recipe(overrides: Sequence[Override], recipe: str) -> list[Override]:
+    return [*(other for other in overrides if other.key != "recipe"), Override("recipe", recipe)]
 
 
 def choices_for_hydra(overrides: Sequence[Override]) -> list[str]:

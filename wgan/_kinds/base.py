@@ -59,18 +59,27 @@ class Kind(abc.ABC):
     make_codec: ClassVar[Callable[..., Codec]]  # From the arguments in a checkpoint.
     default_format: ClassVar[str]
     block_values = 2**22  # Fixed for good: the size of a block decides which samples a seed gives.
-    headlines: ClassVar[tuple[str, ...]]  # The metrics that a verdict rests on.
+    smallest_block = 16
+    headlines: tuple[str, ...]  # The metrics that a verdict rests on.
     preview_count = 1000
     quick_count = 2000  # Samples in a gallery's own evaluation.
     # Whether the distance between two samples means something. Between textures it does not: a
     # blurred one is nearer to every real one than those are to each other.
     compares_whole_samples = True
+    can_be_copied = True  # Whether a sample can be looked for among the training ones.
 
     def __init__(self, spec: Spec, codec: Any) -> None:
         self.spec, self.codec = spec, codec
 
+    @property
+    def generated_shape(self) -> tuple[int, ...]:
+        """That of a sample in the model's units."""
+        return self.spec.shape
+
     def sampler(self, generator: Generator) -> Sampler:
-        block_size = max(16, min(8192, self.block_values // math.prod(self.spec.shape)))
+        block_size = max(
+            self.smallest_block, min(8192, self.block_values // math.prod(self.spec.shape))
+        )
         return Sampler(generator, self.codec, self.spec, block_size)
 
     def describe(self, count: int) -> str:
@@ -92,13 +101,17 @@ class Kind(abc.ABC):
         """Decoded values as `Run.sample` returns them."""
         return values
 
+    def as_data(self, values: Array) -> Array:
+        """Decoded samples in the form of the training data, to compare them with it."""
+        return values
+
     def absorb(self, samples: Any, label: Any) -> tuple[Array, Any]:
         """The reverse of `present`, and the samples' classes if they hold the column `label`."""
         with reading("the samples", "an array of numbers"):
             if isinstance(samples, Tensor):
                 samples = samples.detach().cpu().double().numpy()
             values = np.array(samples, float)
-        example = self.codec(torch.zeros(1, *self.spec.shape), None, None).numpy()
+        example = self.codec(torch.zeros(1, *self.generated_shape), None, None).numpy()
         wanted, missing = example.shape[1:], np.isnan(example)
         if (
             values.shape[1:] != wanted
@@ -109,7 +122,7 @@ class Kind(abc.ABC):
                 f"The samples have shape {values.shape}. Give finite ones of shape "
                 f"{('n', *wanted)}, as sample() returns them."
             )
-        return values, None
+        return self.as_data(values), None
 
     def export_facts(self) -> dict[str, Any]:
         return {}
@@ -164,12 +177,13 @@ class Kind(abc.ABC):
 
 def write_npy(path: Path, samples: Samples) -> None:
     with path.open("wb") as file:
-        for start, block in samples.blocks():
-            if start == 0:
-                shape = (samples.count, *block.shape[1:])
-                header = {"descr": block.dtype.str, "fortran_order": False, "shape": shape}
+        for index, piece in enumerate(samples.pieces()):
+            if index == 0:
+                first = samples.grid[0] if samples.grid else piece.shape[1]
+                shape = samples.count, first, *piece.shape[2:]
+                header = {"descr": piece.dtype.str, "fortran_order": False, "shape": shape}
                 np.lib.format.write_array_header_1_0(file, header)
-            file.write(block.tobytes())
+            file.write(piece.tobytes())
 
 
 def write_parquet(path: Path, blocks: Iterator[Any]) -> None:

@@ -13,7 +13,7 @@ from wgan.data import Spec
 from wgan.data._base import Array, Codec
 from wgan.data._condition import Condition
 from wgan.data._condition_vectors import draw_condition
-from wgan.models import Generator
+from wgan.models import Generator, TextureGenerator
 
 
 class Sampler(nn.Module):
@@ -30,7 +30,9 @@ class Sampler(nn.Module):
 
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         own, condition = self.generator.noise_size, Condition.of(labels).to(self.device)
-        samples = self.generator(noise[:, :own].to(self.device), condition.labels)
+        generator = self.generator
+        make = generator.whole if isinstance(generator, TextureGenerator) else generator
+        samples = make(noise[:, :own].to(self.device), condition.labels)
         return self.codec(samples.cpu(), noise[:, own:], labels)
 
     def draw(
@@ -73,6 +75,15 @@ class Samples:
                 vectors = vectors[torch.arange(start, start + size).clamp(max=len(vectors) - 1)]
             block = self.sampler.generate(*self.sampler.draw(size, rng, self.label, vectors))
             yield start, block[: self.count - start]
+
+    @property
+    def grid(self) -> tuple[int, ...] | None:
+        """The size of a sample, where that was asked for."""
+        return None
+
+    def pieces(self) -> Iterator[Array]:
+        """All values in their order, as blocks of samples or of the rows of a large one."""
+        return (block for _, block in self.blocks())
 
     def whole(self) -> Array:
         for start, block in self.blocks():

@@ -136,7 +136,7 @@ class Step:
     def _judged(self, batch: Batch) -> Batch:
         with self.autocast():
             score, features, hidden = self.networks["critic"](batch.samples, batch.labels)
-        shown = tuple(layer.float() for layer in hidden) if self.objective.reads("features") else ()
+        shown = tuple(layer.float() for layer in hidden) if self.objective.reads_hidden else ()
         return replace(batch, score=score.float(), features=features.float(), hidden=shown)
 
     def _penalty(self, part: Part, chunk: Draw) -> Tensor:

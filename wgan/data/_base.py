@@ -61,14 +61,16 @@ class Split:
     store: Store
     indices: Indices
     all_labels: Array | None = None  # As in a `Condition`.
-    overlap: int = 0  # In a recording, the indices are times, and windows this near share rows.
+    overlap: int = (
+        0  # Not 0 if samples share places. In a recording, those with indices so near do.
+    )
 
     def __len__(self) -> int:
         return len(self.indices)
 
     @property
     def in_memory(self) -> bool:
-        return isinstance(self.store, np.ndarray)
+        return getattr(self.store, "in_memory", isinstance(self.store, np.ndarray))
 
     def values(self, rows: Indices | slice = slice(None)) -> Array:
         return self.store[self.indices[rows]]

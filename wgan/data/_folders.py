@@ -11,16 +11,16 @@ MAX_FILES = 5_000_000
 
 
 class FileSet:
-    def __init__(self, path: Path, suffixes: Set[str]) -> None:
+    def __init__(self, path: Path, suffixes: Set[str], content: str = "images") -> None:
         self.path = path
         self.label_file: str | None = None
-        with reading(path, "a folder of images or a zip archive"):
+        with reading(path, f"a folder of {content} or a zip archive"):
             self.archive = None if path.is_dir() else zipfile.ZipFile(path)
             self.file_sizes = sorted(self._list(suffixes))
         if not self.file_sizes:
-            raise WganError(f"{path} holds no images ({', '.join(sorted(suffixes))}).")
+            raise WganError(f"{path} holds no {content} ({', '.join(sorted(suffixes))}).")
         if len(self.file_sizes) > MAX_FILES:
-            raise WganError(f"{path} holds over {MAX_FILES:,} images, the limit. Use a part.")
+            raise WganError(f"{path} holds over {MAX_FILES:,} {content}, the limit. Use a part.")
         for name, size in self.file_sizes:
             if size > MAX_FILE_BYTES:
                 raise WganError(f"{path / name} is over the limit of 256 MB a file. Remove it.")

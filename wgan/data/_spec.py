@@ -39,10 +39,29 @@ class TableSpec(Spec):
 
 @dataclass(frozen=True)
 class GridSpec(Spec):
-    """That of signals or fields."""
+    """That of signals or fields. A volume is seen as a stack of its slices across each axis."""
 
     periodic: tuple[bool, ...] = ()  # For each axis, whether its ends join.
     stepped: tuple[int, ...] = ()  # The channels that have few levels, or one common value.
+    stationary: bool = False  # Whether all places are alike, so that any size can be painted.
+    phases: int = 0  # The last so many channels each stand for one phase.
+    phase_channels: int = 0  # The data's own channels that those replace.
+    rhythms: tuple[float, ...] = ()  # In cycles a step.
+    rate: float = 0.0  # Steps a second, if that is known.
+
+    @property
+    def channels(self) -> int:
+        """Those of the data."""
+        return self.shape[0] - self.phases + self.phase_channels
+
+    @property
+    def is_volume(self) -> bool:
+        return len(self.shape) == 4
+
+    @property
+    def window(self) -> tuple[int, ...]:
+        """The size of a sample, unless another is asked for."""
+        return (self.shape[-1],) * 3 if self.is_volume else self.shape[1:]
 
 
 def spec_from(fields: dict[str, Any]) -> Spec:

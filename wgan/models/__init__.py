@@ -2,12 +2,14 @@
 
 from wgan.models._base import Critic, Generator, Verdict
 from wgan.models._conv import ConvCritic, ConvGenerator
-from wgan.models._grid import GridCritic, GridGenerator
+from wgan.models._grid import GridGenerator
+from wgan.models._grid_critic import GridCritic
 from wgan.models._mixture import MixtureGenerator
 from wgan.models._mlp import MlpCritic, MlpGenerator
 from wgan.models._pretrained import PretrainedCritic
 from wgan.models._sketch import SketchGenerator
 from wgan.models._table import TableGenerator
+from wgan.models._texture import TextureGenerator
 from wgan.models._warp import WarpGenerator
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "PretrainedCritic",
     "SketchGenerator",
     "TableGenerator",
+    "TextureGenerator",
     "Verdict",
     "WarpGenerator",
 ]

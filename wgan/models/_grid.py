@@ -1,4 +1,4 @@
-"""The networks for signals and fields."""
+"""The generator for signals and fields in which positions matter."""
 
 import itertools
 import math
@@ -13,12 +13,11 @@ from wgan._statistics.gaussians import mixture_of_clusters, principal_axes
 from wgan.data import Spec
 from wgan.data._condition import Condition
 from wgan.data._spec import GridSpec
-from wgan.models._base import Critic, Generator, Head, LabelShift, Verdict, require_kind
+from wgan.models._base import Generator, LabelShift, require_kind
 from wgan.models._prior import GaussianPrior
 from wgan.models._spectrum import Spectrum
 from wgan.models._steps import Steps
 
-_KINDS = "signals and fields"
 _LEAK = 0.2
 _WHOLE_UP_TO = 192  # Values in a sample that Gaussians with full covariances can cover.
 _AXES = 32  # Principal axes of a larger sample.
@@ -129,7 +128,7 @@ class GridGenerator(Generator):
         hidden: Count = 128,
         reach: Positive = 0.3,
     ) -> None:
-        require_kind(spec, _KINDS, "generator=grid")
+        require_kind(spec, "signals and fields", "generator=grid")
         assert isinstance(spec, GridSpec)
         values, places = math.prod(spec.shape), math.prod(spec.shape[1:])
         # Even the narrowest band has a few independent numbers.
@@ -211,45 +210,3 @@ class GridGenerator(Generator):
         white = self.corrector(seen, labels).reshape(-1, *self.white_shape)
         change = self.spectrum.inverse(self.spectrum.colour(self.spectrum.transform(white)))
         return self.mean + drawn + self.reach * change
-
-
-class GridCritic(Critic):
-    """Sees a sample's levels and changes through convolutions, and its spectrum beside them.
-
-    Args:
-        spec: The data's.
-        width: The channels of the first map.
-        features: The size of the last layer.
-    """
-
-    mean: Tensor
-
-    def __init__(self, spec: Spec, width: Count = 32, features: Count = 128) -> None:
-        super().__init__()
-        require_kind(spec, _KINDS, "critic=grid")
-        assert isinstance(spec, GridSpec)
-        self.spectrum, stages = Spectrum(spec, max(spec.shape[1:]) // 2), _pyramid(spec, width)
-        widths = itertools.pairwise([2 * spec.shape[0], *(stage.channels for stage in stages)])
-        self.downs = nn.ModuleList(
-            _Down(*pair, **stage.convolution) for pair, stage in zip(widths, stages, strict=True)
-        )
-        averages = sum(stage.channels for stage in stages)
-        coarsest, bands = stages[-1].channels * math.prod(stages[-1].size), self.spectrum.bands
-        self.head = Head(spec, coarsest + averages + spec.shape[0] * bands, features)
-        self.register_buffer("mean", torch.zeros(spec.shape))
-
-    def _calibrate(self, samples: Tensor) -> None:
-        self.mean.copy_(samples.mean(0))
-        self.spectrum.fit(samples - self.mean)
-
-    def forward(self, samples: Tensor, labels: Tensor | None) -> Verdict:
-        parts = self.spectrum.transform(samples - self.mean)
-        # Amplitudes, since their transport cost keeps the mean power, where logarithms' would not.
-        spectra = (self.spectrum.band_powers(parts) + 0.01).sqrt().flatten(1)
-        maps, averages = _views(self.spectrum, samples, parts), []
-        for down in self.downs:
-            maps = down(maps)
-            averages.append(maps.mean((2, 3)))
-        texture = torch.cat(averages, 1)
-        verdict = self.head([torch.cat([maps.flatten(1), texture, spectra], 1)], labels)
-        return verdict._replace(hidden=(maps.flatten(1), texture, spectra))

@@ -2,7 +2,6 @@
 
 from wgan.objectives._base import LearnedCost, Objective, TransportObjective
 from wgan.objectives._batch import Batch, Cloud
-from wgan.objectives._changes import Changes
 from wgan.objectives._columns import Marginals
 from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
 from wgan.objectives._likelihood import Likelihood
@@ -14,13 +13,13 @@ from wgan.objectives._on_features import (
     HiddenDrift,
     OtGan,
 )
+from wgan.objectives._on_places import PlaceDrift, PlaceScore
 from wgan.objectives._on_samples import Drift, Emd, Sinkhorn
 from wgan.objectives._transport import Transport
 from wgan.objectives._wgan import ScoreGap, WganClip, WganGp, WganQc
 
 __all__ = [
     "Batch",
-    "Changes",
     "Cloud",
     "CriticEmd",
     "CriticSinkhorn",
@@ -35,6 +34,8 @@ __all__ = [
     "Marginals",
     "Objective",
     "OtGan",
+    "PlaceDrift",
+    "PlaceScore",
     "ScoreGap",
     "Sinkhorn",
     "Transport",

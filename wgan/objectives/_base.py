@@ -33,6 +33,7 @@ class Objective(nn.Module):
     generator_needs_real: bool = True
     progress: Tensor | float = 0.0
     step: Tensor | int
+    _reads_hidden = False  # A term that reads the features always gets the hidden layers.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         objective = super().__new__(cls)

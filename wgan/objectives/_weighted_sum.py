@@ -54,6 +54,10 @@ class WeightedSum(nn.Module):
         return any(objective.critic == role for objective in self.objectives)
 
     @property
+    def reads_hidden(self) -> bool:
+        return self.reads("features") or any(term._reads_hidden for term in self.objectives)
+
+    @property
     def batches(self) -> int:
         return max(objective.batches for objective in self.objectives)
 

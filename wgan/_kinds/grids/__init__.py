@@ -1,11 +1,11 @@
-"""Signals and fields."""
+"""Signals, fields and volumes."""
 
 import math
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from wgan._kinds.base import (
     Kind,
@@ -14,19 +14,19 @@ from wgan._kinds.base import (
     Subject,
     Writer,
     write_npy,
-    write_parquet,
 )
-from wgan._kinds.grids import preview, statistics
+from wgan._kinds.grids import microstructure, preview, statistics, writers
 from wgan._metrics import detection
 from wgan._metrics.neighbours import Embedding
 from wgan._metrics.patches import patch_distance
-from wgan._runs.sampler import Samples
+from wgan._metrics.texture import Descriptor, texture_distance
 from wgan.data import Data
-from wgan.data._base import Array
+from wgan.data._base import Array, Indices, Split
 from wgan.data._grids.codec import GridCodec
+from wgan.data._grids.crops import SLICES_PER_AXIS
+from wgan.data._grids.phases import PhaseCodec, stored_codec
 from wgan.data._grids.samples import channel_names
 from wgan.data._spec import GridSpec
-from wgan.data._table.column import defused
 
 _DETECTED_VALUES = 256
 
@@ -34,30 +34,73 @@ _DETECTED_VALUES = 256
 class Grids(Kind):
     spec: GridSpec
     codec: GridCodec
-    make_codec = GridCodec
-    headlines = "detection_auc", "patch_distance", "spectrum_error"
+    make_codec = staticmethod(stored_codec)
     default_format = ".npy"
     block_values = 2**17
     preview_count = 16
     quick_count = 1000
     compares_whole_samples = False
 
+    def __init__(self, spec: GridSpec, codec: GridCodec) -> None:
+        super().__init__(spec, codec)
+        self.headlines = "detection_auc", "patch_distance", "spectrum_error"
+        if spec.stationary:
+            last = "two_point_error" if spec.phases else "spectrum_error"
+            self.headlines = "texture_auc", "texture_distance", last
+
+    @property
+    def generated_shape(self) -> tuple[int, ...]:
+        return self.spec.shape[0], *self.spec.window
+
+    def initial_rows(self, train: Split) -> Indices:
+        rows = super().initial_rows(train)
+        return rows[: max(8, 2**21 // math.prod(self.spec.shape))] if self.spec.stationary else rows
+
     def embedding(self, data: Data) -> Embedding:
         return lambda values: self.codec.encode(values).flatten(1)
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
         usual, seen = super().scorer(data, real, scoring), self._summaries(real)
-        design = self._design(real)
-        others = None if scoring.other_times is None else self._design(scoring.other_times)
+        planes = self._planes(real)
+        describe = Descriptor(planes)
+        designs: dict[str, Callable[[Array], Array]] = {
+            "detection_auc": self._design,
+            "texture_auc": lambda values: describe(self._planes(values)).numpy(),
+        }
+        others = scoring.other_times
+        known = {
+            name: (design(real), None if others is None else design(others))
+            for name, design in designs.items()
+        }
 
         def score(values: Array) -> dict[str, float]:
+            metrics = {
+                name: detection.auc_with_axes(known[name][0], design(values), known[name][1])
+                for name, design in designs.items()
+            }
             made = self._summaries(values)
-            errors = {name: statistics.log_ratio(made[name], seen[name]) for name in made}
-            errors["patch_distance"] = patch_distance(*map(self.codec.encode, (real, values)))
-            detected = detection.auc_with_axes(design, self._design(values), others)
-            return {"detection_auc": detected} | errors | usual(values)
+            metrics |= {name: statistics.log_ratio(made[name], seen[name]) for name in made}
+            metrics["patch_distance"] = patch_distance(planes, self._planes(values))
+            metrics["texture_distance"] = texture_distance(planes, self._planes(values))
+            return metrics | self._phase_errors(real, values) | usual(values)
 
         return score
+
+    def _planes(self, values: Array) -> Tensor:
+        """In the model's units; a stack of slices becomes so many fields."""
+        samples = self.codec.encode(values)
+        return samples.transpose(1, 2).flatten(0, 1) if self.spec.is_volume else samples
+
+    def _phase_errors(self, real: Array, fake: Array) -> dict[str, float]:
+        if not isinstance(self.codec, PhaseCodec):
+            return {}
+        x, y = (microstructure.phases_of(values, self.codec) for values in (real, fake))
+        count = self.spec.phases
+        return {
+            name: float(np.abs(summary(x, count) - summary(y, count)).max())
+            for name, summary in microstructure.SUMMARIES.items()
+            if count > 2 or summary is not microstructure.contacts
+        }
 
     def _summaries(self, values: Array) -> dict[str, Array]:
         samples = statistics.channels_first(values, self.spec)
@@ -68,22 +111,24 @@ class Grids(Kind):
 
     def _design(self, values: Array) -> Array:
         """What a classifier is shown: some of the values, and some channels' texture."""
-        samples = self.codec.encode(values).numpy()
-        stride = 1 + math.prod(self.spec.shape) // _DETECTED_VALUES
+        samples = self._planes(values).numpy()
+        stride = 1 + samples[0].size // _DETECTED_VALUES
         changes = np.diff(samples[:, :32]).reshape(*samples[:, :32].shape[:2], -1)
         texture = [np.abs(changes).mean(2), changes.std(2), np.cbrt((changes**3).mean(2))]
         return np.hstack([samples.reshape(len(samples), -1)[:, ::stride], *texture])
 
     def export_facts(self) -> dict[str, Any]:
-        return {"names": channel_names(self.spec)}
+        return {"names": channel_names(self.spec)} | (
+            {"rate": self.spec.rate} if self.spec.rate else {}
+        )
 
     def writers(self) -> dict[str, Writer]:
-        return {".npy": write_npy, ".png": _write_picture}
+        return {".npy": write_npy, ".png": writers.write_picture}
 
     def gallery(self, subject: Subject) -> Iterator[Any]:
         from wgan._kinds.grids import figures
 
-        return figures.gallery(subject, self.preview)
+        return figures.gallery(subject, self.as_data, self.preview)
 
     def panel(self, axes: Any, subject: Subject) -> None:
         from wgan._kinds.grids import figures
@@ -94,7 +139,7 @@ class Grids(Kind):
 class Signals(Grids):
     def describe(self, count: int) -> str:
         return (
-            f"{count:,} signals of length {self.spec.shape[1]:,} in {self.spec.shape[0]} channel(s)"
+            f"{count:,} signals of length {self.spec.shape[1]:,} in {self.spec.channels} channel(s)"
         )
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
@@ -109,7 +154,10 @@ class Signals(Grids):
         )
 
     def writers(self) -> dict[str, Writer]:
-        return super().writers() | {".csv": _write_csv, ".parquet": _write_parquet}
+        tables = {".csv": writers.write_csv, ".parquet": writers.write_parquet}
+        return (
+            super().writers() | tables | {".wav": writers.write_wav, "": writers.write_wav_folder}
+        )
 
     def preview(self, real: Array, fake: Array) -> Array:
         return preview.curves(
@@ -121,56 +169,35 @@ class Fields(Grids):
     quick_count = 300
 
     def describe(self, count: int) -> str:
-        channels, height, width = self.spec.shape
-        return f"{count:,} fields of {height}×{width} in {channels} channel(s)"
+        size, name = (
+            "×".join(map(str, self.spec.window)),
+            "volumes" if self.spec.is_volume else "fields",
+        )
+        return f"{count:,} {name} of {size} in {self.spec.channels} channel(s)"
 
     def writers(self) -> dict[str, Writer]:
-        return super().writers() | {"": _write_folder}
+        return super().writers() | {
+            ".tif": writers.write_tiff,
+            ".tiff": writers.write_tiff,
+            "": writers.write_tiff_folder,
+        }
 
     def preview(self, real: Array, fake: Array) -> Array:
         return preview.tiles(*(statistics.channels_first(side, self.spec) for side in (real, fake)))
 
 
-def _frames(samples: Samples) -> Iterator[Any]:
-    """A row for each step of each signal."""
-    import pandas as pd
+class Volumes(Fields):
+    """The data is stacks of slices, so samples are judged by theirs."""
 
-    channels, length = samples.sampler.spec.shape
-    names = channel_names(samples.sampler.spec)
-    counters = [name if name not in names else f"{name} number" for name in ("sample", "step")]
-    for start, block in samples.blocks():
-        index = pd.MultiIndex.from_product(
-            [range(start, start + len(block)), range(length)], names=counters
-        )
-        yield pd.DataFrame(block.reshape(-1, channels), index, names).reset_index()
+    smallest_block = 2
+    preview_count = 2
+    quick_count = 32
+    can_be_copied = False
 
+    def as_data(self, values: Array) -> Array:
+        places = (np.arange(SLICES_PER_AXIS) + 0.5) * values.shape[1] // SLICES_PER_AXIS
+        across = (np.moveaxis(values, axis, 1)[:, places.astype(int)] for axis in (1, 2, 3))
+        return np.concatenate([*across], 1)
 
-def _write_csv(path: Path, samples: Samples) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        for index, frame in enumerate(_frames(samples)):
-            header = [*map(defused, frame.columns)] if index == 0 else False
-            frame.to_csv(file, index=False, header=header, lineterminator="\n")
-
-
-def _write_parquet(path: Path, samples: Samples) -> None:
-    write_parquet(path, _frames(samples))
-
-
-def _write_folder(path: Path, samples: Samples) -> None:
-    import tifffile
-
-    for start, block in samples.blocks():
-        path.mkdir(parents=True, exist_ok=True)
-        for index, field in enumerate(block, start):
-            layout = "contig" if field.ndim == 3 and field.shape[2] > 1 else None
-            file = path / f"{index:06d}.tif"
-            tifffile.imwrite(file, field, photometric="minisblack", planarconfig=layout)
-
-
-def _write_picture(path: Path, samples: Samples) -> None:
-    from wgan._kinds.grids import figures
-    from wgan._plots import style
-
-    first = next(samples.blocks())[1]
-    with style.applied():
-        figures.comparison(samples.sampler.spec, None, first).content.savefig(path, format="png")  # type: ignore[union-attr]
+    def preview(self, real: Array, fake: Array) -> Array:
+        return super().preview(real, self.as_data(fake)[:, ::SLICES_PER_AXIS])

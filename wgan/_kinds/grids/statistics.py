@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from wgan.data import Spec
 from wgan.data._base import Array
+from wgan.data._spec import GridSpec
 
 LAGS = 6
 
 
-def channels_first(values: Array, spec: Spec) -> Array:
-    """Places that never have a value get their channel's mean."""
-    channels, *grid = spec.shape
+def channels_first(values: Array, spec: GridSpec) -> Array:
+    """Volumes become their slices. Places that never have a value get their channel's mean."""
+    channels, grid = spec.channels, values.shape[1 : 1 + len(spec.window)][-2:]
     samples = values.astype(np.float64).reshape(-1, *grid, channels)
     if (missing := np.isnan(samples)).any() and not missing.all():
         samples = np.where(missing, np.nanmean(samples.reshape(-1, channels), 0), samples)
@@ -40,7 +40,7 @@ def radial_spectra(samples: Array, periodic: tuple[bool, ...]) -> tuple[Array, A
     """
     axes, grid = tuple(range(2, samples.ndim)), samples.shape[2:]
     centred = samples - samples.mean(axes, keepdims=True)
-    for axis, joins in zip(axes, periodic, strict=True):
+    for axis, joins in zip(axes, periodic[-len(axes) :], strict=True):
         if not joins:
             taper = np.hanning(samples.shape[axis] + 2)[1:-1]
             taper /= np.sqrt(np.square(taper).mean())

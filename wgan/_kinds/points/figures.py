@@ -88,8 +88,8 @@ def comparison(view: View, real: Array | None, fake: Array) -> Exhibit:
         view.scatter(axes, points, real=name == "real")
         view.frame(axes, name)
     caption = (
-        f"{len(fake):,} points in each panel, by {' and '.join(view.project.names)}. The two should "
-        "look alike: look for missing modes, bridges, and a wrong width."
+        f"{len(fake):,} points in each panel, by {' and '.join(view.project.names)}. The two "
+        "should look alike: look for missing modes, bridges, and a wrong width."
     )
     return Exhibit("samples", "Real against generated", caption, figure)
 

@@ -78,3 +78,8 @@ def critic_role(saved: str | None, config: dict[str, Any]) -> str | None:
     """Before format 6, the default objective said "features" even where it trained the score."""
     score = config["objective"].get("terms", {}).get("score", {})
     return "score" if saved and score.get("weight") else saved
+
+
+def inheritable(networks: dict[str, Any]) -> dict[str, Any]:
+    """Without the critic of signals and fields before format 6, which no new run has."""
+    return {} if "spectrum.mixing" in networks.get("critic", ()) else networks

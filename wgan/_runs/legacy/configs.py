@@ -38,6 +38,8 @@ def _from_format_5(config: dict[str, Any]) -> None:
     if package == "wgan.data" and source in sources.__all__:
         read_as_today = source == "TableSource" and data.pop("reader") == 2
         data["_target_"] = data["_target_"] if read_as_today else f"{sources.__name__}.{source}"
+    if config["critic"]["_target_"] == "wgan.models.GridCritic":
+        config["critic"]["_target_"] = "wgan._runs.legacy.critics.GridCritic"
     config["objective"] = _as_terms(config)
 
 
@@ -49,8 +51,9 @@ def _as_terms(config: dict[str, Any]) -> dict[str, Any]:
         objective, terms = {}, _critic_drift_terms(objective, bool(has_only_a_condition))
     terms["marginals"] = {"_target_": "Marginals", "weight": train.pop("column_weight")}
     terms["likelihood"] = {"_target_": "Likelihood", "weight": train.pop("likelihood_weight")}
+    homes = {"changes": "wgan._runs.legacy.changes"}
     kept = {
-        name: term | {"_target_": f"wgan.objectives.{term['_target_']}"}
+        name: term | {"_target_": f"{homes.get(name, 'wgan.objectives')}.{term['_target_']}"}
         for name, term in terms.items()
         if term["weight"]
     }

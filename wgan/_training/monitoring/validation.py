@@ -11,6 +11,7 @@ from torch import Tensor
 from wgan._metrics.distances import sliced_wasserstein
 from wgan._metrics.neighbours import neighbour_ratio
 from wgan._metrics.patches import patch_distance
+from wgan._metrics.texture import texture_distance
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan.data import Data
@@ -20,6 +21,7 @@ _DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
     "sliced_w2": lambda x, y: sliced_wasserstein(x.flatten(1), y.flatten(1), directions=64),
     "neighbours": lambda x, y: neighbour_ratio(x.flatten(1), y.flatten(1)),
     "patches": patch_distance,
+    "texture": texture_distance,
 }
 _TRIALS = 5
 _MOST_TOLERATED = 0.1  # Of the best score.
@@ -34,7 +36,9 @@ class Validator:
     def __init__(self, sampler: Sampler, data: Data, distance: str) -> None:
         self.distance = _DISTANCES[distance]
         self.generator, self.block_size = sampler.generator, sampler.block_size
-        rows = slice(max(64, min(4000, 2**21 // math.prod(data.spec.shape))))
+        values = 2**19 if distance == "texture" else 2**21  # Each place takes part in the former.
+        fewest = 4 if distance == "texture" else 64
+        rows = slice(max(fewest, min(4000, values // math.prod(data.spec.shape))))
         self.real = data.codec.encode(data.validation.values(rows))
         self.condition, rng = data.validation.condition(rows), randomness.stream(0, "validation")
         self.noise = randomness.normal(rng, len(self.real), self.generator.noise_size)

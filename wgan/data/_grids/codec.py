@@ -139,7 +139,7 @@ class GridCodec(Codec):
 
 
 def fit_grid_codec(
-    samples: Array, dtype: np.dtype[Any], has_channels: bool
+    samples: Array, dtype: np.dtype[Any], has_channels: bool, may_rank: bool = True
 ) -> tuple[GridCodec, tuple[int, ...]]:
     """From (n, *grid, channels) samples. It also gives the channels whose values come in steps."""
     is_fixed, masked, places = exact.fixed_places(samples), np.isnan(samples[0]), None
@@ -155,7 +155,7 @@ def fit_grid_codec(
     for channel in range(samples.shape[-1]):
         values = samples[..., channel].astype(np.float64)
         varying = values[:, ~is_fixed[..., channel]]
-        scales.append(_fit_channel(values))
+        scales.append(_fit_channel(values, may_rank))
         levels.append(exact.levels_of(varying))
         common.append(exact.common_values(varying))
     tensors = {
@@ -178,7 +178,7 @@ def fit_grid_codec(
     return codec, stepped
 
 
-def _fit_channel(values: Array) -> dict[str, Any]:
+def _fit_channel(values: Array, may_rank: bool) -> dict[str, Any]:
     lowest, highest = values.min(), values.max()
     shift, knots = 0.0 if lowest > 0 else values.mean(), np.arange(float(_KNOTS))
     seen, logged, ranked, best = values, False, False, 0.0
@@ -186,7 +186,11 @@ def _fit_channel(values: Array) -> dict[str, Any]:
         logs = np.log(values + shift)
         if (gain := _gain(values, logs, -logs)) > _GAIN:
             seen, logged, best = logs, True, gain
-    if values[0].size >= _RANKED_FROM and (widths := np.diff(found := _knots(values))).all():
+    if (
+        may_rank
+        and values[0].size >= _RANKED_FROM
+        and (widths := np.diff(found := _knots(values))).all()
+    ):
         places = np.interp(values, found, knots)
         slopes = -np.log(widths)[places.astype(int).clip(max=_KNOTS - 2)]
         if _gain(values, places, slopes) > best + _GAIN:

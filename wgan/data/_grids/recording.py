@@ -1,6 +1,7 @@
 """Cutting a recording into windows, and splitting those by time."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,6 +25,7 @@ class Recording:
     names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     series: Array | None = None  # For each row of a table, the number of its series.
+    rate: float = 0.0  # Rows a second, if the file says so.
 
     @staticmethod
     def of(samples: Samples, is_new: bool) -> "Recording":
@@ -150,6 +152,19 @@ def alternate_stretches(windows: Split) -> tuple[Split, Split | None]:
     if min(len(others), is_even.sum()) < 2 or np.diff(np.sort(starts)).min() >= length:
         return windows, None
     return replace(windows, indices=starts[is_even]), replace(windows, indices=others)
+
+
+def timelines(signals: Split, most_rows: int) -> list[Array]:
+    """(rows, channels): a recording, with NaN outside the split; or some of a set's series."""
+    store: Any = signals.store
+    if not signals.overlap:
+        some = signals.values(slice(max(1, most_rows // store.shape[1])))
+        return list(some.reshape(*some.shape[:2], -1).astype(float))
+    starts = signals.indices - signals.indices.min()
+    starts = starts[starts < most_rows]
+    rows = np.full((starts.max() + 1, store.shape[2]), np.nan)
+    rows[starts] = store[starts + signals.indices.min(), 0]
+    return [rows]
 
 
 def _clear_of(starts: Indices, others: Indices, window: int) -> Indices:

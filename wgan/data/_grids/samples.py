@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,15 +12,20 @@ from wgan._runtime.errors import WganError
 from wgan.data import _base
 from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._condition_vectors import with_conditions
+from wgan.data._grids import stationarity
 from wgan.data._grids.codec import GridCodec, fit_grid_codec
+from wgan.data._grids.crops import SLICES, Crops
 from wgan.data._grids.levels import nearest_known
+from wgan.data._grids.phases import PhaseCodec, with_phases
+from wgan.data._grids.recording import timelines
+from wgan.data._grids.rhythm import rhythms_of
 from wgan.data._inputs import Samples, as_reference
 from wgan.data._missing import Markers, checked_samples, markers_for, with_nan
-from wgan.data._spec import GridSpec, Spec
+from wgan.data._spec import GridSpec
 
 SHORTEST = 2
 MOST_VALUES = 2**22  # In one sample.
-_FITTED_VALUES = 2**26
+_FITTED_VALUES, _FITTED_OF_CROPS, _LOOKED_AT = 2**26, 2**20, 2**21
 _LARGEST_FILLED_SHARE = 0.25
 
 
@@ -29,9 +34,18 @@ class Layout:
     kind: Literal["signals", "fields"]
     axes: tuple[str, ...]
     longest: int
+    aligned: bool | None = None  # As the option data.aligned.
+
+    def grid_of(self, window: int) -> tuple[int, ...]:
+        return (SLICES, window, window)[-len(self.axes) :]
 
     def from_samples(
-        self, samples: Samples, markers: Markers, holdout: float | None, schema: Schema | None
+        self,
+        samples: Samples,
+        markers: Markers,
+        holdout: float | None,
+        schema: Schema | None,
+        **described: Any,
     ) -> Data:
         dtype = samples.values.dtype
         samples = self._checked(samples, markers, is_new=schema is None)
@@ -39,7 +53,8 @@ class Layout:
         splits = _base.split(samples.values, indices, holdout, parts=samples.parts)
         digest = _base.fingerprint(samples.values, indices)
         notes = (*samples.notes, *_base.describe_parts(samples.parts))
-        data = self.assemble(splits, dtype, digest, notes, schema, names=samples.names, **classes)
+        described |= classes | {"names": samples.names}
+        data = self.assemble(splits, dtype, digest, notes, schema, **described)
         return with_conditions(data, samples.conditions, samples.origin, schema)
 
     def as_reference(self, samples: Samples, markers: Markers, schema: Schema) -> Split:
@@ -50,11 +65,11 @@ class Layout:
     def _checked(self, samples: Samples, markers: Markers, is_new: bool) -> Samples:
         """As floats. NaN remains only where every sample lacks a value, as over land."""
         values, origin = samples.values, samples.origin
-        if values.ndim - len(self.axes) not in (1, 2) or not values.size:
-            remedy = ", or cut a recording with data.window=." if self.kind == "signals" else "."
+        if values.ndim - len(self.axes) not in (1, 2) or not values.size or len(values) == 1:
+            one = "a recording" if self.kind == "signals" else "one large field"
             raise WganError(
                 f"{origin} has shape {values.shape}, not (samples, {', '.join(self.axes)}"
-                f"[, channels]). Reshape it{remedy}"
+                f"[, channels]). Reshape it, or cut {one} with data.window=."
             )
         self.check_size(values.shape[1:], origin)
         if is_new:
@@ -85,7 +100,8 @@ class Layout:
             if not SHORTEST <= size <= self.longest:
                 raise WganError(
                     f"The samples of {origin} have a {axis} of {size:,}, outside the limits of "
-                    f"{SHORTEST} to {self.longest:,}. Put the channels last, or cut the samples."
+                    f"{SHORTEST} to {self.longest:,}. Put the channels last, or cut smaller "
+                    "ones with data.window=."
                 )
         if math.prod(shape) > MOST_VALUES:
             raise WganError(
@@ -108,24 +124,64 @@ class Layout:
             return Data(*schema, train, validation, test, fingerprint)
         shape = train.values(slice(1)).shape[1:]
         grid, has_channels = shape[: len(self.axes)], len(shape) > len(self.axes)
-        some = train.values(slice(max(8, _FITTED_VALUES // math.prod(shape))))
+        fitted = _FITTED_OF_CROPS if isinstance(train.store, Crops) else _FITTED_VALUES
+        some = train.values(slice(max(8, fitted // math.prod(shape))))
         some = some if has_channels else some[..., None]
-        codec, stepped = fit_grid_codec(some, dtype, has_channels)
+        codec, stepped = fit_grid_codec(some, dtype, has_channels, self.aligned is not False)
         periodic = tuple(_wraps(some[:500], axis) for axis in range(1, 1 + len(grid)))
         shape = (some.shape[-1], *grid)
         spec = GridSpec(self.kind, shape, periodic=periodic, stepped=stepped, **described)
-        notes = [*notes, *_describe(codec, spec)]
+        if self._is_stationary(train, codec, spec):
+            if codec.any_ranked:  # Ranks hide from the critic how large the rare values are.
+                codec, _ = fit_grid_codec(some, dtype, has_channels, may_rank=False)
+            codec = with_phases(codec, some)
+            spec = _as_stationary(spec, codec, train)
+        notes = [*notes, *_describe(codec, spec, stepped)]
         return Data(spec, codec, train, validation, test, fingerprint, tuple(notes))
+
+    def _is_stationary(self, train: Split, codec: GridCodec, spec: GridSpec) -> bool:
+        if self.aligned is not None:
+            return not self.aligned
+        values = train.values(slice(max(8, _LOOKED_AT // math.prod(spec.shape))))
+        samples = codec.encode(values).numpy()
+        if codec.any_fixed or not stationarity.shows_a_texture(samples):
+            return False
+        if train.overlap:  # A recording's windows start anywhere.
+            return True
+        joined = [axis for axis, wraps in enumerate(spec.periodic, 2) if wraps]
+        return not stationarity.depends_on_position(samples) and not any(
+            stationarity.joins_its_ends(samples, axis) for axis in joined
+        )
+
+
+def _as_stationary(spec: GridSpec, codec: GridCodec, train: Split) -> GridSpec:
+    spec = replace(spec, stationary=True, periodic=(False,) * len(spec.periodic))
+    if spec.kind == "signals" and not codec.any_fixed:
+        spec = replace(spec, rhythms=rhythms_of(timelines(train, _LOOKED_AT // spec.channels)))
+    if not isinstance(codec, PhaseCodec):
+        return spec
+    return replace(
+        spec,
+        shape=(len(codec.amounts) + len(codec.palette), *spec.shape[1:]),
+        stepped=tuple(place for place, index in enumerate(codec.amounts) if index in spec.stepped),
+        phases=len(codec.palette),
+        phase_channels=len(codec.phase_channels),
+    )
 
 
 SIGNALS = Layout("signals", ("length",), 65_536)
 FIELDS = Layout("fields", ("height", "width"), 1024)
+VOLUMES = Layout("fields", ("depth", "height", "width"), 128)
+
+
+def require_numbers(values: Array, origin: object) -> None:
+    if values.dtype.kind not in "fiub" or values.dtype.itemsize > 8:
+        raise WganError(f"{origin} holds {values.dtype}. Save it as real numbers of up to 64 bits.")
 
 
 def storable(values: Array, markers: Markers, origin: object) -> Array:
     """In memory, in the smallest type of float that torch indexes and that holds the numbers."""
-    if values.dtype.kind not in "fiub" or values.dtype.itemsize > 8:
-        raise WganError(f"{origin} holds {values.dtype}. Save it as real numbers of up to 64 bits.")
+    require_numbers(values, origin)
     dtype = np.result_type(values.dtype, np.float32).newbyteorder("=")
     require_memory(2 * values.size * dtype.itemsize, CPU, f"{origin}", "Use a part of it.")
     return with_nan(values, markers, dtype)
@@ -149,16 +205,16 @@ def _with_holes_filled(samples: Samples, always: Array) -> Samples:
 
 def like(values: Array, schema: Schema, origin: object) -> Array:
     """Other samples in the layout of a run's."""
-    assert isinstance(schema.codec, GridCodec)
-    channels, *grid = schema.spec.shape
+    assert isinstance(schema.codec, GridCodec) and isinstance(schema.spec, GridSpec)
+    channels, grid = schema.spec.channels, schema.spec.shape[1:]
     wanted = (*grid, channels) if schema.codec.has_channels else tuple(grid)
     if values.shape[1:] not in (wanted, (*wanted, 1)) and (*values.shape[1:], 1) != wanted:
         raise WganError(f"{origin} has samples of shape {values.shape[1:]}; the run has {wanted}.")
     return values.reshape(-1, *wanted)
 
 
-def channel_names(spec: Spec) -> list[str]:
-    return list(spec.names) or [f"channel {index}" for index in range(spec.shape[0])]
+def channel_names(spec: GridSpec) -> list[str]:
+    return list(spec.names) or [f"channel {index}" for index in range(spec.channels)]
 
 
 def _wraps(samples: Array, axis: int) -> bool:
@@ -169,12 +225,12 @@ def _wraps(samples: Array, axis: int) -> bool:
     return bool((seams <= 1.2 * steps).all())
 
 
-def _describe(codec: GridCodec, spec: GridSpec) -> list[str]:
+def _describe(codec: GridCodec, spec: GridSpec, stepped: tuple[int, ...]) -> list[str]:
     names, notes = channel_names(spec), []
     treatments = {
         "Modelled on a logarithmic scale": codec.logged.tolist(),
         "Modelled by rank": codec.ranked.tolist(),
-        "Levels and common values are kept in": [i in spec.stepped for i in range(len(names))],
+        "Levels and common values are kept in": [i in stepped for i in range(len(names))],
     }
     for treatment, marks in treatments.items():
         if chosen := [name for name, marked in zip(names, marks, strict=True) if marked]:
@@ -183,4 +239,14 @@ def _describe(codec: GridCodec, spec: GridSpec) -> list[str]:
     if codec.orders:
         pairs = ", ".join(f"{names[lower]} ≤ {names[upper]}" for lower, upper in codec.orders)
         notes.append(f"True throughout the data, and kept in samples: {pairs}")
-    return notes
+    if isinstance(codec, PhaseCodec):
+        notes.append(f"Phases, of which any may touch any: {', '.join(codec.phase_names())}")
+    for rhythm in spec.rhythms:
+        hertz = f", or {rhythm * spec.rate:.4g} Hz" if spec.rate else ""
+        notes.append(f"A steady rhythm repeats every {1 / rhythm:.4g} steps{hertz}.")
+    if spec.stationary:
+        return [*notes, "All places look alike, so samples can have any size (see data.aligned)."]
+    return [
+        *notes,
+        "Each place is modelled by its position, from a fitted start (see data.aligned).",
+    ]

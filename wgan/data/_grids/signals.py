@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -10,13 +10,14 @@ from annotated_types import Ge
 
 from wgan._runtime.errors import WganError
 from wgan._runtime.randomness import stream
-from wgan._runtime.ranges import Fraction
+from wgan._runtime.ranges import Fraction, Positive
 from wgan.data import _base
 from wgan.data._base import Data, Schema, Split
 from wgan.data._condition_vectors import attach_conditions, with_conditions
 from wgan.data._grids.recording import Recording, split_by_time
 from wgan.data._grids.samples import SHORTEST, SIGNALS, like, storable
-from wgan.data._inputs import InputSource, Samples, Wanted, is_table, read_samples
+from wgan.data._grids.sound import is_sound, read_sound
+from wgan.data._inputs import InputSource, Samples, Wanted, is_table, no_conditions, read_samples
 from wgan.data._missing import Markers, columns_of, refuse_fill_values, with_nan
 from wgan.data._table.dialect import DecimalMark, Header
 
@@ -31,7 +32,8 @@ class SignalSource(InputSource):
 
     Args:
         path: An npy or npz file of (n, length[, channels]) series, or a table with a series in
-            each row. With `window` or `series`, a table has a column for each channel.
+            each row. With `window` or `series`, a table has a column for each channel. With
+            `window`, also a WAV file, or a folder or zip of them.
         key: The name of the npz file's array.
         window: Cuts windows of so many rows from a recording.
         label: Whether to condition on the npz file's `labels`; or a table's column of classes.
@@ -48,6 +50,8 @@ class SignalSource(InputSource):
         missing: The marks of a missing value, such as -9999. No window holds one.
         series: The column that tells the series of a long table apart.
         time: The column of times, or false for none. By default it is found from the values.
+        rate: Steps a second, for spectra and WAV files. A WAV file gives its own.
+        aligned: Whether a step's position matters. By default the data decides.
     """
 
     path: str | None = None
@@ -66,14 +70,19 @@ class SignalSource(InputSource):
     missing: Markers = None
     series: str | None = None
     time: str | Literal[False] | None = None
+    rate: Positive | None = None
+    aligned: bool | None = None
 
-    _accepts = "an npy, npz, CSV or Parquet file"
+    _accepts = "an npy, npz, CSV, Parquet or WAV file"
 
     def _build(self, given: Any, schema: Schema | None) -> Data:
         wanted = Wanted(self.label, self.condition)
         if self.window is None:
             samples = self._series(given, wanted, schema)
-            return SIGNALS.from_samples(samples, self.missing, self.holdout, schema)
+            layout = replace(SIGNALS, aligned=self.aligned)
+            return layout.from_samples(
+                samples, self.missing, self.holdout, schema, rate=self.rate or 0.0
+            )
         return self._cut(self._recording(given, wanted, schema), self.window, schema)
 
     def _reference(self, given: Any, schema: Schema) -> Split:
@@ -119,12 +128,14 @@ class SignalSource(InputSource):
             notes.append(f"{lost:,} of {len(store):,} windows span a gap, and are left out.")
         splits = [Split(store, part, labels, overlap=window) for part in parts]
         digest = _base.fingerprint(recording.values, starts, labels)
-        data = SIGNALS.assemble(
-            splits, dtype, digest, notes, schema, names=recording.names, **classes
-        )
+        described = classes | {"names": recording.names, "rate": self.rate or recording.rate}
+        layout = replace(SIGNALS, aligned=self.aligned)
+        data = layout.assemble(splits, dtype, digest, notes, schema, **described)
         return with_conditions(data, recording.mean_conditions(window), origin, schema)
 
     def _series(self, given: Any, wanted: Wanted, schema: Schema | None) -> Samples:
+        if is_sound(given):
+            raise WganError(f"{given} holds recordings. Cut them, as with data.window=512.")
         if not is_table(given):
             return self._arrays(given, wanted)
         reader = self._reader(given, wanted, schema)
@@ -145,18 +156,26 @@ class SignalSource(InputSource):
         return samples._replace(names=())
 
     def _recording(self, given: Any, wanted: Wanted, schema: Schema | None) -> Recording:
+        if is_sound(given):
+            self._refuse_columns(given, wanted)
+            if wanted.required and wanted.condition:
+                raise no_conditions(given)
+            return read_sound(given, wanted.required and _base.label_switch(wanted.label))
         if is_table(given):
             return self._table_recording(self._reader(given, wanted, schema), schema)
         return Recording.of(self._arrays(given, wanted), is_new=schema is None)
 
     def _arrays(self, given: Any, wanted: Wanted) -> Samples:
         samples = read_samples(given, self.key, wanted)
+        self._refuse_columns(samples.origin, wanted)
+        return samples
+
+    def _refuse_columns(self, origin: object, wanted: Wanted) -> None:
         for option in ("drop", "series", "time") if wanted.required else ():
             if getattr(self, option):
                 raise WganError(
-                    f"data.{option} names columns, and {samples.origin} has none. Leave it out."
+                    f"data.{option} names columns, and {origin} has none. Leave it out."
                 )
-        return samples
 
     def _reader(self, given: Any, wanted: Wanted, schema: Schema | None) -> "LogReader":
         from wgan.data._table import files

@@ -94,7 +94,8 @@ class _Columns:
 
     def _is_units(self, row: list[str]) -> bool:
         units = all(_UNIT.fullmatch(cell) for cell in row if cell)
-        return units and bool(self._typed_cells(row)) and not self._is_data(row)
+        dashes = set(row) - {""} == {"-"}
+        return dashes or (units and bool(self._typed_cells(row)) and not self._is_data(row))
 
     def header_above_the_numbers(self) -> int | None:
         rows = self.rows

@@ -2,8 +2,7 @@ import ot
 import pytest
 import torch
 
-from wgan import WganError
-from wgan.objectives._changes import change_distance
+from wgan._runs.legacy.changes import change_distance
 
 
 def signals(count, length=9):
@@ -34,8 +33,3 @@ def test_it_restores_the_size_of_the_changes(size):
 def test_it_is_bounded_on_small_batches_that_never_change(count, length):
     fake = signals(count, length)[0]
     assert change_distance(torch.ones_like(fake), fake).item() == pytest.approx(2 * (length - 1))
-
-
-def test_it_is_for_signals(fit):
-    with pytest.raises(WganError, match="Changes is for data=signals"):
-        fit(None, "objective.terms.mine._target_=wgan.objectives.Changes")

@@ -1,10 +1,8 @@
-"""Comparing signals by their changes. Pooled over time, a batch has thousands in each channel."""
+"""A term that signals were trained with before format 6."""
 
 import torch
 from torch import Tensor
 
-from wgan._runtime.errors import WganError
-from wgan.data import Spec
 from wgan.objectives._base import Objective
 from wgan.objectives._batch import Batch
 from wgan.objectives._loss import Loss
@@ -18,10 +16,6 @@ class Changes(Objective):
 
     It is found by sorting, in each channel and quarter of the levels, for lags of one and two.
     """
-
-    def prepare(self, spec: Spec) -> None:
-        if spec.kind != "signals":
-            raise WganError("The term Changes is for data=signals. Leave it out.")
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         return Loss(change_distance(real.samples, fake.samples))

@@ -1,0 +1,2 @@
+_target_: wgan.models.TextureGenerator
+width: null

@@ -1,0 +1,65 @@
+"""Describing signals or fields by how random filters respond to them, which shows local structure.
+
+Edges, bursts and skew all change the responses, where a spectrum does not see them. The idea is
+that of ROCKET (Dempster and others, 2020).
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_FILTERS, _SCALES = 12, 6
+_VALUES_AT_ONCE = 2**18
+
+
+class Descriptor:
+    """Takes (n, channels, *grid) samples, or stacks of slices. `real` ones set the scales."""
+
+    def __init__(self, real: Tensor) -> None:
+        maps, rng = _planes(real), torch.Generator().manual_seed(0)
+        taps = [min(side, 5 if maps.shape[2] == 1 else 3) for side in maps.shape[2:]]
+        filters = torch.randn(_FILTERS, maps.shape[1], *taps, generator=rng)
+        self.filters = filters - filters.mean((2, 3), keepdim=True)
+        some = maps[: max(1, _VALUES_AT_ONCE // maps[0].numel())]
+        self.sizes = [
+            found.abs().mean((0, 2), keepdim=True) + 1e-6 for found in self._responses(some)
+        ]
+
+    def __call__(self, samples: Tensor) -> Tensor:
+        """A row for each sample, or for each slice of a stack."""
+        maps = _planes(samples)
+        blocks = maps.split(max(1, _VALUES_AT_ONCE // maps[0].numel()))
+        return torch.cat([self._describe(block) for block in blocks])
+
+    def _describe(self, maps: Tensor) -> Tensor:
+        columns = [maps.mean((2, 3)), maps.std((2, 3))]
+        for found, size in zip(self._responses(maps), self.sizes, strict=True):
+            relative = found / size
+            strength = relative.abs()
+            typical, largest = (4 * strength).log1p().mean(2), strength.amax(2).log1p()
+            columns += [typical, largest, (relative / (0.25 + strength)).mean(2)]
+        return torch.cat(columns, 1)
+
+    def _responses(self, maps: Tensor) -> list[Tensor]:
+        """(n, filters, places) at each scale; each has half the sides of the one before."""
+        taps, found = self.filters.shape[2:], []
+        for _ in range(_SCALES):
+            found.append(functional.conv2d(maps, self.filters).flatten(2))
+            halved = [2 if count > 1 else 1 for count in taps]
+            if any(side // h < t for side, h, t in zip(maps.shape[2:], halved, taps, strict=True)):
+                break
+            maps = functional.avg_pool2d(maps, halved)
+        return found
+
+
+def _planes(samples: Tensor) -> Tensor:
+    if samples.ndim == 5:
+        return samples.transpose(1, 2).flatten(0, 1)
+    return samples if samples.ndim == 4 else samples[:, :, None]
+
+
+def texture_distance(real: Tensor, fake: Tensor) -> float:
+    """The mean W₁ between the two sets in each descriptor, in units of its spread in `real`."""
+    describe, count = Descriptor(real), min(len(real), len(fake))
+    x, y = (describe(samples[:count]).sort(0).values for samples in (real, fake))
+    return float(((x - y).abs().mean(0) / (x.std(0) + 0.01)).mean())
