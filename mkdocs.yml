@@ -31,6 +31,7 @@ nav:
       - Tables: tables.md
       - Images: images.md
       - Signals and fields: signals.md
+      - Textures, volumes and sound: textures.md
       - Classes and conditions: conditions.md
       - From Python: python.md
   - Judge and share:

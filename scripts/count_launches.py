@@ -20,7 +20,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from wgan._config import build, compose, overrides
+from wgan._config import alignment, build, compose, overrides
 from wgan._runtime.processes import Processes
 from wgan._training.state import State
 from wgan._training.step import Step
@@ -59,8 +59,12 @@ class Counting(TorchDispatchMode):
 
 def count(options: Sequence[str]) -> Counting:
     """Of the second step, when the optimisers have their state."""
-    config = compose.compose(overrides.parse(options))
+    given = overrides.parse(options)
+    config = compose.compose(given)
     data = build.source(config, Path(), trust=True).load()
+    config = alignment.suited(
+        config, data.spec, lambda recipe: compose.compose(compose.with_recipe(given, recipe))
+    )
     # torch has its fused Adam and autocast for a GPU, and not for meta tensors.
     with mock.patch("torch.optim.adam._device_dtype_check_for_fused"), mock.patch("torch.autocast"):
         step = Step(State(build.settings(config, trust=True), data, META, Processes(), None))
@@ -80,6 +84,7 @@ def defaults() -> Iterator[dict[str, list[str]]]:
         "colour images, 32×32": ("images", rng.integers(0, 256, (200, 32, 32, 3), np.uint8)),
         "vectors, 10 columns": ("array", rng.normal(size=(600, 10))),
         "signals, 24×3": ("signals", rng.normal(size=(200, 24, 3)).cumsum(1)),
+        "signals, 256×1": ("signals", rng.normal(size=(200, 256))),
         "fields, 32×32×2": ("fields", rng.normal(size=(200, 32, 32, 2))),
     }
     with tempfile.TemporaryDirectory() as scratch:
@@ -87,6 +92,9 @@ def defaults() -> Iterator[dict[str, list[str]]]:
         for index, (name, (source, values)) in enumerate(arrays.items()):
             np.save(file := Path(scratch, f"{index}.npy"), values)
             cases[name] = [f"data={source}", f"data.path={file}"]
+        np.save(file := Path(scratch, "section.npy"), rng.integers(0, 3, (100, 100)))
+        section = ["data=fields", f"data.path={file}", "data.window=32"]
+        cases |= {"phases, 32×32": section, "volumes, 32³": [*section, "data.volume=true"]}
         table = pd.DataFrame(rng.normal(size=(600, 6))).add_prefix("number")
         table = table.join(pd.DataFrame(rng.choice(list("abcd"), (600, 8))).add_prefix("word"))
         table.to_csv(file := Path(scratch, "table.csv"), index=False)

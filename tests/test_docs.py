@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from support import ROOT, blobs, command, maps, people, pictures, walks
+from scipy.io import wavfile
+from support import ROOT, blobs, command, grains, impacts, maps, people, pictures, walks
 from torch.autograd import Function
 
 from wgan._config.schema import arguments_of, locate
@@ -28,6 +29,8 @@ def files():
     np.savez("measured.npz", points=blobs()[0], conditions=blobs()[0][:, :2])
     np.savetxt("log.csv", walks(1, 300)[0], "%.3f", ",", header="load,heat", comments="")
     np.save("maps.npy", maps())
+    Image.fromarray(grains((80, 80)).astype(np.uint8)).save("micrograph.tif")
+    wavfile.write("bearing.wav", 8000, impacts().astype(np.float32))
     people().to_csv("people.csv", index=False)
     for index, image in enumerate(pictures()):
         folder = Path("photos", ["cats", "dogs"][index % 2])

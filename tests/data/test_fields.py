@@ -76,7 +76,7 @@ def test_a_small_signal_on_a_large_offset_survives():
 def test_each_channel_gets_the_scale_on_which_it_is_normal():
     normal = RNG.normal(size=(200, 16, 17))
     np.save("maps.npy", values := np.stack([normal, np.exp(normal), np.tanh(2 * normal)], -1))
-    data = FieldSource("maps.npy").load()
+    data = FieldSource("maps.npy", aligned=True).load()
     assert data.codec.logged.tolist() == [0, 1, 0] and data.codec.ranked.tolist() == [0, 0, 1]
     encoded = data.codec.encode(values[data.train.indices])
     assert np.abs(encoded.numpy() - normal[data.train.indices, None]).mean((0, 2, 3)).max() < 0.02

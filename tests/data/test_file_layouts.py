@@ -130,6 +130,11 @@ def test_the_header_of_two_columns(top):
     assert data.spec.names == ("t", "V") and len(data.train.store) == 60
 
 
+def test_dashes_under_the_header_are_units():
+    Path("t.csv").write_text("a,b,c\n-,-,-\n" + BODY)
+    np.testing.assert_array_equal(ArraySource("t.csv").load().train.store, NUMBERS)
+
+
 def test_a_first_row_with_a_typing_error_is_not_taken_for_units():
     Path("t.csv").write_text("a,b,c\n1.5,oops,2\n" + BODY)
     with pytest.raises(WganError, match="'oops' on line 2"):

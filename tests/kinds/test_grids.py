@@ -49,7 +49,9 @@ def test_each_class_keeps_its_spectrum_and_each_channel_its_scale(fit, length):
     memories = 0.9, -0.5
     values = np.concatenate([autoregressive(300, length, each) for each in memories])
     values = np.stack([values, 5e4 + 1e3 * values[:, ::-1]], 2)
-    run = fit((values, np.arange(600) // 300), "data=signals", "data.label=true")
+    run = fit(
+        (values, np.arange(600) // 300), "data=signals", "data.label=true", "data.aligned=true"
+    )
     for label, memory in enumerate(memories):
         samples = run.sample(400, label=label).swapaxes(1, 2)
         assert statistics.autocorrelations(samples, 1)[:, 1] == pytest.approx(

@@ -30,3 +30,23 @@ def test_odd_data(fit, name):
     assert "Metrics" in run.gallery().read_text()
     metrics = run.evaluate(network=None)["metrics"]
     assert all(math.isfinite(entry["value"]) for entry in metrics.values())
+
+
+ODD_TEXTURES = {
+    "a flat field": (np.full((40, 40), 7), "data.window=9"),
+    "rare bits": (RNG.random((70, 50)) < 0.002, "data.window=12"),
+    "many huge channels": (RNG.normal(size=(1, 30, 30, 20)) * 1e100, "data.window=8"),
+    "tiny fields": (RNG.normal(size=(12, 2, 5)), "data.aligned=false"),
+    "a grey scan": (RNG.normal(size=(25, 26, 27, 2)), "data.window=12", "data.volume=true"),
+}
+
+
+@pytest.mark.parametrize("name", ODD_TEXTURES)
+def test_odd_textures(fit, name):
+    values, *options = ODD_TEXTURES[name]
+    run = fit(values, "data=fields", *options, "train.batch_size=2", "evaluation.count=1")
+    size = [19] * (2 + name.endswith("scan"))
+    sample = run.sample(1, size=size)
+    assert values.min() <= sample.min() <= sample.max() <= values.max()
+    metrics = run.evaluate(8)["metrics"]
+    assert all(math.isfinite(entry["value"]) for entry in metrics.values())

@@ -173,7 +173,7 @@ def test_an_onnx_file_takes_any_size(runs, case):
         inputs = {"noise": noise.numpy()} | ({"angles": angles.numpy()} if facts["rhythms"] else {})
         (found,) = session.run(None, inputs)
         assert found.shape[1 : 1 + axes] == tuple(facts["cell"] * count for count in cells)
-        expected = run._trained.kind.codec(run.generator.paint(noise, angles, None), None, None)
+        expected = run._trained.kind.codec(run.generator._paint(noise, angles, None), None, None)
         assert_alike(found, expected.numpy())
 
 

@@ -41,7 +41,7 @@ class _Exported(nn.Module):
         labels = Condition(given.get("labels"), vectors).labels
         if self.painter is None:
             return self.sampler(noise, labels)
-        painted = self.painter.paint(noise, given.get("angles", noise), labels)
+        painted = self.painter._paint(noise, given.get("angles", noise), labels)
         return self.sampler.codec(painted, noise, labels)
 
 

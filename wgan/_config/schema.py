@@ -15,7 +15,12 @@ from torch import nn
 from wgan._runtime.errors import WganError, first_line, suggest
 
 T = TypeVar("T")
-_OWN_PACKAGES = ("wgan.data", "wgan.models", "wgan.objectives", "wgan._runs.legacy.sources")
+_OWN_PACKAGES = (
+    "wgan.data",
+    "wgan.models",
+    "wgan.objectives",
+    *(f"wgan._runs.legacy.{name}" for name in ("sources", "critics", "changes")),
+)
 _RULES = pydantic.ConfigDict(
     allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
 )

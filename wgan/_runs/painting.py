@@ -120,7 +120,7 @@ class Paintings(Samples):
         first = [at // painter.cell for at in origin]
         counts = [-(-side // painter.cell) + painter.margin for side in sides]
         cells, device = self._noise(index, first, counts, painter.cell_size), self.sampler.device
-        painted = painter.paint(cells.to(device), angles.to(device), condition.to(device).labels)
+        painted = painter._paint(cells.to(device), angles.to(device), condition.to(device).labels)
         wanted = cropped(painted, sides).cpu()
         return np.asarray(self.sampler.codec(wanted, None, condition.labels)[0])
 

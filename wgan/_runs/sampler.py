@@ -31,7 +31,7 @@ class Sampler(nn.Module):
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         own, condition = self.generator.noise_size, Condition.of(labels).to(self.device)
         generator = self.generator
-        make = generator.whole if isinstance(generator, TextureGenerator) else generator
+        make = generator._whole if isinstance(generator, TextureGenerator) else generator
         samples = make(noise[:, :own].to(self.device), condition.labels)
         return self.codec(samples.cpu(), noise[:, own:], labels)
 

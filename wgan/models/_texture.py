@@ -118,7 +118,7 @@ class TextureGenerator(Generator):
 
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
-        """The first samples have the data's mean, spread and shares, and nothing else of it."""
+        # The first samples get the data's mean, spread and shares.
         if self.colour is not None:
             self.colour.fit(as_maps(samples[:, : self.amounts]))
         for channel, staircase in self.staircases.items():
@@ -137,17 +137,17 @@ class TextureGenerator(Generator):
             self.offset[self.amounts :] += offsets_for_shares(logits, samples[:, self.amounts :])
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
-        """As training sees a sample, which for a volume is some of its slices."""
+        # Training sees a volume as some of its slices.
         *maps, phases, places = noise.split(self.noise_parts, 1)
         smooth = self._smooth(self._shaped(maps), angles_of(phases), labels)
         return self._values(_slices(smooth, places) if self.spec.is_volume else smooth)
 
-    def whole(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+    def _whole(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         """Like `forward`, but all of a volume."""
         *maps, phases, _ = noise.split(self.noise_parts, 1)
         return self._values(self._smooth(self._shaped(maps), angles_of(phases), labels))
 
-    def paint(self, cells: Tensor, angles: Tensor, labels: Tensor | None) -> Tensor:
+    def _paint(self, cells: Tensor, angles: Tensor, labels: Tensor | None) -> Tensor:
         """A sample of any size, from standard normal noise of shape (n, *counts, `cell_size`).
 
         Each axis gets `cell` places for each of its cells beyond `margin`. `angles` (n, rhythms)

@@ -7,6 +7,7 @@ from wgan.objectives._base import Objective
 from wgan.objectives._batch import Batch
 from wgan.objectives._loss import Loss
 
+__all__ = ["Changes"]
 _LAGS = 2
 _LEVELS = 4  # A recording may be calm at one level and wild at another.
 

@@ -13,6 +13,8 @@ from wgan.models._base import Critic, Head, Verdict
 from wgan.models._grid import _Down, _pyramid, _views
 from wgan.models._spectrum import Spectrum
 
+__all__ = ["GridCritic"]
+
 
 class GridCritic(Critic):
     """Sees a sample's levels and changes through convolutions, and its spectrum beside them."""

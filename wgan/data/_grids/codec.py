@@ -139,10 +139,14 @@ class GridCodec(Codec):
 
 
 def fit_grid_codec(
-    samples: Array, dtype: np.dtype[Any], has_channels: bool, may_rank: bool = True
+    samples: Array, dtype: np.dtype[Any], has_channels: bool, aligned: bool = True
 ) -> tuple[GridCodec, tuple[int, ...]]:
-    """From (n, *grid, channels) samples. It also gives the channels whose values come in steps."""
-    is_fixed, masked, places = exact.fixed_places(samples), np.isnan(samples[0]), None
+    """From (n, *grid, channels) samples. It also gives the channels whose values come in steps.
+
+    A texture is not ranked, which would hide from the critic how large its rare values are.
+    """
+    masked, places = np.isnan(samples[0]), None
+    is_fixed = exact.fixed_places(samples) if aligned else masked
     if is_fixed.any():
         filled_from = exact.nearest_known(masked) if masked.any() else np.arange(masked.size)
         fixed = np.where(is_fixed, samples[0], 0).astype(np.float64)
@@ -155,7 +159,7 @@ def fit_grid_codec(
     for channel in range(samples.shape[-1]):
         values = samples[..., channel].astype(np.float64)
         varying = values[:, ~is_fixed[..., channel]]
-        scales.append(_fit_channel(values, may_rank))
+        scales.append(_fit_channel(values, may_rank=aligned))
         levels.append(exact.levels_of(varying))
         common.append(exact.common_values(varying))
     tensors = {

@@ -54,7 +54,9 @@ class Cropping:
 
     def reference(self, arrays: Sequence[Array], goes_with: Samples, schema: Schema) -> Split:
         origin, (fields, _) = goes_with.origin, self._fields(arrays, goes_with)
-        origins = self._blocks(fields, origin, is_new=True).anywhere(_COMPARED_CROPS, SLICES if self.volume else 1)
+        origins = self._blocks(fields, origin, is_new=True).anywhere(
+            _COMPARED_CROPS, SLICES if self.volume else 1
+        )
         channels = len(schema.codec.limits()[0])
         if fields[0].shape[-1] != channels:
             raise WganError(

@@ -132,8 +132,8 @@ class Layout:
         shape = (some.shape[-1], *grid)
         spec = GridSpec(self.kind, shape, periodic=periodic, stepped=stepped, **described)
         if self._is_stationary(train, codec, spec):
-            if codec.any_ranked:  # Ranks hide from the critic how large the rare values are.
-                codec, _ = fit_grid_codec(some, dtype, has_channels, may_rank=False)
+            if codec.any_ranked:
+                codec, _ = fit_grid_codec(some, dtype, has_channels, aligned=False)
             codec = with_phases(codec, some)
             spec = _as_stationary(spec, codec, train)
         notes = [*notes, *_describe(codec, spec, stepped)]
@@ -244,9 +244,12 @@ def _describe(codec: GridCodec, spec: GridSpec, stepped: tuple[int, ...]) -> lis
     for rhythm in spec.rhythms:
         hertz = f", or {rhythm * spec.rate:.4g} Hz" if spec.rate else ""
         notes.append(f"A steady rhythm repeats every {1 / rhythm:.4g} steps{hertz}.")
+    return [*notes, _describe_the_model(spec)]
+
+
+def _describe_the_model(spec: GridSpec) -> str:
     if spec.stationary:
-        return [*notes, "All places look alike, so samples can have any size (see data.aligned)."]
-    return [
-        *notes,
-        "Each place is modelled by its position, from a fitted start (see data.aligned).",
-    ]
+        return "All places look alike, so samples can have any size (see data.aligned)."
+    is_large = math.prod(spec.window) > stationarity.MOST_PLACES
+    hint = " To learn a texture, cut smaller samples with data.window=." * is_large
+    return f"Samples have one size, and begin as fitted Gaussians (see data.aligned).{hint}"

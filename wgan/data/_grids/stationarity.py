@@ -9,9 +9,9 @@ import numpy as np
 
 from wgan.data._base import Array
 
-SHORTEST_SIDE = 16
+_SHORTEST_SIDE = 16
 _SHORTEST_SIGNAL = 32
-_MOST_PLACES = 128**2  # A step on larger samples is too slow to learn from random weights.
+MOST_PLACES = 128**2  # A step on larger samples is too slow to learn from random weights.
 _MOST_CHANNELS = 16
 _POSITIONS_SHARE = 0.02  # Of the variance; what the position explains in data that is aligned.
 _LEVELS_SHARE = 0.8  # Likewise, what each sample's own level explains in data that wanders.
@@ -20,8 +20,8 @@ _LEVELS_SHARE = 0.8  # Likewise, what each sample's own level explains in data t
 def shows_a_texture(samples: Array) -> bool:
     """Whether each sample is large enough to hold the structure, and has more than its level."""
     channels, *grid = samples.shape[1:]
-    shortest = _SHORTEST_SIGNAL if len(grid) == 1 else SHORTEST_SIDE
-    if min(grid) < shortest or math.prod(grid) > _MOST_PLACES or channels > _MOST_CHANNELS:
+    shortest = _SHORTEST_SIGNAL if len(grid) == 1 else _SHORTEST_SIDE
+    if min(grid) < shortest or math.prod(grid) > MOST_PLACES or channels > _MOST_CHANNELS:
         return False
     values = samples.reshape(*samples.shape[:2], -1)
     return not (values.mean(2).var(0) > _LEVELS_SHARE * values.var((0, 2)) + 1e-9).any()

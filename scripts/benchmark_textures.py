@@ -1,0 +1,143 @@
+"""Signals and fields that look alike everywhere, learned from random weights.
+
+quality  each of --sets with each of --settings, judged against its test region
+phases   the fractions, contacts and two-point correlations of sofc, painted at 1024×1024
+volume   a volume of 128³ from one slice of berea, after ten minutes
+rhythm   the peak at 118 Hz in the envelope spectrum of ten seconds of bearing
+large    time and memory of painting gravel at three sizes, and a search for copied crops
+
+--data is a folder with gravel, berea, rain, bearing, ecg_long and sofc as npz files. --judge names
+a file with a function judge(samples, test, train) that returns figures.
+"""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from _grid_rivals import flow_matching
+from _shared import cost_of, meta, parser, show, train
+from _texture_sets import JUDGED, Task, task
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.signal import hilbert, welch
+
+import wgan
+from wgan._kinds.grids import microstructure
+from wgan.data._base import Array
+
+SETS = "gravel", "berea", "rain", "bearing", "ecg_long", "sofc"
+SETTINGS = {
+    "default": [],
+    "one-step": ["train.steps=1"],
+    "no-transport": ["objective.terms.hidden.weight=0", "objective.terms.marginals.weight=0"],
+    "wgan_gp": ["objective=wgan_gp"],
+    "twenty-minutes": ["train.minutes=20", "evaluation.use=last"],
+}
+
+
+def trained(name: str, values: Array, setting: str, *overrides: str) -> wgan.Run:
+    folder = options.runs / f"{name}-{setting}-{options.seed}"
+    if not (file := options.runs / f"{name}.npy").exists():
+        options.runs.mkdir(parents=True, exist_ok=True)
+        np.save(file, values)
+    fixed = f"data.path={file}", f"seed={options.seed}", "log.gallery=false"
+    return wgan.load(train(folder, *overrides, *fixed, *SETTINGS[setting]))
+
+
+def default_run(name: str) -> tuple[Task, wgan.Run]:
+    own = task(name, options.data)
+    return own, trained(name, own.values, "default", *own.options)
+
+
+def judged(samples: Array, own: Task) -> dict[str, float]:
+    judge = runpy.run_path(str(options.judge))["judge"]
+    sides = samples, own.test, own.seen
+    return judge(*(side.reshape(*own.test.shape, 1).astype(np.float32) for side in sides))
+
+
+def quality() -> None:
+    for name in options.sets:
+        own = task(name, options.data)
+        for setting in options.settings:
+            if setting == "real":
+                samples, facts = own.seen, {}
+            elif setting == "flow":
+                data = trained(name, own.values, "one-step", *own.options)._trained.data
+                sample, steps = flow_matching(data, 60 * own.minutes, options.seed)
+                samples, facts = sample(JUDGED), {"steps": steps}
+            else:
+                run = trained(name, own.values, setting, *own.options)
+                samples = run.sample(JUDGED)
+                facts = {"steps": meta(run.path)["steps"], "sampled step": run.step}
+            show(f"{name}, {setting}, seed {options.seed}", judged(samples, own) | facts)
+
+
+def two_point(phases: Array, phase: int, axis: int) -> Array:
+    lines = np.moveaxis(phases == phase, axis, 0)
+    return np.array([(lines[: len(lines) - lag] & lines[lag:]).mean() for lag in range(33)])
+
+
+def phases() -> None:
+    own, run = default_run("sofc")
+    sides = own.values, run.sample(1, size=(1024, 1024))[0]
+    summaries = {
+        "fractions": lambda field: microstructure.fractions(field, 3),
+        "contacts": lambda field: microstructure.contacts(field[None].astype(int), 3),
+        "two-point": lambda field: [two_point(field, k, axis) for k in range(3) for axis in (0, 1)],
+    }
+    errors = {name: np.abs(np.subtract(*map(of, sides))).max() for name, of in summaries.items()}
+    show(f"sofc, largest errors, seed {options.seed}", errors)
+
+
+def volume() -> None:
+    section = task("berea", options.data).values[0]
+    overrides = "data=fields", "data.window=32", "data.volume=true", "train.minutes=10"
+    run = trained("section", section, "default", *overrides)
+    made = run.sample(1, size=(128, 128, 128))[0]
+    due = (two_point(section, 1, 0) + two_point(section, 1, 1)) / 2
+    errors = {f"axis {axis}": np.abs(two_point(made, 1, axis) - due).max() for axis in range(3)}
+    figures = {"porosity": made.mean(), "the slice's": section.mean(), "sampled step": run.step}
+    show(f"volume, seed {options.seed}", figures | errors)
+
+
+def rhythm() -> None:
+    def peak(signal: Array) -> float:
+        frequencies, power = welch(np.abs(hilbert(signal - signal.mean())), rate, nperseg=16_384)
+        return power[np.abs(frequencies - 118) < 3].max() / np.median(power[frequencies < 500])
+
+    (own, run), rate = default_run("bearing"), 48_828
+    made = run.sample(1, size=[10 * rate])[0, :, 0]
+    show(f"peak over median, seed {options.seed}", {"made": peak(made), "real": peak(own.values)})
+
+
+def large() -> None:
+    own, run = default_run("gravel")
+    for side in (32, 2048, 4096):
+        out = f"out={options.runs / 'large.tif'}", "overwrite=true"
+        words = sys.executable, "-m", "wgan.sample", f"run={run.path}", f"size=[{side},{side}]"
+        show(f"{side}×{side}", cost_of([*words, *out]))
+    every = torch.tensor(sliding_window_view(own.values, (32, 32)).reshape(-1, 1024))
+    made = run.sample(1, size=(640, 640)).reshape(20, 32, 20, 32).swapaxes(1, 2)
+    for name, queries in (("generated", made), ("test", own.test[::3])):
+        queries = torch.tensor(queries).reshape(-1, 1024).float() - 128
+        gaps = [torch.cdist(queries, part.float() - 128).amin(1) for part in every.split(10_000)]
+        nearest = torch.stack(gaps).amin(0) / 32
+        figures = {"least": nearest.min(), "median": nearest.median()}
+        show(f"grey levels from the nearest training crop, {name}", figures)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (quality, phases, volume, rhythm, large)}
+    arguments = parser(__doc__, list(parts))
+    arguments.add_argument("--data", type=Path, required=True)
+    arguments.add_argument("--judge", type=Path)
+    arguments.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    usual = ["real", "flow", *SETTINGS]
+    arguments.add_argument("--settings", nargs="+", choices=usual, default=usual[:-1])
+    arguments.add_argument("--seed", type=int, default=0)
+    options = arguments.parse_args()
+    if "quality" in options.parts and not options.judge:
+        arguments.error("quality needs --judge")
+    for name in options.parts:
+        parts[name]()
