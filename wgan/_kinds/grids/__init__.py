@@ -1,10 +1,11 @@
 """Signals, fields and volumes."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from wgan._kinds.base import (
@@ -15,6 +16,7 @@ from wgan._kinds.base import (
     Writer,
     write_npy,
 )
+from wgan._kinds.grain import grain_like
 from wgan._kinds.grids import microstructure, preview, statistics, writers
 from wgan._metrics import detection
 from wgan._metrics.neighbours import Embedding
@@ -29,6 +31,7 @@ from wgan.data._grids.samples import channel_names
 from wgan.data._spec import GridSpec
 
 _DETECTED_VALUES = 256
+_PHASE_NOISE = 0.25
 
 
 class Grids(Kind):
@@ -55,6 +58,18 @@ class Grids(Kind):
     def initial_rows(self, train: Split) -> Indices:
         rows = super().initial_rows(train)
         return rows[: max(8, 2**21 // math.prod(self.spec.shape))] if self.spec.stationary else rows
+
+    def augmentation(
+        self, changes: Sequence[str], chroma_noise: float
+    ) -> Callable[[Tensor, Tensor], Tensor]:
+        """Real borders have only a few soft values, by which a critic would learn to know them."""
+
+        def with_noisy_phases(samples: Tensor, draws: Tensor) -> Tensor:
+            amounts, phases = samples.tensor_split([-self.spec.phases], 1)
+            return torch.cat([amounts, phases + _PHASE_NOISE * grain_like(phases, draws)], 1)
+
+        unchanged = super().augmentation(changes, chroma_noise)
+        return with_noisy_phases if self.spec.phases else unchanged
 
     def embedding(self, data: Data) -> Embedding:
         return lambda values: self.codec.encode(values).flatten(1)

@@ -1,15 +1,12 @@
 """Differentiable augmentation of real and generated images alike (after Zhao et al. 2020)."""
 
-import functools
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wgan._runtime import randomness
-
-_GRAIN_OFFSETS = 2**20
+from wgan._kinds.grain import grain_like
 
 
 def augment(images: Tensor, draws: Tensor, kinds: Sequence[str]) -> Tensor:
@@ -40,19 +37,8 @@ def with_chroma_noise(images: Tensor, draws: Tensor, strength: float) -> Tensor:
     """Jitter each pixel's colour, and keep its brightness.
 
     Photographs have almost no fine detail in colour, so a critic can win by amplifying what
-    little the generator has. Each image's noise is a window into one long sequence, which is
-    cheaper than drawing it, and again a pure function of `draws`.
+    little the generator has.
     """
     if not strength or images.shape[1] == 1:
         return images
-    _, channels, height, width = images.shape
-    grain = _grain(channels, height * width, images.device)
-    offsets = (draws[:, 0] * 2 * _GRAIN_OFFSETS).long() % _GRAIN_OFFSETS  # Bits that `flip` leaves.
-    windows = grain.unfold(1, height * width, 1).transpose(0, 1)[offsets]
-    return images.add(windows.view(images.shape), alpha=strength)
-
-
-@functools.lru_cache(1)
-def _grain(channels: int, pixels: int, device: torch.device) -> Tensor:
-    noise = randomness.normal(randomness.stream(0, "grain"), channels, _GRAIN_OFFSETS + pixels)
-    return (noise - noise.mean(0)).to(device)
+    return images.add(grain_like(images, draws), alpha=strength)
