@@ -13,7 +13,7 @@ train:
 
 # Muon's steps are all equally long, so it underrates rare jumps and smooths the fitted start.
 optimizer:
-  lr: 0.0003
+  lr: 0.0001
   betas: [0.5, 0.999]
 
 evaluation:

@@ -232,3 +232,10 @@ def test_the_data_chooses_the_recipe_and_the_user_may_overrule_it(fit):
     assert chosen(noise) == ("texture", 32)
     assert chosen(noise + np.arange(16)) == ("grid", 32)
     assert chosen(noise, "data.aligned=true") == chosen(noise, "generator=grid") == ("grid", 32)
+
+
+def test_a_state_and_an_amount_are_painted_together(fit):
+    states = RNG.choice([0, 10, 50], 200).repeat(20)
+    run = fit(np.c_[RNG.normal(size=4000) + states / 50, states], "data.window=128")
+    sample = run.sample(1, size=[5000])[0]
+    assert set(sample[:, 1]) == {0, 10, 50} and len(set(sample[:, 0])) > 1000

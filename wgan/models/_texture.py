@@ -74,10 +74,8 @@ class TextureGenerator(Generator):
         self.amounts, self.taps, clocks = outputs - spec.phases, own.taps, 2 * len(spec.rhythms)
         # Each place of the coarsest map, a cell, spans about half a window.
         doublings = min(max(1, int(math.log2(min(spec.window) / 2))), own.most_doublings)
-        self.cell, kernel = (
-            2**doublings,
-            (1, *[own.taps] * len(spec.window))[-max(2, len(spec.window)) :],
-        )
+        self.cell = 2**doublings
+        kernel = (1, own.taps) if len(spec.window) == 1 else (own.taps,) * len(spec.window)
         width = width or max(own.width, outputs)
         widths = [width * min(4, level + 1) for level in range(doublings, -1, -1)]
         self.sources = [_COARSE_SOURCES] + [min(max(2, outputs), _MOST_SOURCES)] * doublings
@@ -95,18 +93,18 @@ class TextureGenerator(Generator):
         mixes = self.amounts and not spec.is_volume
         self.colour = SpectralFilter(self.amounts, (1, self.colour_taps), 0.5) if mixes else None
         self.staircases = nn.ModuleDict({str(channel): Staircase() for channel in spec.stepped})
+        self._lay_out_the_noise()
+
+    def _lay_out_the_noise(self) -> None:
+        """`forward` takes just what a window needs, in one row; `_paint` takes whole cells."""
+        spec, axes = self.spec, len(self.spec.window)
         shapes = zip(self._sizes(spec.window), self.sources, strict=True)
         self.noise_shapes = [(*size, sources) for size, sources in shapes]
-        # After the maps come the clocks' phases, and the places of a volume's slices.
-        self.noise_parts = [
-            *map(math.prod, self.noise_shapes),
-            clocks // 2,
-            SLICES * spec.is_volume,
-        ]
-        self.noise_size = sum(self.noise_parts)
-        self.margin, axes = self._sizes([self.cell])[0][0] - 1, len(spec.window)
-        per_cell = [sources * 2 ** (axes * level) for level, sources in enumerate(self.sources)]
-        self.cell_parts, self.cell_size = per_cell, sum(per_cell)
+        clocks, slices = len(spec.rhythms), SLICES if spec.is_volume else 0
+        self.noise_parts = [*map(math.prod, self.noise_shapes), clocks, slices]
+        self.cell_parts = [count * 2 ** (axes * level) for level, count in enumerate(self.sources)]
+        self.noise_size, self.cell_size = sum(self.noise_parts), sum(self.cell_parts)
+        self.margin = self._sizes([self.cell])[0][0] - 1
 
     def _sizes(self, size: Sequence[int]) -> list[Size]:
         """The places of each level's noise, from the coarsest on, for a sample of `size`."""
@@ -125,9 +123,9 @@ class TextureGenerator(Generator):
             assert isinstance(staircase, Staircase)
             staircase.fit(samples[:, int(channel)])
         rows = torch.arange(max(2, _PILOT_PLACES // math.prod(self.spec.window))) % len(samples)
-        *maps, phases, _ = torch.randn(len(rows), self.noise_size).split(self.noise_parts, 1)
+        *maps, clocks, _ = torch.randn(len(rows), self.noise_size).split(self.noise_parts, 1)
         pilot = self._smooth(
-            self._shaped(maps), angles_of(phases), Condition.of(labels)[rows].labels
+            self._shaped(maps), angles_of(clocks), Condition.of(labels)[rows].labels
         )
         spread, mean = torch.std_mean(pilot.transpose(0, 1).flatten(1), 1)
         self.gain.fill_(1)
@@ -138,14 +136,14 @@ class TextureGenerator(Generator):
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         # Training sees a volume as some of its slices.
-        *maps, phases, places = noise.split(self.noise_parts, 1)
-        smooth = self._smooth(self._shaped(maps), angles_of(phases), labels)
+        *maps, clocks, places = noise.split(self.noise_parts, 1)
+        smooth = self._smooth(self._shaped(maps), angles_of(clocks), labels)
         return self._values(_slices(smooth, places) if self.spec.is_volume else smooth)
 
     def _whole(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         """Like `forward`, but all of a volume."""
-        *maps, phases, _ = noise.split(self.noise_parts, 1)
-        return self._values(self._smooth(self._shaped(maps), angles_of(phases), labels))
+        *maps, clocks, _ = noise.split(self.noise_parts, 1)
+        return self._values(self._smooth(self._shaped(maps), angles_of(clocks), labels))
 
     def _paint(self, cells: Tensor, angles: Tensor, labels: Tensor | None) -> Tensor:
         """A sample of any size, from standard normal noise of shape (n, *counts, `cell_size`).
@@ -178,7 +176,8 @@ class TextureGenerator(Generator):
             amounts, logits = maps.split([self.amounts, self.spec.phases], 1)
             maps = self.colour(amounts)
             if self.spec.phases:
-                maps = torch.cat([maps, cropped(logits, maps.shape[2:])], 1)
+                logits = logits.narrow(3, self.colour_taps // 2, maps.shape[3])
+                maps = torch.cat([maps, logits], 1)
         return maps[:, :, 0] if is_signal else maps
 
     def _with_clocks(self, noise: Tensor, step: int, angles: Tensor) -> Tensor:
