@@ -103,7 +103,7 @@ def _envelopes(spec: GridSpec, sides: list[tuple[str, str, list[Array]]]) -> Exh
 def phases(codec: PhaseCodec, real: Array | None, fake: Array) -> Exhibit:
     names = [style.shorten(name, 11) for name in codec.phase_names()]
     pairs = [f"{first}–{second}" for first, second in itertools.combinations(names, 2)]
-    figure, (shares, touching, apart) = style.panels(3, 3, 2.6, 2.7)
+    figure, (shares, apart, touching) = style.panels(3, 3, 2.6, 2.7)
     sides = style.sides(real, fake)
     for place, (name, colour, values) in enumerate(sides):
         found = microstructure.phases_of(values, codec)
@@ -124,10 +124,11 @@ def phases(codec: PhaseCodec, real: Array | None, fake: Array) -> Exhibit:
             range(len(labels)), labels if len(labels) <= 15 else [], rotation=90 * crowded
         )
         axes.set_title(title)
+    touching.set_visible(len(pairs) > 1)
     apart.set(title="two-point correlations", xlabel="distance")
     style.legend(figure, shares)
     caption = (
-        "Each phase's share of the places; each pair's share of the borders between phases; and "
-        "the chance that two places at a distance both have that phase."
+        "Each phase's share of the places, and the chance that two places at a distance both have "
+        "it." + " Contacts are each pair's share of the borders." * (len(pairs) > 1)
     )
     return Exhibit("phases", "Phases", caption, figure)

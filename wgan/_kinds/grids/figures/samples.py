@@ -48,7 +48,7 @@ def _table(spec: GridSpec, columns: Sequence[Column], tiles: int) -> Figure:
         in_row = all_axes[row * len(columns) : (row + 1) * len(columns)]
         drawn = np.concatenate([samples[:_CURVES, channel] for *_, samples in columns])
         low, high = shared_range(drawn)
-        scale = PowerNorm(colour_power(drawn), low, high, clip=True)
+        scale = PowerNorm(1 if spec.phases else colour_power(drawn), low, high, clip=True)
         for axes, (title, colour, samples) in zip(in_row, columns, strict=True):
             axes.set_title(style.shorten(title, 14) if row == 0 else "")
             if is_signal:
