@@ -9,6 +9,7 @@ import types
 
 import pytest
 import torch
+from hydra.core.hydra_config import HydraConfig
 from hypothesis import settings
 from support import QUIET
 
@@ -35,6 +36,7 @@ def _isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(os.environ, "no_proxy", "127.0.0.1,localhost")
     torch.manual_seed(0)
+    HydraConfig.instance().cfg = None  # A sweep leaves its last job's behind.
     # Hydra's commands configure logging for good, onto the captured output of one test.
     level, handlers = logging.root.level, list(logging.root.handlers)
     yield

@@ -69,17 +69,17 @@ def test_without_a_size_samples_have_the_windows(runs):
 
 
 def test_the_first_samples_have_the_datas_shares_and_any_phase_touches_any(fit):
-    def first_sample(case):
-        run = fit(CASES[case][0], "data=fields", "data.window=16", "train.steps=1")
-        return run.sample(1, size=(300, 300))
+    def first_sample(field):
+        run = fit(field, "data=fields", "data.window=16", "train.steps=1", "optimizer.lr=1e-9")
+        return run.sample(1, size=(500, 500))
 
-    real, made = CASES["phases"][0][None], first_sample("phases")
-    assert microstructure.fractions(made, 3) == pytest.approx(
-        microstructure.fractions(real, 3), abs=0.05
+    phases = np.random.default_rng(0).choice(3, (100, 100), p=[0.6, 0.3, 0.1])
+    made = first_sample(phases)
+    assert microstructure.fractions(made, 3) == pytest.approx([0.6, 0.3, 0.1], abs=0.04)
+    assert microstructure.contacts(made, 3).min() > 0.02
+    assert (first_sample(np.maximum(phases - RNG.random((100, 100)), 0)) == 0).mean() == (
+        pytest.approx(0.6, abs=0.06)
     )
-    assert microstructure.contacts(made.astype(int), 3).min() > 0.1
-    dry = first_sample("field")[..., 0] == 0
-    assert dry.mean() == pytest.approx((RAIN == 0).mean(), abs=0.05)
 
 
 def test_the_summaries_of_known_stripes():

@@ -91,6 +91,7 @@ def _require_space(out: Path, writer: Writer, samples: Samples) -> None:
     """For a large request, judged from what a small part of it takes."""
     block = dataclasses.replace(samples, count=min(samples.count, samples.sampler.block_size))
     asked, growth = f"n={samples.count:,}", samples.count / block.count
+    options = "n or size" if samples.grid else "n"
     if isinstance(samples, Paintings):
         corner = tuple(min(side, round(2 ** (15 / len(samples.size)))) for side in samples.size)
         block = dataclasses.replace(samples, count=1, size=corner)
@@ -106,5 +107,5 @@ def _require_space(out: Path, writer: Writer, samples: Samples) -> None:
     if needed > free:
         raise WganError(
             f"{asked} needs about {needed / 1e9:,.1f} GB, and the disk of {out} has "
-            f"{free / 1e9:,.1f} GB free. Ask for less."
+            f"{free / 1e9:,.1f} GB free. Lower {options}."
         )
