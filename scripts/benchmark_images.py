@@ -1,6 +1,6 @@
 """Compare settings on images at equal time, scored on test images.
 
-fashion      the default, release 0.1.0's default and wgan_gp: five minutes, three seeds
+fashion      the default, the plain networks and wgan_gp: five minutes, three seeds
 cifar        the same on CIFAR-10, for ten minutes and one seed (needs --cifar)
 long         the default on CIFAR-10 for ten and for thirty minutes (needs --cifar)
 ablation     the default on Fashion-MNIST after one step, and without each of its parts

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from wgan.models._convolutions import as_maps
+
 _FILTERS, _SCALES = 12, 6
 _VALUES_AT_ONCE = 2**18
 
@@ -16,7 +18,7 @@ class Descriptor:
     """Takes (n, channels, *grid) samples, or stacks of slices. `real` ones set the scales."""
 
     def __init__(self, real: Tensor) -> None:
-        maps, rng = _planes(real), torch.Generator().manual_seed(0)
+        maps, rng = as_maps(real), torch.Generator().manual_seed(0)
         taps = [min(side, 5 if maps.shape[2] == 1 else 3) for side in maps.shape[2:]]
         filters = torch.randn(_FILTERS, maps.shape[1], *taps, generator=rng)
         self.filters = filters - filters.mean((2, 3), keepdim=True)
@@ -27,7 +29,7 @@ class Descriptor:
 
     def __call__(self, samples: Tensor) -> Tensor:
         """A row for each sample, or for each slice of a stack."""
-        maps = _planes(samples)
+        maps = as_maps(samples)
         blocks = maps.split(max(1, _VALUES_AT_ONCE // maps[0].numel()))
         return torch.cat([self._describe(block) for block in blocks])
 
@@ -50,12 +52,6 @@ class Descriptor:
                 break
             maps = functional.avg_pool2d(maps, halved)
         return found
-
-
-def _planes(samples: Tensor) -> Tensor:
-    if samples.ndim == 5:
-        return samples.transpose(1, 2).flatten(0, 1)
-    return samples if samples.ndim == 4 else samples[:, :, None]
 
 
 def texture_distance(real: Tensor, fake: Tensor) -> float:

@@ -61,9 +61,8 @@ class Split:
     store: Store
     indices: Indices
     all_labels: Array | None = None  # As in a `Condition`.
-    overlap: int = (
-        0  # Not 0 if samples share places. In a recording, those with indices so near do.
-    )
+    # Not 0 if samples share places. In a recording, those whose indices are so near do.
+    overlap: int = 0
 
     def __len__(self) -> int:
         return len(self.indices)

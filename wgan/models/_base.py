@@ -110,8 +110,12 @@ def require_kind(spec: Spec, kinds: str, network: str) -> None:
         raise WganError(f"{network} is for {kinds}, not {spec.kind}. Leave it out, or choose mlp.")
 
 
+def as_uniform(normal: Tensor) -> Tensor:
+    return (1 + torch.erf(normal / 2**0.5)) / 2
+
+
 def choose(probabilities: Tensor, noise: Tensor) -> Tensor:
     """Draw an index from each row of probabilities, using one standard normal number for each."""
-    uniform = (1 + torch.erf(noise.float() / 2**0.5)) / 2
+    uniform = as_uniform(noise.float())
     edges = probabilities.float().cumsum(-1)
     return (edges < uniform.clamp(1e-7, 1 - 1e-6)[:, None] * edges[..., -1:]).sum(-1)

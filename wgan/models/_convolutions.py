@@ -15,7 +15,9 @@ _GAIN = (2 / (1 + LEAK**2)) ** 0.5  # Makes up for the leaky ReLU before it.
 
 
 def as_maps(samples: Tensor) -> Tensor:
-    """A signal is a field with one row."""
+    """A signal is a field with one row, and a stack of slices is so many fields."""
+    if samples.ndim == 5:
+        return samples.transpose(1, 2).flatten(0, 1)
     return samples.unsqueeze(2) if samples.ndim == 3 else samples
 
 

@@ -65,13 +65,13 @@ class GridCritic(Critic):
 
     def _calibrate(self, samples: Tensor) -> None:
         if self.whitening is not None:
-            amounts = _planes(samples)[:, : self.amounts]
+            amounts = as_maps(samples)[:, : self.amounts]
             amounts = amounts[: max(8, 2**21 // amounts[0].numel())]
             self.whitening.fit(amounts)
             self.spread.view(-1)[:] = self.whitening(amounts).std((0, 2, 3)) + 1e-6
 
     def forward(self, samples: Tensor, labels: Tensor | None) -> Verdict:
-        maps, features, scores = _planes(samples), list[Tensor](), list[Tensor]()
+        maps, features, scores = as_maps(samples), list[Tensor](), list[Tensor]()
         if self.whitening is not None:
             white, margin = self.whitening(maps[:, : self.amounts]), self.whitening.taps[1] // 2
             white = functional.pad(torch.asinh(white / self.spread), (margin, margin))
@@ -86,10 +86,6 @@ class GridCritic(Critic):
         score = torch.stack([of_places.mean(1) for of_places in scores]).mean(0)
         averages = torch.cat([of_places.mean(1) for of_places in features], 1)
         return Verdict(score, averages, (*features, *scores))
-
-
-def _planes(samples: Tensor) -> Tensor:
-    return samples.transpose(1, 2).flatten(0, 1) if samples.ndim == 5 else as_maps(samples)
 
 
 def _kernels(spec: GridSpec) -> list[tuple[int, int]]:

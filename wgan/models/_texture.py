@@ -14,7 +14,7 @@ from wgan.data import Spec
 from wgan.data._condition import Condition
 from wgan.data._grids.crops import SLICES, SLICES_PER_AXIS
 from wgan.data._spec import GridSpec
-from wgan.models._base import Generator, LabelShift, require_kind
+from wgan.models._base import Generator, LabelShift, as_uniform, require_kind
 from wgan.models._convolutions import LEAK, Convolution, Doubling, as_maps, cropped, shifted
 from wgan.models._filters import SpectralFilter
 from wgan.models._outputs import Staircase, offsets_for_shares, soft_phases
@@ -206,18 +206,14 @@ class TextureGenerator(Generator):
         return torch.cat(parts, 1)
 
 
-def _uniform(normal: Tensor) -> Tensor:
-    return (1 + torch.erf(normal / 2**0.5)) / 2
-
-
 def angles_of(normal: Tensor) -> Tensor:
-    return 2 * math.pi * _uniform(normal)
+    return 2 * math.pi * as_uniform(normal)
 
 
 def _slices(volumes: Tensor, noise: Tensor) -> Tensor:
     """Some across each axis in turn, one from each part of it."""
     side, parts = volumes.shape[2], torch.arange(SLICES, device=noise.device) % SLICES_PER_AXIS
-    places = ((parts + _uniform(noise)) * (side / SLICES_PER_AXIS)).long().clamp(max=side - 1)
+    places = ((parts + as_uniform(noise)) * (side / SLICES_PER_AXIS)).long().clamp(max=side - 1)
     stacks = [
         volumes.movedim(axis, 2).take_along_dim(own[:, None, :, None, None], 2)
         for axis, own in enumerate(places.chunk(3, 1), 2)

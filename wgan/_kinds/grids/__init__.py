@@ -29,6 +29,7 @@ from wgan.data._grids.crops import SLICES_PER_AXIS
 from wgan.data._grids.phases import PhaseCodec, stored_codec
 from wgan.data._grids.samples import channel_names
 from wgan.data._spec import GridSpec
+from wgan.models._convolutions import as_maps
 
 _DETECTED_VALUES = 256
 _PHASE_NOISE = 0.25
@@ -95,8 +96,9 @@ class Grids(Kind):
             }
             made = self._summaries(values)
             metrics |= {name: statistics.log_ratio(made[name], seen[name]) for name in made}
-            metrics["patch_distance"] = patch_distance(planes, self._planes(values))
-            metrics["texture_distance"] = texture_distance(planes, self._planes(values))
+            own_planes = self._planes(values)
+            metrics["patch_distance"] = patch_distance(planes, own_planes)
+            metrics["texture_distance"] = texture_distance(planes, own_planes)
             return metrics | self._phase_errors(real, values) | usual(values)
 
         return score
@@ -104,7 +106,7 @@ class Grids(Kind):
     def _planes(self, values: Array) -> Tensor:
         """In the model's units; a stack of slices becomes so many fields."""
         samples = self.codec.encode(values)
-        return samples.transpose(1, 2).flatten(0, 1) if self.spec.is_volume else samples
+        return as_maps(samples) if self.spec.is_volume else samples
 
     def _phase_errors(self, real: Array, fake: Array) -> dict[str, float]:
         if not isinstance(self.codec, PhaseCodec):
