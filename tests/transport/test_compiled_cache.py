@@ -17,6 +17,6 @@ def test_a_cache_that_two_processes_wrote_between_them_loads(tmp_path):
 
     solve()
     # As if the first process had been stopped after it compiled the inner functions.
-    (index,) = tmp_path.rglob("*._iterate-*.nbi")
+    (index,) = tmp_path.rglob("*._solve-*.nbi")
     index.unlink()
     assert solve() == solve() == 9

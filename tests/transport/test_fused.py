@@ -45,23 +45,32 @@ def agrees_with_float64():
             assert (got - expected).norm() <= 1e-3 * expected.norm(), (options, got, expected)
 
 
-def compiles_for_sm_90():
+def compiles_for_an_h100_and_an_mi300():
     import triton
     from triton.backends.compiler import GPUTarget
 
     from wgan.transport._solvers import fused
 
-    types = ["*fp32"] * 5 + ["fp32"] + ["i32"] * 3 + ["constexpr"] * 3
+    types = ["*fp32"] * 5 + ["fp32"] + ["i32"] * 3 + ["constexpr"] * 4
     signature = dict(zip(fused.soft_rows.arg_names, types, strict=True))
     for width, with_means in ((16, False), (64, True)):
-        constants = {"TILE": fused.TILE, "WIDTH": width, "WITH_MEANS": with_means}
+        constants = {
+            "TILE": fused.TILE,
+            "WIDTH": width,
+            "WITH_MEANS": with_means,
+            "PRECISION": fused.PRECISIONS["cuda"],
+        }
         source = triton.compiler.ASTSource(fused.soft_rows, signature, constants)
         kernel = triton.compile(source, target=GPUTarget("cuda", 90, 32))
         assert kernel.asm["cubin"] and "sm_90" in kernel.asm["ptx"]
         assert kernel.metadata.shared <= 227 * 1024  # What an H100 gives one block.
+    constants["PRECISION"] = fused.PRECISIONS["hip"]
+    source = triton.compiler.ASTSource(fused.soft_rows, signature, constants)
+    kernel = triton.compile(source, target=GPUTarget("hip", "gfx942", 64))
+    assert kernel.asm["hsaco"] and kernel.metadata.shared <= 64 * 1024
 
 
-@pytest.mark.parametrize("check", [agrees_with_float64, compiles_for_sm_90])
+@pytest.mark.parametrize("check", [agrees_with_float64, compiles_for_an_h100_and_an_mi300])
 def test_the_kernel(check, tmp_path):
     require(importlib.util.find_spec("triton") is not None, "the triton extra")
     mode = {"TRITON_INTERPRET": str(int(check is agrees_with_float64))}

@@ -13,7 +13,7 @@ from scipy.special import xlogy
 
 from wgan import transport
 from wgan.transport import emd, sinkhorn, sinkhorn_divergence, solve_emd, solve_sinkhorn
-from wgan.transport._solvers import dense, entropic, scaling
+from wgan.transport._solvers import dense, entropic
 
 LOSSES = [emd, partial(sinkhorn, epsilon=0.1), partial(sinkhorn_divergence, epsilon=0.1)]
 COSTS = ["sqeuclidean", "euclidean", "cityblock", "cosine"]
@@ -40,13 +40,8 @@ def ring(n):
 def path(request, monkeypatch):
     """Each of the three Sinkhorn loops; the second is the one that GPUs use."""
 
-    def in_torch(kernel, a, b, symmetric, **limits):
-        return scaling.iterate(
-            scaling.dense_sweep(kernel, a, b, symmetric), a, b, symmetric, **limits
-        )
-
     if request.param == "torch":
-        monkeypatch.setattr(dense, "_run", in_torch)
+        monkeypatch.setattr(dense, "_compiles", lambda costs: False)
     if request.param == "streamed":
         monkeypatch.setitem(entropic.STREAM_FROM, "cpu", 0)
 

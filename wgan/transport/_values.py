@@ -60,10 +60,22 @@ def divergence(clouds: Clouds, options: Options) -> Tensor:
         return total - (own_x + own_y) / 2
     # Each cloud keeps its side, so that a fixed count gives equal clouds a zero gradient.
     own = problem._replace(symmetric=True)
-    total = total - _half(own._replace(y=x.detach(), b=a.detach()), clouds.a)
-    total = total - _half(own._replace(x=y.detach(), a=b.detach()), clouds.b)
+    if _are_small_twins(problem):
+        points, weights = torch.cat([x, y]), torch.cat([a, b])
+        both = own._replace(x=points, y=points.detach(), a=weights, b=weights.detach())
+        total = total - _half(both, None).view(2, -1).sum(0)
+    else:
+        total = total - _half(own._replace(y=x.detach(), b=a.detach()), clouds.a)
+        total = total - _half(own._replace(x=y.detach(), a=b.detach()), clouds.b)
     # The built-in costs have positive kernels, so a negative value is only the solver's error.
     return total - total.detach().clamp(max=0)
+
+
+def _are_small_twins(problem: Problem) -> bool:
+    """Whether one call for both clouds' own problems saves more than a needless gradient costs."""
+    count, n, d = problem.x.shape
+    is_plain = problem.iterations is None and problem.rho is None
+    return is_plain and problem.x.shape == problem.y.shape and count * n * n * (d + 8) <= 2**23
 
 
 def _entropic(problem: Problem, a: Tensor | None, b: Tensor | None) -> Tensor:

@@ -38,6 +38,19 @@ def assign(costs: Floats) -> tuple[Indices, Floats, int]:
     return columns, -prices, bids + scans
 
 
+def assign_in_groups(x: Floats, y: Floats, groups: Floats, most: int) -> Indices:
+    """Each row of x's partner in y by the squared distance, among at most `most` of its group."""
+    order, partners = np.argsort(groups, kind="stable"), np.empty(len(x), np.int64)
+    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        for start in range(0, len(members), most):
+            rows = members[start : start + most]
+            costs, count = -x[rows] @ y[rows].T, len(rows)  # The norms add a constant.
+            columns = np.full(count, -1)
+            _augment(costs, -costs.min(0), np.empty(count, np.int64), columns)
+            partners[rows] = rows[columns]
+    return partners
+
+
 @jit()
 def _scan(row: Floats, prices: Floats, best: Floats, second: Floats, where: Indices) -> None:
     """The two lowest of row + prices in each lane, and where the lowest is."""

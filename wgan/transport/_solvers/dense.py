@@ -7,9 +7,16 @@ from torch import Tensor
 
 from wgan._runtime.device import float64_device
 from wgan.transport._solvers.plans import Factored
-from wgan.transport._solvers.scaling import EXPONENT_LIMIT, Iterate, annealing, dense_sweep, iterate
+from wgan.transport._solvers.scaling import (
+    ABSORB_EVERY,
+    EXPONENT_LIMIT,
+    Iterate,
+    annealing,
+    dense_sweep,
+    iterate,
+)
 
-_ABSORB_EVERY = 10  # In so few iterations, no scaling can outgrow the kernel's clamp.
+_CACHED_ENTRIES = 512 * 512  # A larger kernel is worth all threads, which torch has at hand.
 _NEWTON_AFTER = 300
 _NEWTON_MAX_COLUMNS = 2048
 
@@ -18,18 +25,17 @@ def solve_dense(
     costs: Tensor, a: Tensor, b: Tensor, tolerance: float, budget: int, spread: float
 ) -> tuple[Iterate, Factored]:
     """Iterate at most `budget` times. `spread` bounds the range of the costs."""
-    kernel, used, unit = torch.empty_like(costs), 0, 1.0
-    f, g = costs.amin(-1), None  # The potentials, over `unit`.
+    kernel, used, unit = costs.new_empty(costs.shape), 0, 1.0
+    held: tuple[Tensor, Tensor] | None = None  # The potentials, over `unit`.
     for scale, goal in annealing(spread, tolerance):
-        if scale != unit:
-            f, g = f * (unit / scale), None if g is None else g * (unit / scale)
+        if held is not None:
+            held = held[0] * (unit / scale), held[1] * (unit / scale)
         stage_start, unit = used, scale
         while True:
-            g = _fill_kernel(kernel, costs, f, g, scale)
             allowed = max(1, min(budget - used, _NEWTON_AFTER))
-            found = _run(kernel, a, b, symmetric=False, tolerance=goal, budget=allowed)
+            found, f, absorbed = _run(costs, kernel, held, scale, a, b, False, goal, allowed)
             used += found.iterations
-            f, absorbed, g = f + found.log_u, g, g + found.log_v
+            held = f, g = f + found.log_u, absorbed + found.log_v
             if (found.settled and found.residual <= goal) or used >= budget:
                 break
             stalled = used - stage_start >= _NEWTON_AFTER
@@ -53,6 +59,11 @@ def solve_dense(
 
 def solve_fixed(costs: Tensor, a: Tensor, b: Tensor, iterations: int) -> tuple[Iterate, Factored]:
     """Scale the rows so many times, and the columns in between. Nothing is read from the device."""
+    if _compiles(costs) and costs[0].numel() <= _CACHED_ENTRIES:
+        from wgan.transport._solvers.sweeps_cpu import count_compiled
+
+        f, g, *factors = count_compiled(costs, a, b, iterations)
+        return Iterate(f, g, iterations, math.nan, settled=True), Factored(*factors)
     kernel, f = torch.empty_like(costs), costs.amin(2)
     g = _fill_kernel(kernel, costs, f, None, 1.0)
     a, b = a.unsqueeze(1), b.unsqueeze(1)
@@ -64,7 +75,7 @@ def solve_fixed(costs: Tensor, a: Tensor, b: Tensor, iterations: int) -> tuple[I
             break
         columns = left.bmm(kernel)
         right = b / columns
-        if iteration % _ABSORB_EVERY == 0:
+        if iteration % ABSORB_EVERY == 0:
             f, g = f - rows.log().squeeze(1), g - columns.log().squeeze(1)
             _fill_kernel(kernel, costs, f, g, 1.0)
             right, columns = b, torch.ones_like(b)
@@ -81,11 +92,15 @@ def solve_symmetric(
     The zero diagonal keeps the scalings within the range of the weights, so nothing is absorbed.
     """
     costs.diagonal(dim1=1, dim2=2).zero_()
-    kernel = costs.neg_().clamp_(min=-EXPONENT_LIMIT).exp_()
-    found = _run(kernel, a, a, symmetric=True, tolerance=tolerance, budget=budget)
+    kernel = costs = costs.contiguous()
+    found, _, _ = _run(costs, kernel, None, 1.0, a, a, True, tolerance, budget)
     f = (found.log_u + found.log_v).div_(2)
     plan = Factored(a * found.log_u.exp(), kernel, a * found.log_v.exp())
     return found._replace(log_u=f, log_v=f), plan
+
+
+def _compiles(costs: Tensor) -> bool:
+    return costs.is_cpu
 
 
 def _fill_kernel(
@@ -99,13 +114,28 @@ def _fill_kernel(
 
 
 def _run(
-    kernel: Tensor, a: Tensor, b: Tensor, symmetric: bool, tolerance: float, budget: int
-) -> Iterate:
-    if kernel.device.type == "cpu":
+    costs: Tensor,
+    kernel: Tensor,
+    potentials: tuple[Tensor, Tensor] | None,
+    scale: float,
+    a: Tensor,
+    b: Tensor,
+    symmetric: bool,
+    tolerance: float,
+    budget: int,
+) -> tuple[Iterate, Tensor, Tensor]:
+    """Fill the kernel and iterate. With the scalings come the potentials that the kernel holds."""
+    if _compiles(costs):
         from wgan.transport._solvers.scaling_cpu import iterate_compiled
 
-        return iterate_compiled(kernel, a, b, symmetric, tolerance, budget)
-    return iterate(dense_sweep(kernel, a, b, symmetric), a, b, symmetric, tolerance, budget)
+        return iterate_compiled(
+            costs, kernel, potentials, scale, a, b, symmetric, tolerance, budget
+        )
+    if symmetric:
+        potentials = torch.zeros_like(a), torch.zeros_like(b)
+    f, g = potentials or (costs.amin(2) / scale, None)
+    g = _fill_kernel(kernel, costs, f, g, scale)
+    return iterate(dense_sweep(kernel, a, b, symmetric), a, b, symmetric, tolerance, budget), f, g
 
 
 def _newton(

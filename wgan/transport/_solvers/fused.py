@@ -14,6 +14,8 @@ from wgan.transport._solvers.plans import Plans
 
 TILE = 64  # Rows and columns.
 _WIDEST = 64  # Dimensions at a time.
+# Three passes of NVIDIA's tensor cores keep nearly all of float32's digits. AMD has no such mode.
+PRECISIONS = {"cuda": "tf32x3", "hip": "ieee"}
 
 
 @triton.jit
@@ -30,6 +32,7 @@ def soft_rows(
     TILE: tl.constexpr,
     WIDTH: tl.constexpr,
     WITH_MEANS: tl.constexpr,
+    PRECISION: tl.constexpr,
 ) -> None:
     tiles = tl.cdiv(n, TILE)
     problem = (tl.program_id(0) // tiles).to(tl.int64)
@@ -48,8 +51,7 @@ def soft_rows(
             part = first_dimension + tl.arange(0, WIDTH)[None, :]
             left = tl.load(x + row_starts + part, in_rows & (part < d), 0.0)
             right = tl.load(y + column_starts + part, in_columns & (part < d), 0.0)
-            # Three passes of the tensor cores keep nearly all of float32's digits; one would not.
-            products = tl.dot(left, tl.trans(right), products, input_precision="tf32x3")
+            products = tl.dot(left, tl.trans(right), products, input_precision=PRECISION)
         offset = tl.load(offsets + problem * m + columns, columns < m, float("-inf"))
         logits = offset[None, :] + factor * products
 
@@ -59,7 +61,7 @@ def soft_rows(
         if WITH_MEANS:
             inside = in_columns & (written[None, :] < d)
             targets = tl.load(y + column_starts + written[None, :], inside, 0.0)
-            pulled = tl.dot(terms, targets, pulled * shrink[:, None], input_precision="tf32x3")
+            pulled = tl.dot(terms, targets, pulled * shrink[:, None], input_precision=PRECISION)
 
     if tl.program_id(1) == 0:
         tl.store(minima + problem * n + rows, -peak - tl.log(total), rows < n)
@@ -89,8 +91,9 @@ class FusedSoftmin:
         offsets = torch.add(logits, self.y_norms, alpha=-1 / scale).contiguous()
         minima = self.x.new_empty(count, n)
         tensors = self.x, self.y, offsets, minima, minima if means is None else means
+        precision = PRECISIONS["hip" if torch.version.hip else "cuda"]
         with torch.cuda.device_of(self.x):
-            soft_rows[grid](*tensors, 2 / scale, n, m, d, TILE, width, means is not None)
+            soft_rows[grid](*tensors, 2 / scale, n, m, d, TILE, width, means is not None, precision)
         return minima.add_(self.x_norms, alpha=1 / scale)
 
 

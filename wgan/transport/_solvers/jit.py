@@ -6,17 +6,12 @@ from typing import Any
 import numba
 
 # Enough freedom to vectorise sums, but no approximate functions or reciprocals.
-_FAST_MATH = {"reassoc", "contract", "nsz", "nnan"}
+OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "nnan"}, "error_model": "numpy"}
 
 
 def jit(parallel: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def compile_lazily(function: Callable[..., Any]) -> Any:
-        options: dict[str, Any] = {
-            "fastmath": _FAST_MATH,
-            "error_model": "numpy",
-            "nogil": True,
-            "parallel": parallel,
-        }
+        options: dict[str, Any] = OPTIONS | {"nogil": True, "parallel": parallel}
         try:
             return numba.njit(cache=True, **options)(function)
         except RuntimeError:  # No writable folder for the cache.

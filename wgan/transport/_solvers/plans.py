@@ -11,6 +11,7 @@ from wgan.transport._injection import off_tape
 from wgan.transport._problem import Problem
 
 ALL_ROWS = slice(None)
+_NARROW = 16  # BLAS is five times faster with so few rows than with so few columns.
 
 
 class Factored(NamedTuple):
@@ -29,7 +30,12 @@ class Factored(NamedTuple):
             plan = self.dense()
             return (x * plan.sum(2, keepdim=True)).baddbmm_(plan, y, beta=-1)
         right = self.right.unsqueeze(2)
-        pulls, masses = self.kernel.bmm(torch.cat([y * right, right], 2)).split(x.shape[2], 2)
+        sources = torch.cat([y * right, right], 2)
+        if x.shape[2] < _NARROW and x.is_cpu:
+            sums = sources.mT.contiguous().bmm(self.kernel.mT).mT
+        else:
+            sums = self.kernel.bmm(sources)
+        pulls, masses = sums.split(x.shape[2], 2)
         return torch.addcmul(pulls, masses, x, value=-1).mul_(self.left.unsqueeze(2))
 
     def transposed(self) -> "Factored":

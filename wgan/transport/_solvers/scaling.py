@@ -17,6 +17,7 @@ MEMORY = 6  # Past iterates that an Anderson step combines.
 # harmless while the scalings stay within e^±SCALING_LIMIT; past that they are absorbed.
 EXPONENT_LIMIT = 55.0
 SCALING_LIMIT = 15.0
+ABSORB_EVERY = 10  # In so few plain iterations, no scaling can outgrow the kernel's clamp.
 _SYNC_EVERY = 5
 _DIRECT_SPREAD = 2000  # Up to this spread of the costs, a cold start is the fastest.
 
