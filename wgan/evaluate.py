@@ -5,6 +5,7 @@ usage: python -m wgan.evaluate run=FOLDER [key=value ...]
   n=N              samples to score, at most as many as are held out (default: 10000)
   seed=N           default: 0
   against=PATH     score against this file, not against the held-out split
+  given=PATH       the inputs of that file, for a run with data.given
   network=NAME     images: the pretrained network, on the hub or in a folder, or null
                    (default: facebook/dinov2-small)
   target=COLUMN    tables: the column to predict (default: data.label, else the last)
@@ -26,6 +27,7 @@ def _evaluate(
     n: int = 10_000,
     seed: int = 0,
     against: str | None = None,
+    given: str | None = None,
     network: str | None = "facebook/dinov2-small",
     target: str | None = None,
     data_path: str | None = None,
@@ -34,7 +36,7 @@ def _evaluate(
     trust: bool = False,
 ) -> None:
     loaded = wgan.load(run, device=device, checkpoint=checkpoint, trust=trust, data_path=data_path)
-    report = loaded.evaluate(n, seed, against=against, network=network, target=target)
+    report = loaded.evaluate(n, seed, against=against, given=given, network=network, target=target)
     from wgan._metrics.report import as_text
     from wgan._runs.folder import RunFolder
 

@@ -3,7 +3,8 @@
 usage: python -m wgan.sample run=FOLDER [key=value ...]
 
   n=N              how many (default: 1000; one for each row of condition=; 1 with size=)
-  size=[H,W]       of each signal, field or volume: [length], [H,W] or [D,H,W]
+  given=PATH       for a paired run: the inputs, each of which gets n members (default: 16)
+  size=[H,W]       of each signal, field or volume: [length], [H,W] or [D,H,W]; or of a forecast
   seed=N           default: 0
   out=PATH         points: .npy, .csv, .parquet or .png; images: .npy, .png or a folder;
                    signals: .npy, .csv, .parquet, .wav, .png or a folder;
@@ -34,6 +35,7 @@ def _sample(
     label: str | None = None,
     condition: Any = None,
     size: Any = None,
+    given: str | None = None,
     overwrite: bool = False,
     checkpoint: str | None = None,
     device: str = "cpu",
@@ -46,10 +48,11 @@ def _sample(
     out = out or str(trained.folder.path / f"samples{trained.kind.default_format}")
     vectors = None if condition is None else condition_vectors(trained.kind.spec, condition)
     if n is None:
-        usual = 1000 if size is None else 1
+        usual = 16 if given else 1000 if size is None else 1
         n = usual if vectors is None or len(vectors) == 1 else len(vectors)
-    wgan.Run(trained).write_samples(out, n, seed, label, vectors, overwrite, size)
-    print(f"Wrote {n:,} sample{'s' * (n > 1)} from step {trained.step:,} to {out}")
+    wgan.Run(trained).write_samples(out, n, seed, label, vectors, overwrite, size, given)
+    what = f"member{'s' * (n > 1)} for each input" if given else f"sample{'s' * (n > 1)}"
+    print(f"Wrote {n:,} {what} from step {trained.step:,} to {out}")
 
 
 if __name__ == "__main__":

@@ -5,12 +5,16 @@ usage: python -m wgan.train [-m] [--config-dir FOLDER] [--config-name NAME] [key
   data=NAME            ring (default), gaussians8, gaussians25, moons, swiss_roll,
                        array, table, images, signals, fields, fashion_mnist, mnist
   data.path=PATH       the input of array, table, images, signals and fields
-  data.window=N        signals: cut a recording into windows of N rows
+  data.window=N        cut a recording into windows of N rows, or a field into crops
   data.label=X         condition on a named column, or on the labels (true)
   data.condition=X     condition on numbers: named columns [a,b], or the conditions (true)
+  data.given=PATH      draw outcomes for inputs, such as coarse fields
+  data.past=N          forecast each window from the N rows before it
+  data.gaps=true       fill holes in fields or signals
   objective=NAME       critic_drift (default), drift, emd, sinkhorn, critic_emd,
                        critic_sinkhorn, ot_gan, wgan_qc, wgan_gp, wgan_clip
-  generator=NAME       mlp, residual, warp, mixture, table, sketch, conv, resnet, grid
+  generator=NAME       mlp, residual, warp, mixture, table, sketch, conv, resnet, grid,
+                       texture, unet, forecast
   critic=NAME          mlp, conv, resnet, grid, pretrained
   optimizer=NAME       adam, adamw, rmsprop, soap, muon
   init=FOLDER          start from the weights of that run

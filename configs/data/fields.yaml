@@ -9,3 +9,5 @@ missing: null
 window: null
 volume: false
 aligned: null
+given: false
+gaps: false

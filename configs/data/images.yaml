@@ -10,3 +10,4 @@ holdout: null
 memory_gb: 2.0
 stretch: true
 classes_from: auto
+given: false

@@ -18,3 +18,6 @@ series: null
 time: null
 rate: null
 aligned: null
+given: false
+past: null
+gaps: false

@@ -1,7 +1,6 @@
-_target_: wgan.models.WarpGenerator
+_target_: wgan.models.ResidualGenerator
 components: 1
 width: 64
 blocks: 3
 reach: 1.0
-knots: 0
 extra_noise: 6

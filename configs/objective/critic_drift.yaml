@@ -22,7 +22,16 @@ tuning:
         samples: {_target_: wgan.objectives.Drift, weight: 3.0, cost: euclidean, epsilon: 0.0}
     optimizer: {critic_lr: 0.0003}
 
+  # A critic only adds noise here: it learns the few rows before it learns their shape.
   vectors:
+    objective:
+      terms:
+        flow: {_target_: wgan.objectives.CoupledFlow, weight: 1.0}
+        one_pass: {_target_: wgan.objectives.OnePass, weight: 1.0}
+    train: {batch_size: 768}
+    optimizer: {lr: 0.004, weight_decay: 0.1}
+
+  vectors_without_flow:
     objective:
       epsilon: 0.01
       independent: false
@@ -68,3 +77,9 @@ tuning:
         score: {_target_: wgan.objectives.PlaceScore, weight: 0.4, critic_weight: 1.0}
   aligned_fields: *grids
   aligned_signals: *grids
+
+  pairs: &pairs
+    objective:
+      terms:
+        energy: {_target_: wgan.objectives.EnergyScore, weight: 1.0}
+  forecasts: *pairs

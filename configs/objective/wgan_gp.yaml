@@ -10,6 +10,7 @@ tuning:
     optimizer: {lr: 0.001, betas: [0.0, 0.99]}
   ring: *points
   vectors: *points
+  vectors_without_flow: *points
   table: *points
   images:
     train: {batch_size: 32}

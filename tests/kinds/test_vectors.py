@@ -10,13 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
+from scipy.optimize import linear_sum_assignment
 from support import blobs
 
 from wgan import WganError
+from wgan._kinds import kind_of
 from wgan._metrics.neighbours import neighbour_ratio
-from wgan.data import ArraySource
+from wgan._training.monitoring.validation import validator_for
+from wgan.data import ArraySource, from_points
 from wgan.data._normal_scores import fit_normal_scores
-from wgan.models import WarpGenerator
+from wgan.models import Generator, WarpGenerator
+from wgan.transport._solvers.assignment import assign_in_groups
 
 
 def test_awkward_columns_survive(fit):
@@ -67,6 +71,51 @@ def test_training_learns_what_one_gaussian_cannot(fit):
     before, after = (fit(points, *options, f"train.steps={n}").sample(2000) for n in (1, 400))
     errors = [np.median(np.abs(each[:, 1] - each[:, 0] ** 2)) for each in (before, after)]
     assert errors[0] > 0.6 and errors[1] < 0.25
+
+
+def test_the_flow_teaches_one_pass_what_one_gaussian_cannot(fit):
+    x = np.random.default_rng(0).normal(size=(3000, 2))
+    points = np.c_[x[:, 0], x[:, 0] ** 2 + 0.2 * x[:, 1]]
+    options = "generator.components=1", "generator.width=48", "train.batch_size=256"
+    before, after = (fit(points, *options, f"train.steps={n}").sample(2000) for n in (1, 250))
+    errors = [np.median(np.abs(each[:, 1] - each[:, 0] ** 2)) for each in (before, after)]
+    assert errors[0] > 0.6 and errors[1] < 0.25
+
+
+def test_transport_pairs_rows_only_within_their_group():
+    rng = np.random.default_rng(0)
+    (x, y), groups = rng.normal(size=(2, 50, 3)), rng.integers(3, size=50)
+    partners = assign_in_groups(x, y, groups, most=50)
+    for rows in (np.flatnonzero(groups == group) for group in range(3)):
+        costs = np.square(x[rows, None] - y[rows]).sum(2)
+        assert list(partners[rows]) == list(rows[linear_sum_assignment(costs)[1]])
+    assert sorted(assign_in_groups(x, y, groups, most=7)) == list(range(50))
+
+
+def test_the_score_finds_outliers_inside_and_outside_the_range(fit):
+    rng = np.random.default_rng(0)
+    points = np.exp(rng.normal(size=(3000, 1)) + 0.4 * rng.normal(size=(3000, 6)))
+    run, (seen, new) = fit(points[:2500]), np.split(points, [2500])
+    moved = new + 10 * seen.std() * np.eye(6)[rng.integers(6, size=500)]
+    for odd in (rng.permuted(new, axis=0), moved):
+        assert (run.score(odd)[:, None] < run.score(new)).mean() > 0.95
+
+
+def test_copies_of_the_training_rows_validate_worse_than_new_samples():
+    class Copier(Generator):
+        noise_size = 5
+
+        def __init__(self, blur):
+            super().__init__()
+            self.blur = torch.nn.Parameter(torch.tensor(blur))
+
+        def forward(self, noise, labels):
+            return data.codec.encode(data.train.values(slice(len(noise)))).lerp(noise, self.blur)
+
+    data = from_points(np.random.default_rng(0).normal(size=(1000, 5)))
+    samplers = (kind_of(data.spec, data.codec).sampler(Copier(blur)) for blur in (0.05, 1.0))
+    copied, new = (validator_for(sampler, data, "neighbours").score() for sampler in samplers)
+    assert copied > 2 * new
 
 
 def test_each_class_gets_its_own_gaussians(fit):

@@ -3,45 +3,57 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._kinds.base import Scoring
+from wgan._kinds.pairs import Pairs
 from wgan._metrics import detection, neighbours
+from wgan._runs.ensembles import PairSampler
 from wgan._runs.sampler import Samples
 from wgan._runtime import randomness
 from wgan._runtime.errors import WganError, notify
 from wgan.data import Data
-from wgan.data._base import Array, Split
+from wgan.data._base import Array, Split, existing_path
 from wgan.data._condition import Condition
 from wgan.data._grids.recording import alternate_stretches
+from wgan.data._inputs import is_path
+from wgan.data._pairs.assembly import as_reference
 
 Report = dict[str, Any]
 Metrics = dict[str, float]
 _MAX_VALUES = 2**26  # Numbers of one set that are held at once.
 _LEADING_AXES = 16
 _QUERIES = 2000
+_SCORED_OUTCOMES = 2**22  # Numbers in the stacks of paired data.
 
 
 def full(
     run: Trained,
     samples: Samples,
-    against: str | Path | None,
+    against: Any,
+    given: Any,
     network: str | None,
     target: str | None,
 ) -> Report:
+    """For a paired run, `against` holds other outcomes, and `given` their inputs."""
+    if given is not None and (against is None or not run.config["data"].get("given")):
+        raise WganError("given= goes with against=, for a run with data.given. Leave it out.")
     data: Data | None
     if against is None:
         data, reference = run.data, run.data.test
     else:
-        source = build.source(run.config, run.folder.path, run.trust)
-        reference = source.load_like(Path(against), run.schema)
-        data = _training_data_if_at_hand(run)
-    report = _evaluate(run, samples, reference, data, 200_000, network, target)
-    report["protocol"]["against"] = str(against or "the held-out test split")
+        reference, data = _reference(run, against, given), _training_data_if_at_hand(run)
+    if isinstance(run.kind, Pairs):
+        count = min(samples.count, max(16, _SCORED_OUTCOMES // math.prod(run.kind.spec.shape)))
+        report = _of_pairs([run], data, reference, count, samples.seed)
+    else:
+        report = _evaluate(run, samples, reference, data, 200_000, network, target)
+    named = str(against) if is_path(against) else "the data that was passed"
+    report["protocol"]["against"] = "the held-out test split" if against is None else named
     run.folder.save_evaluation(report)
     return report
 
@@ -53,18 +65,44 @@ def quick(run: Trained, on_validation: bool = False, start: Trained | None = Non
     """
     samples, data = Samples(run.sampler, run.kind.quick_count, seed=0, label=None), run.data
     part = "validation" if on_validation else "test"
-    report = _evaluate(
-        run, samples, getattr(data, part), data, neighbours.quick_search(data.train), start=start
-    )
+    reference: Split = getattr(data, part)
+    if isinstance(run.kind, Pairs):
+        count = max(2, _SCORED_OUTCOMES // 16 // math.prod(run.kind.spec.shape))
+        report = _of_pairs([run, start] if start else [run], data, reference, count, seed=0)
+    else:
+        searched = neighbours.quick_search(data.train)
+        report = _evaluate(run, samples, reference, data, searched, start=start)
     report["protocol"]["against"] = f"the held-out {part} split"
     return report
+
+
+def _reference(run: Trained, against: Any, given: Any) -> Split:
+    if not isinstance(run.kind, Pairs):
+        source = build.source(run.config, run.folder.path, run.trust)
+        return source.load_like(Path(against), run.schema)
+    options = run.config["data"] | {"given": bool(run.config["data"]["given"]), "holdout": None}
+    source = build.source(run.config | {"data": options}, run.folder.path, run.trust)
+    outcomes, inputs = (
+        existing_path(side, "a file like the training one") if is_path(side) else side
+        for side in (against, given)
+    )
+    return as_reference(
+        source._load(outcomes if inputs is None else (outcomes, inputs), run.schema)
+    )
+
+
+def _of_pairs(runs: list[Trained], data: Data | None, test: Split, count: int, seed: int) -> Report:
+    kind, samplers = runs[0].kind, [cast(PairSampler, run.sampler) for run in runs]
+    assert isinstance(kind, Pairs)
+    train = None if data is None else data.train
+    return {"step": runs[0].step, **kind.evaluation(samplers, train, test, count, seed)}
 
 
 def _training_data_if_at_hand(run: Trained) -> Data | None:
     try:
         return run.data
     except WganError as error:
-        notify(f"The figures of real data, and the search for copies, are left out. {error}")
+        notify(f"The figures that need the training data are left out. {error}")
         return None
 
 

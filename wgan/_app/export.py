@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from wgan._app import outputs
 from wgan._app.handover import hand_over
 from wgan._app.trained import Trained
+from wgan._runs.ensembles import PairSampler
 from wgan._runs.painting import painter_of
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
@@ -45,6 +46,15 @@ class _Exported(nn.Module):
         return self.sampler.codec(painted, noise, labels)
 
 
+class _ExportedPairs(nn.Module):
+    def __init__(self, sampler: PairSampler) -> None:
+        super().__init__()
+        self.sampler = sampler
+
+    def forward(self, noise: Tensor, given: Tensor) -> Tensor:
+        return self.sampler.codec.typed(self.sampler(noise, given), given)
+
+
 def _forget_the_device(program: torch.export.ExportedProgram) -> None:
     """Tracing writes the CPU into each move and each check of a tensor."""
     aten = torch.ops.aten
@@ -73,7 +83,8 @@ def export(
             f"out={out} is no {f'{format} file' if format else 'export format'}. Use .onnx or "
             ".pt2, or format=run for a folder."
         )
-    painter = painter_of(run.sampler, "any_size=true") if any_size else None
+    is_paired = isinstance(run.sampler, PairSampler)
+    painter = painter_of(run.sampler, "any_size=true") if any_size and not is_paired else None
     beside = out.with_name(f"{out.name}.json")
     with (
         outputs.writing(out, run, overwrite) as model,
@@ -90,6 +101,8 @@ def export(
 def _traced(run: Trained, any_size: bool) -> tuple[torch.export.ExportedProgram, list[str]]:
     """With the names of its inputs."""
     sampler, spec = copy.deepcopy(run.sampler).cpu().eval(), run.kind.spec
+    if isinstance(sampler, PairSampler):
+        return _traced_pairs(sampler, any_size), ["noise", "given"]
     noise, condition = sampler.draw(3, randomness.stream(0, "export"))
     inputs, painter, free = {"noise": noise}, None, {}
     if any_size:
@@ -111,6 +124,18 @@ def _traced(run: Trained, any_size: bool) -> tuple[torch.export.ExportedProgram,
     return torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes), list(inputs)
 
 
+def _traced_pairs(sampler: PairSampler, any_size: bool) -> torch.export.ExportedProgram:
+    spec, batch = sampler.spec, torch.export.Dim("batch")
+    if any_size:
+        raise WganError("A paired run is exported at the size of its training. Leave out any_size.")
+    grid = [side // factor for side, factor in zip(spec.window, spec.factors, strict=True)]
+    given = torch.zeros(3, *([spec.past] if spec.past else grid), sampler.codec.given_channels)
+    noise = torch.zeros(3, *sampler.generator.noise_shape(spec.window))
+    return torch.export.export(
+        _ExportedPairs(sampler), (noise, given), dynamic_shapes=[{0: batch}] * 2
+    )
+
+
 def _write_program(path: Path, program: torch.export.ExportedProgram, inputs: list[str]) -> None:
     _forget_the_device(program)
     _forget_the_source(program)
@@ -129,7 +154,9 @@ def _write_onnx(path: Path, program: torch.export.ExportedProgram, inputs: list[
 
 
 def _description(run: Trained, painter: TextureGenerator | None) -> dict[str, Any]:
-    spec, noise = run.kind.spec, {"noise_size": run.sampler.noise_size}
+    spec, noise = run.kind.spec, dict[str, Any](noise_size=run.sampler.noise_size)
+    if isinstance(sampler := run.sampler, PairSampler):
+        noise["noise_shape"] = sampler.generator.noise_shape(sampler.spec.window)
     if painter is not None:
         noise = {"noise_size": painter.cell_size, "cell": painter.cell, "margin": painter.margin}
         noise["rhythms"] = len(painter.spec.rhythms)

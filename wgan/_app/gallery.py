@@ -40,12 +40,19 @@ def render(run: Trained, formats: Sequence[str] = ()) -> Path:
             )
     snapshots = {step: values.numpy() for step, values in folder.snapshots().items()}
     with style.applied():
-        parts = run.kind.gallery(Subject(run.sampler, data, snapshots, run.critic, run.objective))
+        parts = run.kind.gallery(
+            Subject(run.sampler, data, snapshots, run.critic, run.objective, scores)
+        )
         for part in (*parts, *curves.exhibits(log, _exact_cost(run))):
             page.add(part)
     if scores is not None:
         page.add(
-            Listing("Metrics", report.protocol(scores) + hint, report.HEADER, report.rows(scores))
+            Listing(
+                "Metrics",
+                report.protocol(scores) + hint,
+                report.header(scores),
+                report.rows(scores),
+            )
         )
     return page.write()
 

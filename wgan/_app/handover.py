@@ -23,6 +23,8 @@ def hand_over(run: Trained, out: Path, overwrite: bool) -> list[Path]:
     config |= {"init": None, "device": "auto", "evaluation": config["evaluation"] | {"use": "last"}}
     if "path" in config["data"]:
         config["data"]["path"] = None
+    if config["data"].get("given"):
+        config["data"]["given"] = True
     facts = {key: meta[key] for key in ("versions", "data_fingerprint")}
     with outputs.writing(out, run, overwrite, is_folder=True) as scratch:
         folder = RunFolder(scratch)

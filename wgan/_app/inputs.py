@@ -1,4 +1,4 @@
-"""What a caller passes as data or as conditions."""
+"""What a caller passes as data, as conditions or as inputs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,12 +8,17 @@ from typing import Any
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from wgan._app.trained import Trained
+from wgan._config import build
 from wgan._config.overrides import Override
+from wgan._runtime.errors import WganError
 from wgan.data import Spec
-from wgan.data._array_files import is_numpy_file, read_numpy
+from wgan.data._array_files import is_numpy_file, read_given, read_numpy
 from wgan.data._base import existing_path
 from wgan.data._condition_vectors import law_of, requested_vectors
-from wgan.data._inputs import Items, Wanted, is_frame, is_path, read_samples
+from wgan.data._inputs import InputSource, Items, Wanted, is_frame, is_path, read_samples
+from wgan.data._pairs.inputs import Inputs
+from wgan.data._spec import PairSpec
 from wgan.data._tiff import TIFF_SUFFIXES
 
 
@@ -42,8 +47,12 @@ def _kind_of_source(data: Any, said: dict[str, Any]) -> str:
     is_picture = suffix in (".png", *TIFF_SUFFIXES)
     if said.get("data.volume") or (is_picture and said.get("data.window")):
         return "fields"
-    if suffix == ".wav" or said.get("data.window") or said.get("data.series"):
+    if suffix == ".wav" or any(said.get(f"data.{key}") for key in ("window", "series", "past")):
         return "signals"
+    if said.get("data.given") or said.get("data.gaps"):
+        raise WganError(
+            "Say what the paired data is: add data=fields, data=signals or data=images."
+        )
     if is_frame(data):
         return "table"
     if not is_path(data):
@@ -69,3 +78,19 @@ def condition_vectors(spec: Spec, condition: Any) -> Tensor:
     detected = SimpleNamespace(header=None, separator=None, decimal=None, encoding=None)
     samples = numbers.to_samples(files.read_sheet(path, detected), Wanted())
     return requested_vectors(spec, samples.values)
+
+
+def given_inputs(run: Trained, given: Any) -> Inputs:
+    """They are read as the run's own data was."""
+    if given is None:
+        assert isinstance(run.kind.spec, PairSpec)
+        what = {"given": "inputs", "past": "pasts", "gaps": "samples with NaN in their holes"}
+        raise WganError(
+            f"This run draws for given {what[run.kind.spec.job]}. Add given=<file or array>."
+        )
+    if is_path(given):
+        given = existing_path(given, "the inputs, as given=")
+        given = given if (inside := read_given(given)) is None else inside
+    source = build.source(run.config, run.folder.path, run.trust)
+    assert isinstance(source, InputSource)
+    return source._inputs(given, run.schema)

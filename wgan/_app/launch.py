@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 
@@ -24,6 +24,7 @@ from wgan._runs.legacy.checkpoints import inheritable
 from wgan._runtime import downloads, randomness
 from wgan._runtime.device import choose_device
 from wgan._runtime.errors import InterruptedRunError, WganError, for_shell, reason, say
+from wgan._runtime.machine import keep_freed_memory, threads_for
 from wgan._runtime.processes import Processes, next_launch_token
 from wgan._training import limits, loop
 from wgan._training.inheritance import EarlierRun
@@ -85,6 +86,7 @@ def launch(
         if processes.leads and config["log"]["gallery"]:
             from wgan._app import gallery
 
+            say("Drawing the gallery; log.gallery=false leaves it out.")
             say(f"Gallery: {gallery.render(run)}")
     return run
 
@@ -155,6 +157,7 @@ def _train(
         stack.enter_context(_torch_settings(device, settings.train))
         earlier = _earlier_run(settings.init, data) if settings.init and saved is None else None
         state = State(settings, data, device, processes, saved, earlier)
+        keep_freed_memory()
         step = Step(state)
         stack.callback(step.batches.close)
         processes.largest()  # Nothing is written unless every process has come this far.
@@ -170,10 +173,10 @@ def _train(
             _noting_the_end(folder),
             contextlib.closing(Recorder(folder, state, config, saved, callback)) as recorder,
         ):
-            loop.train(step, recorder, stop_check)
+            first_seconds = loop.train(step, recorder, stop_check)
     early = " (early: the validation score stopped improving)" if recorder.out_of_patience else ""
     early = " (early: the callback asked for it)" if recorder.called_off else early
-    say(f"Trained {state.step:,} steps in {state.seconds:.1f} s{early}.")
+    say(f"Trained {state.step:,} steps in {state.seconds + first_seconds:.1f} s{early}.")
     if recorder.monitoring.prefers_best(settings.evaluation.use) and recorder.best is not None:
         say(f"Samples come from step {recorder.monitoring.best_step:,}, which validated best.")
     return data
@@ -207,6 +210,14 @@ def _torch_settings(device: torch.device, options: Train) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         if device.type == "cuda":
             stack.enter_context(torch.cuda.device(device))
+        threads = torch.get_num_threads()
+        if (allowed := threads_for(threads)) != threads:  # torch knows of no container's quota.
+            torch.set_num_threads(allowed)
+            stack.callback(torch.set_num_threads, threads)
+        if device.type == "cuda":  # On a recent GPU, float32 convolutions would keep 10 bits.
+            convolutions = cast(Any, torch.backends.cudnn).conv
+            stack.callback(setattr, convolutions, "fp32_precision", convolutions.fp32_precision)
+            convolutions.fp32_precision = "ieee"
         if options.compile:  # A shared pass goes back through the critic twice.
             from torch._functorch import config
 

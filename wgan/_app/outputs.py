@@ -13,13 +13,14 @@ from wgan._app.own_data import own_data
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._kinds.base import Writer
+from wgan._runs.ensembles import Ensembles
 from wgan._runs.folder import RunFolder
 from wgan._runs.painting import Paintings
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError
 from wgan._runtime.files import replacing, replacing_content
 
-_NUMBERED_SAMPLE = re.compile(r"\d{6,}\.(png|tif|wav)")
+_NUMBERED_SAMPLE = re.compile(r"\d{6,}(-\d{3,})?\.(png|tif|wav)")
 
 
 @contextlib.contextmanager
@@ -69,6 +70,9 @@ def _refuse_training_data(out: Path, run: Trained) -> None:
     else:
         moved = [place for place in places[1:] if original and place.name == original.name]
         found = any(_holds_the_data(place, run) for place in moved)
+    inputs = run.config["data"].get("given")
+    if isinstance(inputs, str) and Path(inputs).exists():
+        found |= any(place.exists() and place.samefile(inputs) for place in places)
     if found or (_is_taken(out) and _holds_the_data(out, run)):
         raise WganError(f"out={out} is, or lies in, the run's training data. Choose another name.")
 
@@ -97,6 +101,11 @@ def _require_space(out: Path, writer: Writer, samples: Samples) -> None:
         block = dataclasses.replace(samples, count=1, size=corner)
         asked += f" at size={list(samples.size)}"
         growth = samples.count * math.prod(samples.size) / math.prod(corner)
+    if isinstance(samples, Ensembles):
+        first = dataclasses.replace(samples.inputs, values=samples.inputs.values[:1], stamps=None)
+        block = dataclasses.replace(samples, count=1, inputs=first, length=None)
+        growth = samples.count * math.prod(samples.grid) / math.prod(block.grid)
+        options = "n, or give fewer inputs"
     if growth <= 100:
         return
     with tempfile.TemporaryDirectory() as trial:

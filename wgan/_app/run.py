@@ -14,6 +14,7 @@ from wgan._app.trained import Trained, open_run
 from wgan._config.overrides import parse
 from wgan._config.schema import checked
 from wgan._config.sources import Sources
+from wgan._runs.ensembles import Ensembles, PairSampler, checked_length
 from wgan._runs.painting import Paintings, checked_size
 from wgan._runs.sampler import Samples
 from wgan._runtime import randomness
@@ -73,6 +74,8 @@ class Run:
         `label` and `condition` are as for `sample`; there may also be a label for each row.
         """
         sampler, size = self._trained.sampler, self.generator.noise_size
+        if isinstance(sampler, PairSampler):
+            raise WganError("A paired run needs its inputs. Call sample(n, given=...).")
         with reading("the noise", "an array or a tensor of numbers"):
             given = torch.tensor(as_array(noise), dtype=torch.float32)
         if given.shape[1:] != (size,) or not len(given) or not given.isfinite().all():
@@ -87,7 +90,7 @@ class Run:
         return self._trained.kind.present(sampler.generate(torch.cat([given, more], 1), drawn))
 
     def score(self, samples: Any, label: Any = None, condition: Any = None) -> Array:
-        """(n,) from the critic, for `samples` as `sample` gives them; higher is more real.
+        """(n,) for `samples` as `sample` gives them; higher is more real, and outliers are low.
 
         A conditional run needs their `label` or `condition`, as `generate` does, unless they
         are a table's rows.
@@ -112,13 +115,32 @@ class Run:
         )
 
     def _samples(
-        self, n: int, seed: int, label: object = None, condition: Any = None, size: Any = None
+        self,
+        n: int,
+        seed: int,
+        label: object = None,
+        condition: Any = None,
+        size: Any = None,
+        given: Any = None,
     ) -> Samples:
         amount, sampler = checked(_amount, {"n": n, "seed": seed}, ""), self._trained.sampler
         vectors = None
         if condition is not None:
             vectors = inputs.condition_vectors(sampler.spec, condition)
             check_request(sampler.spec, vectors, amount["n"])
+        if isinstance(sampler, PairSampler):
+            Condition.draw(sampler.spec, 1, randomness.stream(0, "labels"), label)
+            length, known = (
+                checked_length(sampler.spec, size),
+                inputs.given_inputs(self._trained, given),
+            )
+            return Ensembles(
+                sampler, amount["n"], amount["seed"], None, inputs=known, length=length
+            )
+        if given is not None:
+            raise WganError(
+                "given= needs a run with data.given, data.past or data.gaps. Leave it out."
+            )
         request = sampler, amount["n"], amount["seed"], label, vectors
         return (
             Samples(*request) if size is None else Paintings(*request, checked_size(sampler, size))
@@ -131,6 +153,7 @@ class Run:
         label: str | int | None = None,
         condition: Any = None,
         size: Sequence[int] | None = None,
+        given: Any = None,
     ) -> Any:
         """An array in the data's layout, or a DataFrame. Images are uint8, with channels last.
 
@@ -142,9 +165,12 @@ class Run:
                 default, conditions are drawn as the training data has them.
             size: The length, (height, width) or (depth, height, width) of each sample, for signals
                 and fields that look alike everywhere. By default it is that of the training ones.
+                For a forecast, its length.
+            given: For a paired run, an array, a DataFrame or a file of m inputs. The result is
+                then (n, m, ...): an ensemble of n members for each.
         """
         with explained():
-            samples = self._samples(n, seed, label, condition, size)
+            samples = self._samples(n, seed, label, condition, size, given)
             return self._trained.kind.present(samples.whole())
 
     def write_samples(
@@ -156,6 +182,7 @@ class Run:
         condition: Any = None,
         overwrite: bool = False,
         size: Sequence[int] | None = None,
+        given: Any = None,
     ) -> None:
         """Write samples block by block, so that any number fits in memory.
 
@@ -167,9 +194,10 @@ class Run:
             condition: As for `sample`.
             overwrite: Whether an earlier file may be replaced. The training data never is.
             size: As for `sample`.
+            given: As for `sample`.
         """
         with explained():
-            samples = self._samples(n, seed, label, condition, size)
+            samples = self._samples(n, seed, label, condition, size, given)
             outputs.write_samples(Path(out).expanduser(), self._trained, samples, overwrite)
 
     def evaluate(
@@ -177,7 +205,8 @@ class Run:
         n: int = 10_000,
         seed: int = 0,
         *,
-        against: str | Path | None = None,
+        against: Any = None,
+        given: Any = None,
         network: str | None = DEFAULT_NETWORK,
         target: str | None = None,
     ) -> dict[str, Any]:
@@ -186,12 +215,16 @@ class Run:
         Args:
             n: How many samples; at most as many as there are real ones.
             seed: Theirs.
-            against: A file to compare them with, in place of the held-out test split.
+            against: A file to compare them with, in place of the held-out test split. A paired
+                run also takes data in memory.
+            given: The inputs of `against`, for a run with `data.given`.
             network: For images, a pretrained network's name on the hub, or its folder.
             target: For tables, the column to predict.
         """
         with explained():
-            return evaluation.full(self._trained, self._samples(n, seed), against, network, target)
+            amount = checked(_amount, {"n": n, "seed": seed}, "")
+            samples = Samples(self._trained.sampler, amount["n"], amount["seed"], label=None)
+            return evaluation.full(self._trained, samples, against, given, network, target)
 
     def gallery(self, formats: Sequence[str] = ("png",)) -> Path:
         """Draw the gallery, also in these `formats` (svg, pdf), and return its page."""
@@ -256,7 +289,8 @@ def fit(
 
     Args:
         data: An array, a tensor, a DataFrame, a torch Dataset or a path; or a tuple of the
-            samples, their labels and their conditions, as far as the options ask for those.
+            samples, their labels and their conditions, as far as the options ask for those;
+            or, with `data.given=true`, of the outcomes and their inputs.
             The run keeps no copy, so to resume it, pass the same data again.
         overrides: Options, as on the command line.
         config_dir: Another folder to look for YAML files in.

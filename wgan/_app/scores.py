@@ -1,4 +1,4 @@
-"""How real a critic finds samples."""
+"""How real a run finds samples."""
 
 import numpy as np
 import torch
@@ -9,29 +9,47 @@ from wgan._runtime import randomness
 from wgan._runtime.errors import WganError
 from wgan.data._base import Array
 from wgan.data._condition import Condition
-from wgan.models import Verdict
+from wgan.models import Critic, Verdict, WarpGenerator
 
 _COMPARED = 2000
 
 
 def scores(run: Trained, values: Array, condition: Condition) -> Tensor:
-    """A critic knows nothing beyond the data's range, so there the distance lowers its score."""
+    """A model knows nothing beyond the data's range, so there the distance lowers the score."""
     low, high = run.kind.codec.limits()
     inside = values.clip(low, high)
     with np.errstate(invalid="ignore"):
         beyond = np.nan_to_num(np.abs(values - inside) / np.where(high > low, high - low, 1))
     penalty = np.log1p(10 * beyond.reshape(len(values), -1).max(1))
-    return _critics_scores(run, inside, condition) - torch.from_numpy(penalty).float()
-
-
-@torch.no_grad()
-def _critics_scores(run: Trained, values: Array, condition: Condition) -> Tensor:
-    """Its score; or, if only its features were trained, their place from generated to real."""
-    if (found := run.critic()) is None:
+    generator, found = run.sampler.generator, run.critic()
+    if found is not None:
+        within = _critics_scores(run, *found, inside, condition)
+    elif isinstance(generator, WarpGenerator):
+        within = _typicality(run, generator, inside, condition)
+    else:
         raise WganError(
             "This run holds no critic. Train one with, for instance, objective=wgan_gp."
         )
-    critic, role = found
+    return within - torch.from_numpy(penalty).float()
+
+
+@torch.no_grad()
+def _typicality(
+    run: Trained, generator: WarpGenerator, values: Array, condition: Condition
+) -> Tensor:
+    """The fitted Gaussians' log density, for each column, on a scale like a critic's."""
+    parts, device = [], run.sampler.device
+    for rows in (slice(start, start + 1024) for start in range(0, len(values), 1024)):
+        samples = run.kind.codec.encode(values[rows]).to(device)
+        parts.append(generator.log_density(samples, condition[rows].to(device).labels).cpu())
+    return torch.cat(parts) / values.shape[1]
+
+
+@torch.no_grad()
+def _critics_scores(
+    run: Trained, critic: Critic, role: str, values: Array, condition: Condition
+) -> Tensor:
+    """Its score; or, if only its features were trained, their place from generated to real."""
 
     def verdict(values: Array, condition: Condition) -> Verdict:
         size, parts = run.sampler.block_size, []

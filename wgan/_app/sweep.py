@@ -16,8 +16,8 @@ from wgan._config import build, compose, editing
 from wgan._config.application import Stop, Sweep, Trial
 from wgan._config.overrides import Override
 from wgan._runs.folder import RunFolder
-from wgan._runtime.device import usable_cores
 from wgan._runtime.errors import InterruptedRunError, WganError, explain, notify, reason, say
+from wgan._runtime.machine import threads_for, usable_cores
 from wgan._runtime.processes import LostContactError, Processes, next_launch_token
 
 
@@ -47,6 +47,8 @@ def sweep(plan: Sweep) -> RunFolder:
 
 
 def _run_jobs(plan: Sweep, folder: RunFolder, request: Request) -> None:
+    if plan.hides_gpus and plan.first["device"] != "cpu" and torch.cuda.is_available():
+        notify("This launcher hides the GPUs from its jobs. Add hydra.launcher.gpus_per_node=1.")
     if not plan.has_local_workers:
         plan.run(folder.path, _Job(plan, folder.path, request, None), usable_cores())
         return
@@ -80,7 +82,7 @@ class _Job:
                 return math.inf
         processes, plan, cores = Processes.join(), self.plan, usable_cores()
         if not plan.in_process and (neighbours := plan.neighbours(cores)) > 1:
-            torch.set_num_threads(max(1, cores // neighbours))
+            torch.set_num_threads(threads_for(torch.get_num_threads(), neighbours))
         name = ",".join(f"{override.key}={override.value}" for override in trial.varied)
         job = RunFolder(self.folder / _folder_name(trial.number, name, plan.count))
         # A new sweep began in an empty folder, so a run there is this very job, requeued.

@@ -10,6 +10,7 @@ from typing import Any
 from wgan._app import evaluation
 from wgan._app.trained import Trained
 from wgan._config.editing import GROUPS, SECTIONS
+from wgan._kinds.pairs import Pairs
 from wgan._runs.folder import RunFolder
 from wgan._runtime.errors import WganError, notify
 from wgan._training.monitoring.board import flattened
@@ -18,7 +19,7 @@ from wgan.models._base import HasLikelihood
 _HEADLINES = (
     *("frechet/", "modes_found", "within_3_sigma", "column_error", "detection_auc", "target_"),
     *("w2", "sliced_w2", "patch_distance", "precision", "recall", "spectrum_error", "change_error"),
-    *("texture_auc", "texture_distance"),
+    *("texture_auc", "texture_distance", "crps", "spread_over_error", "coverage_80"),
 )
 _NO_SETTING = ("log.", "checkpoint.")
 _SWEPT_NAME = re.compile(r"\d+-([\w.]+=.*)")
@@ -55,6 +56,7 @@ class Job:
         assert self.run is not None
         own = isinstance(self.run.sampler.generator, HasLikelihood)
         name = "negative log-likelihood" if own else self.run.config["evaluation"]["score"]
+        name = "crps" if isinstance(self.run.kind, Pairs) else name
         return name, self.folder.meta()["data_fingerprint"]
 
     def figures(self) -> dict[str, float]:

@@ -15,7 +15,7 @@ from wgan._runs.legacy import checkpoints as legacy
 from wgan._runtime import downloads
 from wgan._runtime.device import choose_device
 from wgan._runtime.errors import WganError, explained, notify
-from wgan._training.monitoring.validation import Validator
+from wgan._training.monitoring.validation import validator_for
 from wgan.data import Data
 from wgan.data._base import Schema
 from wgan.models import Critic
@@ -70,7 +70,7 @@ class Trained:
         for row in self.folder.metrics():
             if row["step"] == self.step and "validation/score" in row:
                 return row["validation/score"]
-        return Validator(self.sampler, self.data, self.config["evaluation"]["score"]).score()
+        return validator_for(self.sampler, self.data, self.config["evaluation"]["score"]).score()
 
 
 def read_run(folder: RunFolder, checkpoint: str | None) -> tuple[dict[str, Any], Checkpoint]:

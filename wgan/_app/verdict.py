@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wgan._app.evaluation import Report
-from wgan._metrics.report import MEANINGS
+from wgan._metrics.report import MEANINGS, yardstick
 from wgan._plots.page import Listing
 
 _COPYING = 0.6  # Of real data's distance ratio.
@@ -11,6 +11,8 @@ _COPYING = 0.6  # Of real data's distance ratio.
 
 def verdict(report: Report, headlines: Sequence[str]) -> Listing:
     """Lower is better in each of the `headlines`."""
+    if yardstick(report) == "baseline":
+        return _on_ensembles(report, headlines)
     metrics, count = report["metrics"], report["protocol"]["samples"]
     entries = {name: metrics[name] for name in headlines if name in metrics}
     margins = {name: _margin(name, entry["real"], count) for name, entry in entries.items()}
@@ -36,6 +38,26 @@ def verdict(report: Report, headlines: Sequence[str]) -> Listing:
     ]
     header = "figure", "at the start", "trained", "real data", "meaning"
     return Listing("Did it work?", " ".join(filter(None, sentences)), header, rows)
+
+
+def _on_ensembles(report: Report, headlines: Sequence[str]) -> Listing:
+    metrics, protocol = report["metrics"], report["protocol"]
+    crps, spread = metrics["crps"], metrics["spread_over_error"]["value"]
+    ratio = crps["value"] / (crps["baseline"] or 1e-300)
+    honesty = "too narrow" if spread < 0.8 else "too wide" if spread > 1.25 else "about honest"
+    caption = (
+        f"{'Yes' if ratio < 1 else 'No'}: the CRPS is {ratio:.2g} times that of the baseline, "
+        f"{protocol['baseline']}. The spread is {honesty}. Each figure is from "
+        f"{protocol['members']} members for {protocol['samples']:,} held-out inputs."
+    )
+    keys = "start", "value", "baseline"
+    rows = [
+        [name, *(_number(metrics[name].get(key)) for key in keys), MEANINGS[name]]
+        for name in headlines
+    ]
+    return Listing(
+        "Did it work?", caption, ("figure", "at the start", "trained", "baseline", "meaning"), rows
+    )
 
 
 def _margin(name: str, real: float, count: int) -> float:

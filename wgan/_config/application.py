@@ -65,6 +65,11 @@ class Sweep:
             self.hydra["launcher"]["_target_"].endswith(("JoblibLauncher", "LocalLauncher"))
         )
 
+    @property
+    def hides_gpus(self) -> bool:
+        launcher = self.hydra["launcher"]
+        return launcher["_target_"].endswith("LocalLauncher") and not launcher.get("gpus_per_node")
+
     def neighbours(self, cores: int) -> int:
         """How many jobs share a machine at a time. A cluster gives each its own cores."""
         launcher = self.hydra["launcher"]

@@ -8,27 +8,23 @@ from pathlib import Path
 import torch
 
 from wgan._config.alignment import has_no_batch_size
-from wgan._config.editing import GROUPS, SECTIONS, Config
+from wgan._config.editing import Config
 from wgan._config.schema import checked, component, locate, section
 from wgan._config.terms import weighted_terms
 from wgan._runtime import randomness
 from wgan._runtime.device import CPU
-from wgan._runtime.errors import WganError, notify, suggest
+from wgan._runtime.errors import WganError, suggest
 from wgan._runtime.ranges import Natural
 from wgan._training import options
 from wgan.data import DataSource
 from wgan.models import Critic, Generator
 from wgan.objectives._weighted_sum import WeightedSum
 
-_KNOWN = {*GROUPS, *SECTIONS, "run", "resume", "trust", "init", "seed", "device", "choices"}
-
 
 def _top_level(seed: Natural, device: str, init: str | None) -> None: ...
 
 
 def settings(config: Config, trust: bool) -> options.Settings:
-    for key in config.keys() - _KNOWN:
-        notify(f"{key} in the config is no option, and is not used. {suggest(key, _KNOWN)}")
     top = checked(_top_level, {key: config[key] for key in ("seed", "device", "init")}, "")
     with randomness.seeded(randomness.stream(top["seed"], "objective"), CPU):  # For its weights.
         built = objective(config, trust)

@@ -1,6 +1,7 @@
 """From overrides to one plain dictionary, composed by Hydra."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -27,6 +28,8 @@ from wgan._config.overrides import Override, in_grammar
 from wgan._config.sources import Sources
 from wgan._runtime.errors import WganError, first_line, suggest
 
+_TOP_LEVEL = {*GROUPS, *SECTIONS, "run", "resume", "trust", "init", "seed", "device", "choices"}
+
 
 def compose(overrides: Sequence[Override], sources: Sources | None = None) -> Config:
     return with_hydra(overrides, sources or Sources())[0]
@@ -41,6 +44,7 @@ def with_hydra(overrides: Sequence[Override], sources: Sources) -> tuple[Config,
                 config, settings = _by_groups(with_recipe(overrides, recipe), sources.name)
         values = [override for override in overrides if sets_a_value(override)]
         apply(config, [value for value in values if not value.literal])
+        _refuse_unused_keys(config, settings)
         if not any(value.key == "run" for value in values):
             config["run"] = config["run"] or _folder_in(settings)
         with _readable_as_hydra(settings):
@@ -54,6 +58,15 @@ def with_hydra(overrides: Sequence[Override], sources: Sources) -> tuple[Config,
         raise WganError("hydra.job.chdir would break relative paths. Set the folder with run=.")
     apply(resolved, names)
     return with_absolute_path(resolved), settings
+
+
+def _refuse_unused_keys(config: Config, settings: Config) -> None:
+    """A user's file may add a key of its own only for other values to refer to."""
+    references = re.findall(r"\$\{[^{}]*", repr([config, settings]))
+    for key in sorted(map(str, config.keys() - _TOP_LEVEL)):
+        if not any(re.search(rf"\b{re.escape(key)}\b", text) for text in references):
+            hint = suggest(key, _TOP_LEVEL)
+            raise WganError(f"{key} in the config is no option, and nothing refers to it. {hint}")
 
 
 def with_recipe(overrides: Sequence[Override], recipe: str) -> list[Override]:

@@ -44,8 +44,9 @@ def sets_a_value(override: Override) -> bool:
 
 
 def with_absolute_path(config: Config) -> Config:
-    if isinstance(path := config["data"].get("path"), str):
-        config["data"]["path"] = str(Path(path).expanduser().absolute())
+    for key in ("path", "given"):
+        if isinstance(path := config["data"].get(key), str):
+            config["data"][key] = str(Path(path).expanduser().absolute())
     return config
 
 

@@ -5,11 +5,12 @@ from typing import Any
 from wgan._kinds.base import Kind
 from wgan._kinds.grids import Fields, Signals, Volumes
 from wgan._kinds.images import Images
+from wgan._kinds.pairs import Pairs
 from wgan._kinds.points import Points
 from wgan._kinds.table import Table
 from wgan.data import Spec
 from wgan.data._base import Codec
-from wgan.data._spec import GridSpec
+from wgan.data._spec import GridSpec, PairSpec
 
 __all__ = ["Kind", "kind_of"]
 _KINDS: dict[str, type[Kind]] = {
@@ -24,4 +25,5 @@ _KINDS: dict[str, type[Kind]] = {
 def kind_of(spec: Spec, codec: Codec | dict[str, Any]) -> Kind:
     """`codec` may be the arguments that a checkpoint keeps of one."""
     kind = Volumes if isinstance(spec, GridSpec) and spec.is_volume else _KINDS[spec.kind]
+    kind = Pairs if isinstance(spec, PairSpec) else kind
     return kind(spec, codec if isinstance(codec, Codec) else kind.make_codec(**codec))

@@ -13,6 +13,7 @@ from torch import Tensor
 from wgan._metrics import distances
 from wgan._metrics.neighbours import Embedding, fidelity_and_variety
 from wgan._runs.sampler import Sampler, Samples
+from wgan._runtime import randomness
 from wgan._runtime.errors import WganError, reading
 from wgan.data import Data, Spec
 from wgan.data._base import Array, Codec, Indices, Split
@@ -48,6 +49,7 @@ class Subject(NamedTuple):
     snapshots: dict[int, Array]
     critic: Callable[[], tuple[Critic, str] | None]  # With its role: "score" or "features".
     objective: Callable[[], WeightedSum]
+    report: dict[str, Any] | None = None  # Its evaluation, if there is one.
 
     def real_and_fake(self, count: int) -> tuple[Array | None, Array]:
         """Equally many of each."""
@@ -154,9 +156,22 @@ class Kind(abc.ABC):
         """Metrics of how `values` repeat the training data, beyond the distances to it."""
         return {}
 
-    @abc.abstractmethod
+    def watcher(
+        self, sampler: Sampler, data: Data, seed: int
+    ) -> Callable[[], tuple[Array | None, Array]]:
+        """For training to call now and then: samples from one noise, to keep, and their picture."""
+        fixed = sampler.draw(self.preview_count, randomness.stream(seed, "pictures"))
+        real = data.train.values(slice(self.preview_count))
+
+        def picture() -> tuple[Array, Array]:
+            values = sampler.generate(*fixed)
+            return values, self.preview(real, values)
+
+        return picture
+
     def embedding(self, data: Data) -> Embedding:
         """The space in which samples are compared."""
+        return lambda values: self.codec.encode(values).flatten(1)
 
     @abc.abstractmethod
     def writers(self) -> dict[str, Writer]:

@@ -3,6 +3,10 @@
 from typing import Any
 
 MEANINGS = {
+    "crps": "an ensemble's error, which a wrong spread raises; of one value, its absolute error",
+    "mean_error": "root mean square error of the members' mean; lower is better",
+    "spread_over_error": "the members' spread over the error of their mean; 1 is honest",
+    "coverage_80": "share of true values in the members' middle 80%; 0.8 is honest",
     "column_error": "mean KS or total variation distance of the columns; lower is better",
     "pair_error": "mean error of the dependence between two columns; lower is better",
     "detection_auc": "a classifier telling samples from real ones; best at 0.5 or the real figure",
@@ -42,14 +46,23 @@ MEANINGS = {
     ),
     "near_copies": "share as close to training data as held-out data's closest 1%",
 }
-HEADER = ("metric", "generated", "real", "meaning")
+
+
+def yardstick(report: dict[str, Any]) -> str:
+    """What samples stand beside. An input has but one real outcome, so pairs have a baseline."""
+    return "baseline" if "rank_histogram" in report else "real"
+
+
+def header(report: dict[str, Any]) -> tuple[str, ...]:
+    return "metric", "generated", yardstick(report), "meaning"
 
 
 def rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     ordered = sorted(report["metrics"].items(), key=lambda item: "/" in item[0])
     lines: list[tuple[str, ...]] = []
     for name, entry in ordered:
-        real = "" if entry["real"] is None else f"{entry['real']:.4g}"
+        beside = entry[yardstick(report)]
+        real = "" if beside is None else f"{beside:.4g}"
         lines.append((name, f"{entry['value']:.4g}", real, MEANINGS.get(name.split("/")[0], "")))
     return lines
 
@@ -57,11 +70,14 @@ def rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
 def protocol(report: dict[str, Any]) -> str:
     facts = ", ".join(f"{k.replace('_', ' ')}: {v}" for k, v in report["protocol"].items())
     legend = "“real” is what real data scores in the samples' place."
+    if "rank_histogram" in report:
+        shares = " ".join(f"{share:.2f}" for share in report["rank_histogram"]["value"])
+        legend = f"The rank histogram, which should be flat: {shares}."
     return f"Step {report['step']:,}; {facts}. {legend}"
 
 
 def as_text(report: dict[str, Any]) -> str:
-    table = [HEADER, *rows(report)]
+    table = [header(report), *rows(report)]
     pad = max(len(row[0]) for row in table)
     lines = [
         f"{name:{pad}}  {value:>10}  {real:>10}  {meaning}" for name, value, real, meaning in table

@@ -13,7 +13,7 @@ from wgan.data import Spec
 from wgan.data._base import Array, Codec
 from wgan.data._condition import Condition
 from wgan.data._condition_vectors import draw_condition
-from wgan.models import Generator, TextureGenerator
+from wgan.models import Generator
 
 
 class Sampler(nn.Module):
@@ -22,6 +22,7 @@ class Sampler(nn.Module):
     def __init__(self, generator: Generator, codec: Codec, spec: Spec, block_size: int) -> None:
         super().__init__()
         self.generator, self.codec, self.spec, self.block_size = generator, codec, spec, block_size
+        self.rows_at_once = block_size
         self.noise_size = generator.noise_size + codec.noise_size
 
     @property
@@ -30,9 +31,7 @@ class Sampler(nn.Module):
 
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         own, condition = self.generator.noise_size, Condition.of(labels).to(self.device)
-        generator = self.generator
-        make = generator._whole if isinstance(generator, TextureGenerator) else generator
-        samples = make(noise[:, :own].to(self.device), condition.labels)
+        samples = self.generator._whole(noise[:, :own].to(self.device), condition.labels)
         return self.codec(samples.cpu(), noise[:, own:], labels)
 
     def draw(
@@ -47,7 +46,7 @@ class Sampler(nn.Module):
 
     @torch.no_grad()
     def generate(self, noise: Tensor, condition: Condition) -> Array:
-        size = self.block_size
+        size = self.rows_at_once
         blocks = [slice(start, start + size) for start in range(0, len(noise), size)]
         return torch.cat([self(noise[rows], condition[rows].labels) for rows in blocks]).numpy()
 

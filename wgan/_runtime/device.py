@@ -4,11 +4,11 @@ import os
 import re
 from typing import Any
 
-import psutil
 import torch
 from torch import Tensor
 
 from wgan._runtime.errors import WganError
+from wgan._runtime.machine import available_memory
 
 CPU = torch.device("cpu")
 
@@ -39,11 +39,6 @@ def choose_device(name: str, shared: bool = False) -> torch.device:
     return torch.device("cuda", index)
 
 
-def usable_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-
-
 def float64_device(device: torch.device) -> torch.device:
     """Where to work in float64 on tensors of `device`; MPS has no such type."""
     return CPU if device.type == "mps" else device
@@ -63,7 +58,7 @@ def rounds_products(device: torch.device) -> bool:
 
 def free_memory(device: torch.device) -> int:
     if device.type != "cuda":
-        return int(psutil.virtual_memory().available)
+        return available_memory()
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
 

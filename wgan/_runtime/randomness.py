@@ -4,8 +4,10 @@ So a checkpoint stores no generator state, and pictures or evaluation never dist
 """
 
 import contextlib
+import os
 import zlib
 from collections.abc import Iterator
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -41,12 +43,19 @@ def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
 
 @contextlib.contextmanager
 def reproducible(device: torch.device, deterministic: bool) -> Iterator[None]:
-    """Keep the caller's random state, and choose cuDNN's deterministic or its fastest kernels."""
-    cudnn = torch.backends.cudnn
-    before = cudnn.deterministic, cudnn.benchmark
+    """Choose deterministic or the fastest kernels. The caller's choice and random state return."""
+    cudnn, memory = torch.backends.cudnn, cast(Any, torch.utils.deterministic)
+    flags = cudnn.deterministic, cudnn.benchmark, memory.fill_uninitialized_memory
+    mode = torch.get_deterministic_debug_mode()
     cudnn.deterministic, cudnn.benchmark = deterministic, not deterministic
+    if deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        # A user's own layer may have no such kernel, and then it warns.
+        torch.set_deterministic_debug_mode(mode or "warn")
+        memory.fill_uninitialized_memory = False
     try:
         with seeded(stream(0, "training"), device):
             yield
     finally:
-        cudnn.deterministic, cudnn.benchmark = before
+        cudnn.deterministic, cudnn.benchmark, memory.fill_uninitialized_memory = flags
+        torch.set_deterministic_debug_mode(mode)

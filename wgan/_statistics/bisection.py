@@ -1,4 +1,4 @@
-"""A binary search that can be exported: ONNX has no `searchsorted`."""
+"""A binary search that can also be exported: ONNX has no `searchsorted`."""
 
 import torch
 from torch import Tensor
@@ -6,6 +6,8 @@ from torch import Tensor
 
 def count_below(edges: Tensor, points: Tensor) -> Tensor:
     """How many of each row's rising `edges` lie below each of that row's `points`; all, for NaN."""
+    if not torch.compiler.is_exporting():
+        return torch.searchsorted(edges.contiguous(), points.contiguous())
     total = edges.shape[-1]
     count = torch.zeros_like(points, dtype=torch.long)
     for bit in reversed(range(total.bit_length())):

@@ -15,6 +15,7 @@ from wgan._runtime.device import float64_device, free_memory, upload
 from wgan.data import Data
 from wgan.data._base import Split
 from wgan.data._condition import Condition
+from wgan.data._spec import PairSpec
 
 _PREFETCHED_STEPS = 4
 _RESIDENT_SHARE = 0.25  # Of a device's free memory; the rest is for the networks.
@@ -76,6 +77,7 @@ class Batches:
     ) -> None:
         self.train, self.seed, self.size, self.copies = data.train, seed, size, copies
         self.noise_size, self.share, self.conditions = noise_size, share, data.train.condition()
+        self.repeats_rows = isinstance(data.spec, PairSpec)  # Several draws for each input.
         self.device, self.codec_device = device, float64_device(device)
         self.codec = copy.deepcopy(data.codec).to(self.codec_device)
         self.resident = _resident(data.train, self.codec_device)
@@ -119,6 +121,9 @@ class Batches:
         augmentation = rng.random((total, 2, AUGMENTATION_DRAWS), np.float32)
         seed = int(rng.integers(2**62))
         dither = rng.random((total, self.codec.dither_size))
+        if self.repeats_rows:
+            first = np.arange(total) % self.size
+            picked, dither = picked[first], dither[first]
         own = picked[self.share]
         stored = self.train.values(own) if self.resident is None else self.train.indices[own]
         return _Drawn(

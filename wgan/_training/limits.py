@@ -65,7 +65,7 @@ def check_activations(networks: Mapping[str, nn.Module], draw: Draw, rows: int) 
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda nothing: nothing):
-        fake = generator(draw.noise, draw.labels)
+        fake = generator(generator.paired_noise(draw.noise, draw.real, draw.labels), draw.labels)  # type: ignore[operator]
         for critic, samples in itertools.product(critics, (draw.real, fake)):
             critic(samples, draw.labels)
     size = sum(storage.nbytes() for address, storage in kept.items() if address not in weights)

@@ -9,11 +9,14 @@ from wgan._training.monitoring.step_log import diverged
 from wgan._training.step import Step
 
 
-def train(step: Step, recorder: Recorder | None, check: StopCheck | None = None) -> None:
-    """Train to the end of the budget. The leader has the recorder, and its clock counts."""
+def train(step: Step, recorder: Recorder | None, check: StopCheck | None = None) -> float:
+    """Train to the end of the budget. The leader has the recorder, and its clock counts.
+
+    The first step may compile, so the budget leaves it out; its seconds are returned.
+    """
     state, processes, budget = step.state, step.processes, step.options
     progress, last_tick = budget.progress(state.step, state.seconds), None
-    interruptions = Interruptions(check)
+    interruptions, first_seconds = Interruptions(check), 0.0
     with interruptions.deferred():
         while progress < 1:
             (stops_early,) = processes.largest(recorder is not None and recorder.stops_early)
@@ -27,7 +30,9 @@ def train(step: Step, recorder: Recorder | None, check: StopCheck | None = None)
                     recorder.flush()
                 raise diverged(state.step + 1, "a transport cost is not finite") from error
             tick = time.perf_counter()
-            if last_tick is not None and processes.leads:  # The first step is free: it compiles.
+            if last_tick is None:
+                first_seconds = tick - start
+            elif processes.leads:
                 state.seconds += tick - last_tick
             last_tick = tick
             state.seconds, stop = processes.largest(state.seconds, interruptions.pending())
@@ -39,3 +44,4 @@ def train(step: Step, recorder: Recorder | None, check: StopCheck | None = None)
                 raise InterruptedRunError(f"Stopped at step {state.step}, and saved.", int(stop))
     if recorder is not None:
         recorder.conclude()
+    return first_seconds

@@ -44,6 +44,7 @@ class State:
         with randomness.seeded(randomness.stream(settings.seed, "networks"), CPU):
             self.generator = build_network("generator", settings.make_generator, data.spec)
             self.networks["generator"] = self.generator
+            self.kind.sampler(self.generator)  # It refuses one that cannot serve this data.
             critic = None
             if self.objective.critic_role:
                 critic = build_network("critic", settings.make_critic, data.spec)
@@ -65,6 +66,7 @@ class State:
             for name, parameters in self.parameters.items()
         }
         self.objective.prepare(data.spec, isinstance(self.generator, HasLikelihood))
+        self.objective.to(device)  # With what it has just made.
         self.objective_parameters = [p for p in self.objective.parameters() if p.requires_grad]
         if self.objective_parameters:  # They are seldom matrices, and their decay would be a bias.
             self.optimizers["objective"] = torch.optim.Adam(self.objective_parameters)

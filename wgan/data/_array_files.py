@@ -7,17 +7,17 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
-import psutil
 from numpy.lib.npyio import NpzFile
 
 from wgan._runtime.errors import WganError, reading, suggest
+from wgan._runtime.machine import total_memory
 from wgan.data._base import Array
 
 _LABEL_KEYS = ("labels", "label", "y")
 
 
 def check_unpacked_size(path: Path, size: int) -> None:
-    limit = psutil.virtual_memory().total // 4
+    limit = total_memory() // 4
     if size > limit:
         raise WganError(
             f"{path} unpacks to {size / 1e9:,.1f} GB, over the limit of a quarter of the memory "
@@ -50,7 +50,7 @@ def _samples_key(path: Path, archive: NpzFile, chosen: str | None) -> str:
         return chosen
     label_key = next((key for key in _LABEL_KEYS if key in keys), None)
     others = [key for key in keys if key != label_key]
-    candidates = [key for key in others if key != "conditions"] or others
+    candidates = [key for key in others if key not in ("conditions", "given")] or others
     axes = {key: archive[key].ndim for key in candidates} if len(candidates) > 1 else {}
     # Beside the samples, a file often says where or when each was taken.
     deepest = [key for key in axes if axes[key] == max(axes.values())] or candidates
@@ -65,6 +65,10 @@ def read_labels(path: Path) -> Array | None:
 
 def read_conditions(path: Path) -> Array | None:
     return _beside_the_samples(path, ("conditions",))
+
+
+def read_given(path: Path) -> Array | None:
+    return _beside_the_samples(path, ("given",)) if path.suffix.lower() == ".npz" else None
 
 
 def _beside_the_samples(path: Path, keys: tuple[str, ...]) -> Array | None:

@@ -19,6 +19,7 @@ from wgan.data._array_files import is_numpy_file, read_idx
 from wgan.data._base import Array, Codec, Data, Indices, Schema, Split, Store
 from wgan.data._brightness import BYTE, SIGNED, UNIT, WORD, Range
 from wgan.data._condition_vectors import attach_conditions, with_conditions
+from wgan.data._grids import pictures
 from wgan.data._image_classes import classes_of, parts_of
 from wgan.data._image_files import ImageFiles, fit_image
 from wgan.data._inputs import (
@@ -30,6 +31,8 @@ from wgan.data._inputs import (
     no_conditions,
     read_samples,
 )
+from wgan.data._pairs import assembly, cutting
+from wgan.data._pairs.inputs import Inputs, from_array
 from wgan.data._spec import Spec
 from wgan.data._tiff import TIFF_SUFFIXES, as_stack, read_tiff
 
@@ -226,6 +229,7 @@ class ImageSource(InputSource):
         classes_from: `auto` reads a `dataset.json`, and holds out folders such as `test` beside
             `train`; `folder` takes the first subfolders as classes, whatever their names.
         condition: Whether to condition on the npz file's `conditions`.
+        given: As for `FieldSource`. Paired images keep their own size.
     """
 
     path: str | None = None
@@ -238,12 +242,17 @@ class ImageSource(InputSource):
     stretch: bool = True
     classes_from: Literal["auto", "folder"] = "auto"
     condition: bool = False
+    given: bool | str = False
 
     _accepts = "a folder of images, or a zip, IDX, TIFF, npy or npz file"
     _files: ClassVar[type[ImageFiles]] = ImageFiles
     _array: ClassVar[type[ImageArray]] = ImageArray
 
     def _build(self, given: Any, schema: Schema | None) -> Data:
+        if cutting.is_paired(self):
+            outcomes, inputs = cutting.outcomes_and_inputs(given, self.given)
+            sides = self._as_they_are(outcomes, self.key), self._as_they_are(inputs, None)
+            return assembly.assemble(cutting.of_samples(*sides, 2, [], self.holdout), None, schema)
         images, beside = self._open(given, Wanted(self.label, self.condition))
         store = self._decoded(images, schema)
         if isinstance(images, ImageFiles):
@@ -258,6 +267,31 @@ class ImageSource(InputSource):
         own_range = images.stretched
         split = _base.shuffled(self._decoded(images, schema, own_range))
         return attach_conditions(split, schema.spec, beside.labels, beside.conditions)
+
+    def _inputs(self, given: Any, schema: Schema) -> Inputs:
+        samples = self._as_they_are(given, None)
+        return from_array(samples.origin, samples.values, [], schema)
+
+    def _as_they_are(self, given: Any, key: str | None) -> Samples:
+        """An array keeps its own numbers; files are decoded to bytes."""
+        if self.size or self.channels:
+            raise WganError(
+                "Paired images are not converted. Leave out data.size and data.channels."
+            )
+        if not is_path(given) or is_numpy_file(given):
+            return read_samples(given, key, Wanted())
+        if given.suffix.lower() in pictures.SUFFIXES:
+            with reading(given, "a picture"):
+                return Samples(given, pictures.picture(given.read_bytes())[None])
+        images, beside = self._open(given, Wanted())
+        if len(images.sizes) > 1:
+            raise WganError(
+                f"The images of {given} differ in size. Make them alike, or cut crops with "
+                "data=fields data.window=32."
+            )
+        images.shape = _choose_shape(images, next(iter(images.sizes)), None)
+        parts = self._parts(images) if isinstance(images, ImageFiles) else None
+        return beside._replace(values=images.decode_all(), parts=parts)
 
     def _parts(self, images: ImageFiles) -> Array | None:
         return parts_of(images.names) if self.classes_from == "auto" else None

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,9 @@ from wgan._runtime.errors import WganError, reading
 from wgan.data import _array_files, _base
 from wgan.data._base import Array, Data, DataSource, Schema, Split
 from wgan.data._condition_vectors import attach_conditions
+
+if TYPE_CHECKING:
+    from wgan.data._pairs.inputs import Inputs
 
 IN_MEMORY = "The argument `data`"  # What messages call an input that has no path.
 
@@ -67,6 +70,10 @@ class InputSource(DataSource):
         raise NotImplementedError
 
     def _reference(self, given: Any, schema: Schema) -> Split:
+        raise NotImplementedError
+
+    def _inputs(self, given: Any, schema: Schema) -> "Inputs":
+        """What a paired run is to draw outcomes for."""
         raise NotImplementedError
 
 

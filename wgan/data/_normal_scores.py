@@ -8,6 +8,7 @@ from torch import Tensor
 
 from wgan._statistics.bisection import count_below
 from wgan.data._base import Array, Codec, Indices
+from wgan.data._relations import Relations, fit_relations
 
 _SPIKE_SHARE = 1 / 250  # A value this common, and far commoner than those beside it, is kept.
 _MAX_GAPS = 16
@@ -22,21 +23,31 @@ class NormalScores(Codec):
         scores: (columns, 2 · knots), where each value's range begins and ends.
         whole: For each column, whether it holds whole numbers only.
         double: Whether samples are float64.
+        relations: The arguments of the columns' `Relations`. It ranks what those leave.
     """
 
     values: Tensor
     scores: Tensor
     whole: Tensor
 
-    def __init__(self, values: Tensor, scores: Tensor, whole: Tensor, double: bool) -> None:
+    def __init__(
+        self,
+        values: Tensor,
+        scores: Tensor,
+        whole: Tensor,
+        double: bool,
+        relations: dict[str, Tensor] | None = None,
+    ) -> None:
         super().__init__()
+        self.relations = None if relations is None else Relations(**relations)
         self.register_buffer("values", values)
         self.register_buffer("scores", scores)
         self.register_buffer("whole", whole)
         self.keeps_double, self.dither_size = double, len(values)
 
     def dithered(self, values: Tensor, uniform: Tensor) -> Tensor:
-        given = values.T.double().contiguous()
+        values = values.double()
+        given = (self.relations.remainders(values) if self.relations else values).T.contiguous()
         given = given.clamp(self.values[:, :1], self.values[:, -1:])
         above = torch.searchsorted(self.values, given)
         below = (above - 1).clamp(min=0)
@@ -57,17 +68,25 @@ class NormalScores(Codec):
         left, right = self.values.gather(1, below // 2), self.values.gather(1, (below + 1) // 2)
         share = ((scores - begin) / (end - begin).clamp(min=1e-12)).clamp(min=0)
         values = torch.minimum(left + share * (right - left), right).T
-        values = torch.where(self.whole, values.round(), values).contiguous()
+        values = torch.where(self.whole, values.round(), values)
+        values = (self.relations(values) if self.relations else values).contiguous()
         return values if self.keeps_double else values.float()
 
     def limits(self) -> tuple[Array, Array]:
+        if self.relations is not None:
+            return self.relations.lowest.numpy(), self.relations.highest.numpy()
         return self.values[:, 0].numpy(), self.values[:, -1].numpy()
 
     def settings(self) -> dict[str, Any]:
-        return {**dict(self.named_buffers()), "double": self.keeps_double}
+        relations = self.relations and self.relations.settings()
+        tables = dict(self.named_buffers(recurse=False))
+        return {**tables, "double": self.keeps_double, "relations": relations}
 
 
 def fit_normal_scores(points: Array) -> NormalScores:
+    is_double, relations = bool(points.dtype == np.float64), fit_relations(points)
+    if relations is not None:
+        points = relations.remainders(torch.tensor(points).double()).numpy()
     columns = [_fit_column(column.astype(np.float64)) for column in points.T]
     most = max(len(values) for values, _ in columns)
     values = np.stack([np.pad(column, (0, most - len(column)), "edge") for column, _ in columns])
@@ -79,7 +98,8 @@ def fit_normal_scores(points: Array) -> NormalScores:
         torch.from_numpy(values),
         torch.from_numpy(scores),
         torch.from_numpy(whole),
-        double=bool(points.dtype == np.float64),
+        is_double,
+        relations.settings() if relations else None,
     )
 
 

@@ -101,7 +101,11 @@ def assemble_points(
     codec = schema.codec if schema else fit(train.values())
     spec = Spec("points", points.shape[1:], names=samples.names, **classes)
     digest = _base.fingerprint(points, indices)
-    data = Data(spec, codec, train, validation, test, digest, samples.notes)
+    notes = samples.notes
+    if isinstance(codec, NormalScores) and codec.relations is not None:
+        names = list(spec.names) or [f"column {index}" for index in range(points.shape[1])]
+        notes = *notes, *codec.relations.describe(names)
+    data = Data(spec, codec, train, validation, test, digest, notes)
     return with_conditions(data, samples.conditions, samples.origin, schema)
 
 

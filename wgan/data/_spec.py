@@ -64,7 +64,37 @@ class GridSpec(Spec):
         return (self.shape[-1],) * 3 if self.is_volume else self.shape[1:]
 
 
+@dataclass(frozen=True)
+class PairSpec(GridSpec):
+    """A sample is a stack of channels: the outcome, the input, where the input is known, and where
+    the outcome is. A forecast's stack spans its past too."""
+
+    job: Literal["given", "past", "gaps"] = "given"
+    outputs: int = 1  # The outcome's channels in the stack.
+    data_channels: int = 1
+    factors: tuple[int, ...] = ()  # How many times coarser the input is, along each axis.
+    past: int = 0
+    keeps_means: bool = False  # Whether the input is the outcome's block mean.
+    lowest: tuple[float, ...] = ()  # The outcome's bounds, which may be infinite.
+    highest: tuple[float, ...] = ()
+    weights: tuple[float, ...] = ()  # Of its channels in a loss: more, where they change less.
+
+    @property
+    def inputs(self) -> int:
+        """The input's channels in the stack."""
+        return self.shape[0] // 2 - self.outputs
+
+    @property
+    def channels(self) -> int:
+        return self.data_channels
+
+    @property
+    def window(self) -> tuple[int, ...]:
+        return self.shape[1] - self.past, *self.shape[2:]
+
+
 def spec_from(fields: dict[str, Any]) -> Spec:
     """That of its kind, from a checkpoint's plain values."""
     own = {"table": TableSpec, "signals": GridSpec, "fields": GridSpec}.get(fields["kind"], Spec)
+    own = PairSpec if "job" in fields else own
     return own(**{f.name: fields[f.name] for f in dataclasses.fields(own) if f.name in fields})

@@ -26,6 +26,11 @@ class Generator(nn.Module):
         """The `noise` for a training step, which may lead near the real `samples` and `labels`."""
         return noise
 
+    def _whole(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        """A sample as it is given out, where training sees only a part of it."""
+        samples: Tensor = self(noise, labels)
+        return samples
+
 
 @runtime_checkable
 class HasLearnedPrior(Protocol):

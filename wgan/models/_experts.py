@@ -64,9 +64,10 @@ class ConditionalExperts(nn.Module):
         return (self.gates[group] * basis[:, None]).sum(2)
 
     def place(self, slots: Tensor, basis: Tensor) -> tuple[Tensor, Tensor]:
-        """Each sample's centre, and the factors on its component's widths."""
+        """The centres and the factors on the widths, in (n,) `slots` or (n, K) or (1, K)."""
+        pattern = "nfd,nf->nd" if slots.ndim == 1 else "nkfd,nf->nkd"
         tables = self.slopes, self.stretches
-        centres, logs = ((table[slots] * basis[..., None]).sum(1) for table in tables)
+        centres, logs = (torch.einsum(pattern, table[slots], basis) for table in tables)
         return centres, _widths(logs)
 
 

@@ -49,6 +49,12 @@ class SpectralFilter(nn.Module):
                 maps = functional.linear(maps.movedim(1, -1), self.mixing).movedim(-1, 1)
             if self.taps == (1, 1):
                 return maps
+            if self.taps[0] == 1 and maps.requires_grad and not torch.compiler.is_exporting():
+                length = maps.shape[3]  # Long filters are quicker by the transform.
+                response = torch.fft.rfft(self.kernels[:, 0].flip(2), length)
+                return torch.fft.irfft(torch.fft.rfft(maps) * response, length)[
+                    ..., self.taps[1] - 1 :
+                ]
             return functional.conv2d(maps, self.kernels, groups=len(self.kernels))
 
 

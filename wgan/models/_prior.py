@@ -94,10 +94,40 @@ class GaussianPrior(nn.Module):
         condition = Condition.of(labels)
         group = condition.group
         if self.experts is None or condition.vectors is None:
-            slots = group * self.components + choose(self.shares[group], pick[:, 0])
-            return Components(slots, self.centres[slots], self.roots[slots])
-        basis = self.experts.basis(condition.vectors)
-        shares = (self.shares[group].log() + self.experts.odds(group, basis)).softmax(1)
+            shares = self.shares[group]
+        else:
+            shares = self._log_shares(condition).softmax(1)
         slots = group * self.components + choose(shares, pick[:, 0])
-        centres, widths = self.experts.place(slots, basis)
-        return Components(slots, centres, self.roots[slots] * widths[:, None], triangular=False)
+        return self.in_slots(slots, condition.vectors)
+
+    def in_slots(self, slots: Tensor, vectors: Tensor | None) -> Components:
+        roots = self.roots.index_select(0, slots)
+        if self.experts is None or vectors is None:
+            return Components(slots, self.centres[slots], roots)
+        centres, widths = self.experts.place(slots, self.experts.basis(vectors))
+        return Components(slots, centres, roots * widths[:, None], triangular=False)
+
+    def explain(
+        self, points: Tensor, labels: Tensor | None, whiteners: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """For each point and each Gaussian of its class: the slot, the noise that gives the point,
+        and the logarithm of their joint density. `whiteners` are the inverses of the roots."""
+        condition, count = Condition.of(labels), len(points)
+        first = torch.as_tensor(condition.group, device=points.device).view(-1, 1) * self.components
+        slots = first + torch.arange(self.components, device=points.device)
+        centres, log_widths = self.centres[slots], points.new_zeros(1, 1, 1)
+        if self.experts is not None and condition.vectors is not None:
+            centres, widths = self.experts.place(slots, self.experts.basis(condition.vectors))
+            log_widths = widths.log()
+        places = torch.einsum("nkij,nkj->nki", whiteners[slots], points[:, None] - centres)
+        places = places * (-log_widths).exp()
+        lengths = self.roots.norm(dim=1) if self.experts else self.roots.diagonal(0, 1, 2)
+        log_volumes = lengths.log().sum(1)[slots] + log_widths.sum(2)
+        log_densities = self._log_shares(condition) - log_volumes - places.square().sum(2) / 2
+        return slots.expand(count, -1), places, log_densities
+
+    def _log_shares(self, condition: Condition) -> Tensor:
+        logs = self.shares[condition.group].log()
+        if self.experts is not None and condition.vectors is not None:
+            logs = logs + self.experts.odds(condition.group, self.experts.basis(condition.vectors))
+        return logs.log_softmax(-1)

@@ -34,8 +34,7 @@ class Steps(nn.Module):
         for inputs, outputs, index in zip(self.inputs, self.outputs, self.channels, strict=True):
             smooth = channels[index]
             flat = smooth.detach().flatten()
-            exporting = torch.compiler.is_exporting()
-            below = (count_below if exporting else torch.searchsorted)(inputs[1:-1], flat)
+            below = count_below(inputs[1:-1], flat)
             left, right = inputs[below], inputs[below + 1]
             share = ((flat - left) / (right - left).clamp(min=1e-12)).clamp(0, 1)
             stepped = outputs[below] + share * (outputs[below + 1] - outputs[below])

@@ -1,131 +1,194 @@
-"""The generator for vectors: Gaussians, a network that warps them, and a curve for each column."""
+"""The generator for vectors: fitted Gaussians, and one network pass that moves each draw.
+
+A second network learns a flow from each Gaussian to the rows that it stands for, which is a plain
+regression. The first learns where that flow ends. Both work in a Gaussian's own coordinates, in
+which it is standard normal, so they learn only what the Gaussians lack.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._runtime.ranges import Count, Natural, Positive
-from wgan._statistics.gaussians import principal_axes
+from wgan._runtime.errors import WganError
+from wgan._runtime.ranges import Count, Natural
 from wgan.data import Spec
 from wgan.data._condition import Condition
-from wgan.models._base import Generator, require_kind, vector_embedding
-from wgan.models._prior import GaussianPrior
+from wgan.models._base import Generator, choose, require_kind, vector_embedding
+from wgan.models._curves import Curves
+from wgan.models._prior import Components, GaussianPrior
 
-_MAX_AXES = 64  # Along the principal axes after these, samples are plain noise.
-_CURVE_SPREAD = 1.5  # A curve's knots are the quantiles of a normal law of this width.
+MOST_COLUMNS = 4096
+_MIXED_AXES = 64  # Along the principal axes after these, all Gaussians are alike.
+_MIXED_NUMBERS = 640  # Gaussians times their axes; each row is compared with all of them.
+_FREQUENCIES = 4
+_PILOT_VALUES = 2**22
+
+
+class Origins(NamedTuple):
+    """Each row's Gaussian and condition."""
+
+    gaussians: Components
+    vectors: Tensor | None
+
+
+class _Network(nn.Module):
+    def __init__(
+        self, spec: Spec, inputs: int, outputs: int, slots: int, width: int, blocks: int
+    ) -> None:
+        super().__init__()
+        self.first, self.codes = nn.Linear(inputs, width), nn.Embedding(slots, width)
+        self.embed = vector_embedding(spec, width)
+        self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
+        self.last = nn.Linear(width, outputs)
+        nn.init.normal_(self.codes.weight, std=0.3)
+        nn.init.zeros_(self.last.weight)
+        nn.init.zeros_(self.last.bias)
+
+    def forward(self, inputs: Tensor, origins: Origins) -> Tensor:
+        hidden = self.first(inputs) + self.codes(origins.gaussians.slots)
+        if self.embed is not None:
+            hidden = hidden + self.embed(origins.vectors)
+        for block in self.blocks:
+            hidden = hidden + block(functional.silu(hidden))
+        outputs: Tensor = self.last(functional.silu(hidden))
+        return outputs.float()
 
 
 class WarpGenerator(Generator):
-    """Draws from a Gaussian mixture that is fitted to the data, and learns to correct the draw.
+    """Draws from a Gaussian mixture that is fitted to the data, and moves the draw in one pass.
 
     Args:
         spec: The data's.
-        components: At most so many Gaussians, shared among the classes. With 1, all is learned.
-        width: The units in each layer of the residual network.
-        blocks: Its layers.
-        reach: The scale of the network's output, in units of a component's size.
-        knots: Those of the learned curve that each column passes through at the end.
-        extra_noise: More random inputs to the network, which smooth its folds.
+        components: At most so many Gaussians, shared among the classes.
+        width: The units in each layer of its two residual networks.
+        blocks: Their layers.
     """
 
     _is_fitted_to_data = True
     mean: Tensor
-    axes: Tensor
+    axes: Tensor  # The principal ones, as rows.
     lengths: Tensor
-    remainder: Tensor
-    sizes: Tensor
-    column_sizes: Tensor
-    first_knots: Tensor
+    widening: Tensor
+    whiteners: Tensor  # The inverse of each Gaussian's root.
 
     def __init__(
-        self,
-        spec: Spec,
-        components: Count = 48,
-        width: Count = 128,
-        blocks: Natural = 2,
-        reach: Positive = 0.15,
-        knots: Natural = 64,
-        extra_noise: Natural = 0,
+        self, spec: Spec, components: Count = 48, width: Count = 128, blocks: Natural = 3
     ) -> None:
-        require_kind(spec, "points", "This generator")
+        require_kind(spec, "points", "generator=warp")
         (columns,) = spec.shape
+        if columns > MOST_COLUMNS:
+            raise WganError(
+                f"The data has {columns:,} columns, and generator=warp models {MOST_COLUMNS:,}. "
+                "Leave some out, or use data=signals if they are steps in time."
+            )
         super().__init__()
-        self.rank = min(columns, _MAX_AXES)
-        self.prior = GaussianPrior(spec, components, self.rank)
-        self.reach, self.knots, count = reach, knots, len(self.prior.centres)
-        # The noise picks a component and a place in it, feeds the network, and fills other axes.
-        self.noise_parts = [1, self.rank, extra_noise, columns if columns > self.rank else 0]
-        self.noise_size = sum(self.noise_parts)
-        self.codes = nn.Embedding(count, width)
-        self.first = nn.Linear(2 * self.rank + extra_noise, width)
-        self.last = nn.Linear(width, self.rank)
-        self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
-        self.embed = vector_embedding(spec, width)
-        nn.init.zeros_(self.last.weight)
-        nn.init.zeros_(self.last.bias)
-        # Flat, since its rows have nothing to do with each other and Muon would mix them.
-        self.curves = nn.Parameter(torch.zeros(columns * (knots + 1))) if knots else None
-        self.register_buffer("first_knots", torch.arange(columns) * (knots + 1), persistent=False)
+        self.noise_size, self.rank = 1 + columns, min(columns, _MIXED_AXES)
+        self.prior = GaussianPrior(spec, min(components, _MIXED_NUMBERS // self.rank), self.rank)
+        inputs, slots = 2 * columns + self.rank, len(self.prior.centres)
+        self.leap = _Network(spec, inputs, columns + self.rank, slots, width, blocks)
+        timed = inputs + 2 * _FREQUENCIES
+        self.flow = _Network(spec, timed, columns + self.rank, slots, width, blocks)
+        self.curves = Curves(columns)
         self.register_buffer("mean", torch.zeros(columns))
-        self.register_buffer("axes", torch.eye(self.rank, columns))
-        self.register_buffer("lengths", torch.ones(self.rank))
-        self.register_buffer("remainder", torch.ones(()))
-        self.register_buffer("sizes", torch.ones(count, 1))
-        self.register_buffer("column_sizes", torch.ones(columns))
+        self.register_buffer("axes", torch.eye(columns))
+        self.register_buffer("lengths", torch.ones(columns))
+        self.register_buffer("widening", torch.ones(()))
+        self.register_buffer("whiteners", self.prior.roots.clone())
 
     @torch.no_grad()
     def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
-        self.prior.fit(self._fit_axes(samples.double()), labels)
-        self.sizes.copy_(self.prior.roots.square().sum(2).mean(1, keepdim=True).sqrt())
-        self.column_sizes.copy_(self._free_spreads())
-
-    def _free_spreads(self) -> Tensor:
-        """How far each column varies within a component, once all the others are known.
-
-        The curves move in these units, so that they leave a close relation between columns intact.
-        """
-        weights = self.prior.shares.flatten()[:, None, None] / len(self.prior.shares)
-        within = (weights * self.prior.roots @ self.prior.roots.mT).sum(0).double()
-        axes = (self.axes / self.lengths[:, None]).double()
-        precisions = (torch.linalg.solve(within, axes) * axes).sum(0)
-        if len(self.mean) > self.rank:
-            outside = (1 - self.axes.square().sum(0)).clamp(min=0)
-            precisions += outside / self.remainder.square().clamp(min=1e-6)
-        return precisions.clamp(min=1).rsqrt()
-
-    def _fit_axes(self, samples: Tensor) -> Tensor:
-        """Find the principal axes, and return the samples along them, with a variance of 1."""
+        count, columns = samples.shape
         self.mean.copy_(samples.mean(0))
-        centred = samples - self.mean
-        count, columns = centred.shape
-        axes = principal_axes(centred, self.rank)
-        self.axes.zero_()[: len(axes)] = axes
-        along = centred @ self.axes.T.double()
-        self.lengths.copy_(along.square().mean(0).clamp(min=1e-6).sqrt())
-        unexplained = (centred.square().sum() - along.square().sum()).clamp(min=0) / count
-        self.remainder.copy_((unexplained / max(1, columns - self.rank)).sqrt())
-        return along / self.lengths
+        centred = (samples - self.mean).double()
+        covariance = centred.T @ centred / count
+        # Few rows do not show every direction, and samples would be mere blends of them.
+        doubt = min(1.0, (columns / count) ** 2)
+        variances, axes = torch.linalg.eigh(covariance.lerp(covariance.diag().diag(), doubt))
+        self.axes.copy_(axes.T.flip(0))
+        self.lengths.copy_(variances.flip(0).clamp(min=1e-10).sqrt())
+        self.prior.fit(self._whitened(samples)[:, : self.rank].double(), labels)
+        self.whiteners.copy_(torch.linalg.inv(self.prior.roots.double()))
+        # Gaussians lie closer around the rows that they were fitted to than around new ones.
+        further = (self.prior.shares > 0).sum() - len(self.prior.shares)
+        self.widening.copy_(1 + (further * self.rank / count / 5).clamp(max=0.04))
+        rows = torch.arange(min(100_000, max(4000, _PILOT_VALUES // columns))) % count
+        noise = torch.randn(len(rows), self.noise_size)
+        blocks = zip(noise.split(4096), rows.split(4096), strict=True)
+        drawn = [
+            self._placed(*self.start(part, Condition.of(labels)[own].labels))[1]
+            for part, own in blocks
+        ]
+        self.curves.fit(torch.cat(drawn), samples)
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
-        pick, local, extra, rest = noise.split(self.noise_parts, 1)
-        components = self.prior(pick, labels)
-        slots, drawn = components.slots, components.draw(local)
-        hidden = self.first(torch.cat([drawn, local, extra], 1)) + 0.3 * self.codes(slots)
-        if self.embed is not None:
-            hidden = hidden + self.embed(Condition.of(labels).vectors)
-        for block in self.blocks:
-            hidden = hidden + block(hidden.relu())
-        warped = drawn + self.reach * self.sizes[slots] * self.last(hidden.relu())
-        with torch.autocast(noise.device.type, enabled=False):  # Thin axes need the precision.
-            samples = self.mean + (warped * self.lengths) @ self.axes
-            if len(self.mean) > self.rank:
-                samples = samples + self.remainder * (rest - rest @ self.axes.T @ self.axes)
-        return samples if self.curves is None else samples + self._shifts(samples, self.curves)
+        local, origins = self.start(noise, labels)
+        ends = self.leaped(local, origins) * self.widening
+        samples: Tensor = self.curves(self._placed(ends, origins)[1])
+        return samples
 
-    def _shifts(self, samples: Tensor, curves: Tensor) -> Tensor:
-        places = (1 + torch.erf(samples.detach() / (_CURVE_SPREAD * 2**0.5))) * (self.knots / 2)
-        below = places.nan_to_num().floor().clamp(max=self.knots - 1)
-        # An embedding's gradient is summed in a fixed order, also on a GPU.
-        pairs = torch.stack([curves[:-1], curves[1:]], 1)
-        left, right = functional.embedding(self.first_knots + below.long(), pairs).unbind(2)
-        return self.column_sizes * (left + (places - below) * (right - left))
+    def start(self, noise: Tensor, labels: Tensor | None) -> tuple[Tensor, Origins]:
+        """A place in a Gaussian's own coordinates, and that Gaussian."""
+        return noise[:, 1:], Origins(self.prior(noise[:, :1], labels), Condition.of(labels).vectors)
+
+    def locate(self, samples: Tensor, labels: Tensor | None, pick: Tensor) -> tuple[Tensor, Tensor]:
+        """Real rows in the coordinates of a Gaussian that may have drawn them, and its slot."""
+        white = self._whitened(self.curves.undo(samples))
+        slots, places, log_densities = self.prior.explain(
+            white[:, : self.rank], labels, self.whiteners
+        )
+        chosen = choose(log_densities.softmax(1), pick)[:, None]
+        own = places.take_along_dim(chosen[:, :, None], 1)[:, 0]
+        return torch.cat([own, white[:, self.rank :]], 1), slots.gather(1, chosen)[:, 0]
+
+    def origins(self, slots: Tensor, labels: Tensor | None) -> Origins:
+        vectors = Condition.of(labels).vectors
+        return Origins(self.prior.in_slots(slots, vectors), vectors)
+
+    def log_density(self, samples: Tensor, labels: Tensor | None) -> Tensor:
+        """That of the Gaussians, up to a constant."""
+        mixed, others = self._whitened(self.curves.undo(samples)).tensor_split([self.rank], 1)
+        log_densities = self.prior.explain(mixed, labels, self.whiteners)[2]
+        return log_densities.logsumexp(1) - others.square().sum(1) / 2
+
+    def velocity(self, local: Tensor, origins: Origins, times: Tensor) -> Tensor:
+        """That of the flow, at (n, 1) `times` from 0 to 1."""
+        angles = times * torch.arange(1, 1 + _FREQUENCIES, device=times.device) * (math.pi / 2)
+        return self._motion(self.flow, local, origins, angles.sin(), angles.cos())
+
+    def flowed(self, local: Tensor, origins: Origins, steps: int) -> Tensor:
+        """Where the flow ends, by Adams and Bashforth's steps. They shorten towards the data."""
+        times = [1 - (1 - step / steps) ** 1.5 for step in range(steps + 1)]
+        earlier: tuple[Tensor, float] | None = None
+        for now, later in itertools.pairwise(times):
+            velocity = mean = self.velocity(local, origins, local.new_full((len(local), 1), now))
+            if earlier is not None:
+                mean = velocity.lerp(earlier[0], (now - later) / (2 * earlier[1]))
+            local, earlier = local.add(mean, alpha=later - now), (velocity, later - now)
+        return local
+
+    def leaped(self, local: Tensor, origins: Origins) -> Tensor:
+        """Where the one pass ends."""
+        return local + self._motion(self.leap, local, origins)
+
+    def _motion(self, network: _Network, local: Tensor, origins: Origins, *more: Tensor) -> Tensor:
+        """A part is in the data's own axes, so that Gaussians share what they learn of a border."""
+        with torch.autocast(local.device.type, enabled=False):
+            views = torch.cat([local, *self._placed(local, origins), *more], 1)
+        shared, own = network(views, origins).tensor_split([self.rank], 1)
+        pulled = (shared[:, None] @ origins.gaussians.roots)[:, 0]
+        return own + functional.pad(pulled, (0, own.shape[1] - self.rank))
+
+    def _placed(self, local: Tensor, origins: Origins) -> tuple[Tensor, Tensor]:
+        """Along the axes that the Gaussians differ in, and in the columns before their curves."""
+        with torch.autocast(local.device.type, enabled=False):  # Thin axes need the digits.
+            gaussians = origins.gaussians
+            mixed = gaussians.centres + (local[:, None, : self.rank] @ gaussians.roots.mT)[:, 0]
+            white = torch.cat([mixed, local[:, self.rank :]], 1)
+            return mixed, torch.addmm(self.mean, white * self.lengths, self.axes)
+
+    def _whitened(self, columns: Tensor) -> Tensor:
+        return (columns - self.mean) @ self.axes.T / self.lengths

@@ -3,7 +3,9 @@
 from wgan.objectives._base import LearnedCost, Objective, TransportObjective
 from wgan.objectives._batch import Batch, Cloud
 from wgan.objectives._columns import Marginals
+from wgan.objectives._energy import EnergyScore
 from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
+from wgan.objectives._flow import CoupledFlow, OnePass
 from wgan.objectives._likelihood import Likelihood
 from wgan.objectives._loss import GradientPenalty, Loss, scaled
 from wgan.objectives._on_features import (
@@ -21,10 +23,12 @@ from wgan.objectives._wgan import ScoreGap, WganClip, WganGp, WganQc
 __all__ = [
     "Batch",
     "Cloud",
+    "CoupledFlow",
     "CriticEmd",
     "CriticSinkhorn",
     "Drift",
     "Emd",
+    "EnergyScore",
     "FeatureDivergence",
     "GradientPenalty",
     "HiddenDrift",
@@ -33,6 +37,7 @@ __all__ = [
     "Loss",
     "Marginals",
     "Objective",
+    "OnePass",
     "OtGan",
     "PlaceDrift",
     "PlaceScore",

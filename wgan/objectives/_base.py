@@ -34,6 +34,7 @@ class Objective(nn.Module):
     progress: Tensor | float = 0.0
     step: Tensor | int
     _reads_hidden = False  # A term that reads the features always gets the hidden layers.
+    _needs_samples = True  # A term that calls the generator itself, on real samples, needs none.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         objective = super().__new__(cls)

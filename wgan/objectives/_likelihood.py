@@ -12,6 +12,8 @@ from wgan.objectives._loss import Loss
 class Likelihood(Objective):
     """The real samples' negative log-likelihood. It is left out where the generator has none."""
 
+    _needs_samples = False
+
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         return Loss([], penalty=_NegativeLogLikelihood())
 

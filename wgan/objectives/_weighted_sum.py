@@ -70,7 +70,9 @@ class WeightedSum(nn.Module):
         return any(isinstance(objective, TransportObjective) for objective in self.objectives)
 
     def prepare(self, spec: Spec, has_likelihood: bool) -> None:
-        likelihoods = [name for name, term in self.terms.items() if _needs_no_samples(term)]
+        likelihoods = [
+            name for name, term in self.terms.items() if isinstance(term.objective, Likelihood)
+        ]
         if not has_likelihood:
             self.terms = {
                 name: term for name, term in self.terms.items() if name not in likelihoods
@@ -127,7 +129,7 @@ class WeightedSum(nn.Module):
 
 
 def _needs_no_samples(term: Term) -> bool:
-    return isinstance(term.objective, Likelihood)
+    return not term.objective._needs_samples
 
 
 def updated(old: Tensor | float, value: float, device: torch.device | None = None) -> Tensor:

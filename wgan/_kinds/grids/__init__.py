@@ -19,7 +19,6 @@ from wgan._kinds.base import (
 from wgan._kinds.grain import grain_like
 from wgan._kinds.grids import microstructure, preview, statistics, writers
 from wgan._metrics import detection
-from wgan._metrics.neighbours import Embedding
 from wgan._metrics.patches import patch_distance
 from wgan._metrics.texture import Descriptor, texture_distance
 from wgan.data import Data
@@ -71,9 +70,6 @@ class Grids(Kind):
 
         unchanged = super().augmentation(changes, chroma_noise)
         return with_noisy_phases if self.spec.phases else unchanged
-
-    def embedding(self, data: Data) -> Embedding:
-        return lambda values: self.codec.encode(values).flatten(1)
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
         usual, seen = super().scorer(data, real, scoring), self._summaries(real)

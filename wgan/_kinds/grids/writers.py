@@ -41,8 +41,12 @@ def _frames(samples: Samples) -> Iterator[Any]:
 
 
 def write_csv(path: Path, samples: Samples) -> None:
+    save_csv(path, _frames(samples))
+
+
+def save_csv(path: Path, frames: Iterator[Any]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        for index, frame in enumerate(_frames(samples)):
+        for index, frame in enumerate(frames):
             header = [*map(defused, frame.columns)] if index == 0 else False
             frame.to_csv(file, index=False, header=header, lineterminator="\n")
 
@@ -83,13 +87,13 @@ def write_tiff(path: Path, samples: Samples) -> None:
     """A page for each field, or for each slice of each volume."""
     spec = _spec(samples)
     several = (samples.count,) if samples.count > 1 else ()
-    _save_tiff(path, samples.pieces(), (*several, *(samples.grid or spec.window)), spec.channels)
+    save_tiff(path, samples.pieces(), (*several, *(samples.grid or spec.window)), spec.channels)
 
 
 def write_tiff_folder(path: Path, samples: Samples) -> None:
     spec = _spec(samples)
     for file, field in _numbered(path, ".tif", samples):
-        _save_tiff(file, iter([field]), samples.grid or spec.window, spec.channels)
+        save_tiff(file, iter([field]), samples.grid or spec.window, spec.channels)
 
 
 def _numbered(folder: Path, suffix: str, samples: Samples) -> Iterator[tuple[Path, Array]]:
@@ -98,7 +102,7 @@ def _numbered(folder: Path, suffix: str, samples: Samples) -> Iterator[tuple[Pat
         yield from ((folder / f"{i:06d}{suffix}", one) for i, one in enumerate(block, start))
 
 
-def _save_tiff(path: Path, pieces: Iterator[Array], grid: tuple[int, ...], channels: int) -> None:
+def save_tiff(path: Path, pieces: Iterator[Array], grid: tuple[int, ...], channels: int) -> None:
     import tifffile
 
     first = next(pieces)

@@ -12,13 +12,14 @@ from wgan._kinds.points.metrics import mode_metrics
 from wgan._kinds.points.preview import Plane, column_names, scatter
 from wgan._metrics import detection
 from wgan._metrics.neighbours import Embedding
-from wgan._runs.sampler import Samples
+from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime.device import CPU, require_memory
 from wgan.data import Data
 from wgan.data._base import Array, Indices, Split
 from wgan.data._normal_scores import NormalScores
 from wgan.data._points import PointCodec, point_codec
 from wgan.data._table.column import defused
+from wgan.models import Generator
 
 
 class Points(Kind):
@@ -26,6 +27,11 @@ class Points(Kind):
     make_codec = point_codec
     headlines = "detection_auc", "sliced_w2"
     default_format = ".npy"
+
+    def sampler(self, generator: Generator) -> Sampler:
+        sampler = super().sampler(generator)
+        sampler.rows_at_once = min(1024, max(256, 2**14 // self.spec.shape[0]))  # In the cache.
+        return sampler
 
     def initial_rows(self, train: Split) -> Indices:
         some_of_each_class = [rows[:100] for rows in train.condition().members.values()]

@@ -29,6 +29,11 @@ def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
             config["data"] = before | config["data"]
     if version < 6:
         _from_format_5(config)
+    generator = config["generator"]
+    if generator["_target_"] == "wgan.models.WarpGenerator" and (
+        version < 6 or "knots" in generator
+    ):
+        generator["_target_"] = "wgan._runs.legacy.generators.WarpGenerator"
     return config
 
 

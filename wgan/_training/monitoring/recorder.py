@@ -11,13 +11,12 @@ import torch
 
 from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
-from wgan._runtime import randomness
 from wgan._runtime.errors import WganError
 from wgan._training.monitoring import board
 from wgan._training.monitoring.journal import Journal
 from wgan._training.monitoring.memory import MemoryMeter
 from wgan._training.monitoring.step_log import StepLog, diverged, to_floats
-from wgan._training.monitoring.validation import Validator
+from wgan._training.monitoring.validation import validator_for
 from wgan._training.state import State
 from wgan._training.step import Statistics
 
@@ -46,11 +45,9 @@ class Recorder:
             StepLog(self.journal, self.monitoring.progress),
             MemoryMeter(state.device),
         )
-        self.sampler = state.kind.sampler(state.average)
-        self.validator = Validator(self.sampler, state.data, self.settings.evaluation.score)
-        count = state.kind.preview_count
-        self.fixed = self.sampler.draw(count, randomness.stream(self.settings.seed, "pictures"))
-        self.real = state.data.train.values(slice(count))
+        sampler = state.kind.sampler(state.average)
+        self.validator = validator_for(sampler, state.data, self.settings.evaluation.score)
+        self.watch = state.kind.watcher(sampler, state.data, self.settings.seed)
         if state.step == 0:
             self._picture()
             folder.save_start(state.weights())
@@ -113,9 +110,9 @@ class Recorder:
 
     def _picture(self) -> None:
         if self.settings.log.pictures:
-            values = self.sampler.generate(*self.fixed)
-            self.folder.save_snapshot(self.state.step, torch.from_numpy(values).contiguous())
-            pixels = self.state.kind.preview(self.real, values)
+            values, pixels = self.watch()
+            if values is not None:
+                self.folder.save_snapshot(self.state.step, torch.from_numpy(values).contiguous())
             self.journal.summary(self.state.step, board.picture("samples", pixels))
 
     def _validate(self) -> float:

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from wgan._metrics.distances import sliced_wasserstein
-from wgan._metrics.neighbours import neighbour_ratio
+from wgan._metrics.neighbours import neighbour_ratio, relative_gaps
 from wgan._metrics.patches import patch_distance
 from wgan._metrics.texture import texture_distance
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan.data import Data
+from wgan.data._spec import PairSpec
 from wgan.models._base import HasLikelihood
 
 _DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
@@ -23,34 +24,35 @@ _DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
     "patches": patch_distance,
     "texture": texture_distance,
 }
-_TRIALS = 5
+_TRIALS, _VALUES = 5, 2**21
+_MEMORISABLE, _QUERIES, _ALLOWED_NEARNESS = 10_000, 1000, 0.95
+_CHANCE_IN_CRPS = 0.03
 _MOST_TOLERATED = 0.1  # Of the best score.
 
 
 class Validator:
-    """The negative log-likelihood where the generator has one, else the `distance` named.
+    """Scores the validation split in the model's units, with the same noise every time."""
 
-    Each is on the validation split, in the model's units, with the same noise every time.
-    """
-
-    def __init__(self, sampler: Sampler, data: Data, distance: str) -> None:
-        self.distance = _DISTANCES[distance]
+    def __init__(self, sampler: Sampler, data: Data, count: int) -> None:
         self.generator, self.block_size = sampler.generator, sampler.block_size
-        values = 2**19 if distance == "texture" else 2**21  # Each place takes part in the former.
-        fewest = 4 if distance == "texture" else 64
-        rows = slice(max(fewest, min(4000, values // math.prod(data.spec.shape))))
-        self.real = data.codec.encode(data.validation.values(rows))
-        self.condition, rng = data.validation.condition(rows), randomness.stream(0, "validation")
-        self.noise = randomness.normal(rng, len(self.real), self.generator.noise_size)
+        self.real = data.codec.encode(data.validation.values(slice(count)))
+        self.condition = data.validation.condition(slice(count))
         self.device, self.data = sampler.device, data
-        self._compares_samples = not isinstance(self.generator, HasLikelihood)
+        rng = randomness.stream(0, "validation")
+        self.noise = randomness.normal(rng, len(self.real), self.generator.noise_size)
+
+    def score(self) -> float:
+        raise NotImplementedError
+
+    def is_clearly_worse(self, score: float, best: float) -> bool:
+        return not score <= best
+
+    @property
+    def real_score(self) -> float | None:
+        """What training data scores in the samples' place, where that means something."""
+        return None
 
     @torch.no_grad()
-    def score(self) -> float:
-        if isinstance(self.generator, HasLikelihood):
-            return -float(self._in_blocks(self.generator.log_likelihood, self.real).mean())
-        return self.distance(self.real, self._in_blocks(self.generator, self.noise))
-
     def _in_blocks(self, network: Callable[..., Tensor], inputs: Tensor) -> Tensor:
         outputs = []
         for start in range(0, len(inputs), self.block_size):
@@ -59,17 +61,70 @@ class Validator:
             outputs.append(network(inputs[rows].to(self.device), labels).cpu())
         return torch.cat(outputs)
 
+
+class _ByLikelihood(Validator):
+    def score(self) -> float:
+        assert isinstance(self.generator, HasLikelihood)
+        return -float(self._in_blocks(self.generator.log_likelihood, self.real).mean())
+
+
+class _ByCrps(Validator):
+    """With two members for each input. A few inputs take several turns."""
+
+    def score(self) -> float:
+        assert isinstance(self.data.spec, PairSpec)
+        outputs, rng = self.data.spec.outputs, randomness.stream(0, "validation")
+
+        def member() -> Tensor:
+            noise = randomness.normal(rng, *self.noise.shape)
+            paired = self.generator.paired_noise(noise, self.real, None)
+            return self._in_blocks(self.generator, paired)[:, :outputs]
+
+        truth, scores = self.real[:, :outputs], []
+        for _ in range(min(4, max(1, _VALUES // self.real.numel()))):
+            first, second = member(), member()
+            misses = (first - truth).abs() + (second - truth).abs() - (first - second).abs()
+            scores.append(float(misses.mean()) / 2)
+        return statistics.mean(scores)
+
+    def is_clearly_worse(self, score: float, best: float) -> bool:
+        return not score <= (1 + _CHANCE_IN_CRPS) * best
+
+
+class _ByDistance(Validator):
+    def __init__(self, sampler: Sampler, data: Data, count: int, name: str) -> None:
+        super().__init__(sampler, data, count)
+        self.name, self.distance = name, _DISTANCES[name]
+
+    def score(self) -> float:
+        samples = self._in_blocks(self.generator, self.noise)
+        return self.distance(self.real, samples) * self._copying(samples)
+
+    def _copying(self, samples: Tensor) -> float:
+        """Above 1 where vectors are nearer to training rows than held-out ones are.
+
+        Copies of the training rows would otherwise score as well as new samples.
+        """
+        train = self.data.train
+        if self.name != "neighbours" or len(train) > _MEMORISABLE or not samples.isfinite().all():
+            return 1.0
+        queries = torch.cat([self.real[:_QUERIES], samples[:_QUERIES]]).flatten(1)
+        gaps = relative_gaps(
+            train, lambda rows: self.data.codec.encode(rows).flatten(1), queries, len(train)
+        )
+        of_real, of_samples = (float(side.mean()) + 1e-6 for side in gaps.chunk(2))
+        return max(1.0, _ALLOWED_NEARNESS * of_real / of_samples) ** 4
+
     def is_clearly_worse(self, score: float, best: float) -> bool:
         """By more than chance moves the score of real data, or by a tenth."""
-        if score <= best or not self._compares_samples:
-            return not score <= best
+        if score <= best:
+            return False
         chance = 2 * statistics.stdev(self._real_scores)
         return not score - best <= min(chance, _MOST_TOLERATED * best)
 
     @property
-    def real_score(self) -> float | None:
-        """What training data scores in the samples' place. A likelihood has no such level."""
-        return statistics.mean(self._real_scores) if self._compares_samples else None
+    def real_score(self) -> float:
+        return statistics.mean(self._real_scores)
 
     @functools.cached_property
     def _real_scores(self) -> list[float]:
@@ -77,3 +132,15 @@ class Validator:
         draws = (rng.permutation(len(train))[: len(self.real)] for _ in range(_TRIALS))
         batches = (self.data.codec.encode(train.values(rows)) for rows in draws)
         return [self.distance(self.real, batch) for batch in batches]
+
+
+def validator_for(sampler: Sampler, data: Data, distance: str) -> Validator:
+    """Pairs have their CRPS, and some generators a likelihood. The others take the `distance`."""
+    # Every place of a texture takes part in its score.
+    values, fewest = (_VALUES // 4, 4) if distance == "texture" else (_VALUES, 64)
+    count = max(fewest, min(4000, values // math.prod(data.spec.shape)))
+    if isinstance(data.spec, PairSpec):
+        return _ByCrps(sampler, data, count)
+    if isinstance(sampler.generator, HasLikelihood):
+        return _ByLikelihood(sampler, data, count)
+    return _ByDistance(sampler, data, count, distance)

@@ -173,7 +173,7 @@ def fit_grid_codec(
     codec = GridCodec(
         dtype.name,
         has_channels,
-        _orders(samples),
+        orders_of(samples),
         exact.level_table(levels),
         torch.from_numpy(by_rank) if len(by_rank) else None,
         places,
@@ -228,7 +228,7 @@ def _gain(values: Array, seen: Array, log_slopes: Array) -> float:
     return float(np.log(plain * unit / curved) + log_slopes.mean()) if plain and curved else 0.0
 
 
-def _orders(samples: Array) -> list[tuple[int, int]]:
+def orders_of(samples: Array) -> list[tuple[int, int]]:
     """Those that the channels' ranges do not keep already, with the lower channels first."""
     rows = samples.reshape(-1, samples.shape[-1])
     if rows.shape[1] > _MOST_ORDERED or len(np.unique(rows[:20_000], axis=0)) < _FEWEST_CHANGES:

@@ -36,14 +36,14 @@ class Cropping:
         aligned: bool | None,
         schema: Schema | None,
     ) -> Data:
-        origin, (fields, has_channels) = goes_with.origin, self._fields(arrays, goes_with)
+        origin, (fields, has_channels) = goes_with.origin, self.fields(arrays, goes_with)
         labels, classes = _base.number_classes(goes_with.labels, len(fields))
         blocks = self._blocks(fields, origin, is_new=schema is None)
         origins = blocks.split(holdout, labels, goes_with.parts, origin)
         splits, owners = self._splits(fields, has_channels, origins, goes_with)
         if labels is not None:
             splits = [replace(split, all_labels=labels[owners]) for split in splits]
-        digest = _base.fingerprint(*fields, origins[_base.TRAIN], labels)
+        digest = _base.fingerprint(*fields, labels, goes_with.parts)
         notes = [self._describe(fields), *_base.describe_parts(goes_with.parts)]
         if blocks.spoilt:
             notes.append("Crops that hold a missing value are left out.")
@@ -53,7 +53,7 @@ class Cropping:
         return with_conditions(data, _of_crops(goes_with.conditions, owners), origin, schema)
 
     def reference(self, arrays: Sequence[Array], goes_with: Samples, schema: Schema) -> Split:
-        origin, (fields, _) = goes_with.origin, self._fields(arrays, goes_with)
+        origin, (fields, _) = goes_with.origin, self.fields(arrays, goes_with)
         origins = self._blocks(fields, origin, is_new=True).anywhere(
             _COMPARED_CROPS, SLICES if self.volume else 1
         )
@@ -84,7 +84,7 @@ class Cropping:
         overlap = SLICES if self.volume else 1
         return [Split(store, part, overlap=overlap) for part in parts], store.origins[:, 0]
 
-    def _fields(self, arrays: Sequence[Array], goes_with: Samples) -> tuple[list[Array], bool]:
+    def fields(self, arrays: Sequence[Array], goes_with: Samples) -> tuple[list[Array], bool]:
         """Views of (*grid, channels), and whether the input has an axis for those."""
         origin, fields, kinds = goes_with.origin, list[Array](), set()
         for array in arrays:

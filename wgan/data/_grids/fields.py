@@ -1,7 +1,6 @@
 """`data=fields`: numbers on a grid of two axes, in arrays or in PNG and TIFF files."""
 
 import io
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,13 +8,13 @@ from typing import Annotated, Any
 import numpy as np
 from annotated_types import Ge
 
-from wgan._runtime.device import CPU, require_memory
 from wgan._runtime.errors import WganError, reading
 from wgan._runtime.ranges import Fraction
 from wgan.data import _base
 from wgan.data._array_files import is_numpy_file
 from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._folders import FileSet
+from wgan.data._grids import pictures
 from wgan.data._grids.cropping import Cropping
 from wgan.data._grids.samples import FIELDS
 from wgan.data._image_classes import classes_of, parts_of
@@ -29,9 +28,9 @@ from wgan.data._inputs import (
     read_samples,
 )
 from wgan.data._missing import Markers
-from wgan.data._tiff import TIFF_SUFFIXES, as_stack, read_tiff
-
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
+from wgan.data._pairs import assembly, cutting
+from wgan.data._pairs.inputs import Inputs, from_array
+from wgan.data._tiff import TIFF_SUFFIXES, read_tiff
 
 
 @dataclass
@@ -51,6 +50,9 @@ class FieldSource(InputSource):
         volume: Whether samples are volumes, which are learned from the slices of a (depth, height,
             width) scan, or from a section. It needs `window`.
         aligned: Whether a place's position matters. By default the data decides.
+        given: A file with an input for each field, on the same grid or a coarser one; or true, for
+            the npz file's `given`, or for (fields, inputs) in memory.
+        gaps: Whether to learn to fill holes.
     """
 
     path: str | None = None
@@ -62,10 +64,14 @@ class FieldSource(InputSource):
     window: Annotated[int, Ge(8)] | None = None
     volume: bool = False
     aligned: bool | None = None
+    given: bool | str = False
+    gaps: bool = False
 
     _accepts = "an npy, npz, PNG or TIFF file, or a folder or zip of PNG or TIFF files"
 
     def _build(self, given: Any, schema: Schema | None) -> Data:
+        if cutting.is_paired(self):
+            return assembly.assemble(self._pairs(given), self.aligned, schema)
         wanted = Wanted(self.label, self.condition)
         if self.volume and (self.window is None or self.aligned):
             raise WganError(
@@ -87,13 +93,32 @@ class FieldSource(InputSource):
         cropping = Cropping(self.window, self.volume, self.missing)
         return cropping.reference(*self._read_large(given, wanted), schema)
 
+    def _pairs(self, data: Any) -> assembly.Pairs:
+        outcomes, inputs = cutting.outcomes_and_inputs(data, self.given)
+        keyless, cut = replace(self, key=None), (self.missing, self.holdout)
+        if self.window is None:
+            given = None if inputs is None else keyless._read(inputs, Wanted())
+            return cutting.of_samples(self._read(outcomes, Wanted()), given, 2, *cut)
+        arrays, listed = self._read_large(outcomes, Wanted())
+        fields, has_channels = Cropping(self.window, False, self.missing).fields(arrays, listed)
+        coarse = None
+        if inputs is not None:
+            others, named = keyless._read_large(inputs, Wanted())
+            is_stack = len(others) == 1 and (len(fields) > 1 or len(others[0]) == 1)
+            coarse = [Samples(named.origin, one) for one in (others[0] if is_stack else others)]
+        return cutting.of_crops(listed, fields, has_channels, coarse, self.window, *cut)
+
+    def _inputs(self, given: Any, schema: Schema) -> Inputs:
+        samples = replace(self, key=None)._read(given, Wanted())
+        return from_array(samples.origin, samples.values, self.missing, schema)
+
     def _read_large(self, given: Any, wanted: Wanted) -> tuple[list[Array], Samples]:
         """Arrays that may differ in size, and what goes with each of their fields."""
-        if _is_folder(given):
+        if pictures.is_folder(given):
             files, listed = self._listed(given, wanted)
             if not self.volume or listed.labels is not None or listed.parts is not None:
                 return [self._decode(files, name) for name in files.names], listed
-            return self._scans(files), listed
+            return pictures.scans(files), listed
         several, *extras = given if isinstance(given, tuple) and given else (given,)
         if isinstance(several, list) and several and np.ndim(several[0]) > 1:
             listed = read_samples((np.zeros(1), *extras) if extras else [0], None, wanted)
@@ -101,40 +126,25 @@ class FieldSource(InputSource):
         samples = self._read(given, wanted)
         return [samples.values], samples
 
-    def _scans(self, files: FileSet) -> list[Array]:
-        """Each stack is one; single pictures of one size are the slices of one."""
-        arrays = []
-        for name in sorted(files.names, key=_by_numbers):
-            with reading(files.path / name, "a PNG or TIFF file"):
-                content, is_png = files.read(name), name.lower().endswith(".png")
-                stack = (
-                    _picture(content)[None]
-                    if is_png
-                    else _stack(io.BytesIO(content), files.path / name)
-                )
-            arrays.append(stack)
-        are_slices = {array.shape for array in arrays} == {(1, *arrays[0].shape[1:])}
-        return [np.ma.concatenate(arrays)] if are_slices else arrays
-
     def _read(self, given: Any, wanted: Wanted) -> Samples:
         if not is_path(given) or is_numpy_file(given):
             return read_samples(given, self.key, wanted)
-        if _is_folder(given):
+        if pictures.is_folder(given):
             files, listed = self._listed(given, wanted)
-            return listed._replace(values=self._stacked(files))
+            return listed._replace(values=pictures.stacked(files, self._decode))
         if wanted.required and wanted.condition:
             raise no_conditions(given)
         labelled, suffix = (
             wanted.required and _base.label_switch(wanted.label),
             given.suffix.lower(),
         )
-        if suffix not in (*TIFF_SUFFIXES, *_PICTURE_SUFFIXES) or labelled:
+        if suffix not in (*TIFF_SUFFIXES, *pictures.SUFFIXES) or labelled:
             lacking = "labels" if labelled else "fields"
             raise WganError(f"{given} holds no {lacking}. Give {self._accepts}.")
         with reading(given, "a PNG or TIFF file"):
             if suffix in TIFF_SUFFIXES:
                 return Samples(given, self._stack_in(given))
-            return Samples(given, _picture(given.read_bytes())[None])
+            return Samples(given, pictures.picture(given.read_bytes())[None])
 
     def _listed(self, folder: Path, wanted: Wanted) -> tuple[FileSet, Samples]:
         """Its files, and what their places in it say; the values are not yet read."""
@@ -149,52 +159,13 @@ class FieldSource(InputSource):
         return parts_of(files.names)
 
     def _stack_in(self, path: Path) -> Array:
-        return _stack(path, path)
+        return pictures.stack(path, path)
 
     def _field_in(self, content: io.BytesIO, origin: Path) -> Array:
-        return _without_lone_channel(np.ma.dstack(list(read_tiff(content, origin))))
-
-    def _stacked(self, files: FileSet) -> Array:
-        first = self._decode(files, files.names[0])
-        require_memory(len(files.names) * first.nbytes, CPU, f"{files.path}", "Use a part of it.")
-        values = np.ma.empty((len(files.names), *first.shape), first.dtype)
-        for index, name in enumerate(files.names):
-            field = self._decode(files, name)
-            if (field.shape, field.dtype) != (first.shape, first.dtype):
-                raise WganError(
-                    f"{files.path / name} holds {field.dtype} of shape {field.shape}, but "
-                    f"{files.names[0]} {first.dtype} of shape {first.shape}. Make them alike, "
-                    "or cut crops of one size with data.window=."
-                )
-            values[index] = field
-        return values
+        return pictures.without_lone_channel(np.ma.dstack(list(read_tiff(content, origin))))
 
     def _decode(self, files: FileSet, name: str) -> Array:
         with reading(files.path / name, "a PNG or TIFF file"):
             if name.lower().endswith(".png"):
-                return _picture(files.read(name))
+                return pictures.picture(files.read(name))
             return self._field_in(io.BytesIO(files.read(name)), files.path / name)
-
-
-def _stack(file: Path | io.BytesIO, origin: Path) -> Array:
-    return _without_lone_channel(as_stack(read_tiff(file, origin)))
-
-
-def _by_numbers(name: str) -> list[str]:
-    """So that slice9 comes before slice10."""
-    return [part.zfill(20) for part in re.split(r"(\d+)", name)]
-
-
-def _is_folder(given: Any) -> bool:
-    return is_path(given) and (given.is_dir() or given.suffix.lower() == ".zip")
-
-
-def _picture(content: bytes) -> Array:
-    """Pillow would keep only 8 bits of a colour."""
-    import imagecodecs
-
-    return np.asarray(imagecodecs.imread(content, ["png", "jpeg8", "bmp"]))
-
-
-def _without_lone_channel(values: Array) -> Array:
-    return values[..., 0] if values.shape[-1] == 1 else values

@@ -1,6 +1,6 @@
 """From a table to a recording: its channels, its series, and the gaps that its times show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from wgan._runtime.errors import WganError, for_shell
 from wgan.data._base import Array
 from wgan.data._grids import times as timing
-from wgan.data._grids.recording import Recording
+from wgan.data._grids.recording import Recording, Timeline
 from wgan.data._grids.times import Numbers, Times
 from wgan.data._inputs import Samples, Wanted
 from wgan.data._missing import Markers
@@ -43,8 +43,10 @@ class LogReader:
 
     def recording(self, series_name: str | None) -> Recording:
         sheet, series = self.sheet, np.zeros(len(self.sheet.lines), int)
+        series_names: tuple[str, ...] = ()
         if series_name is not None:
-            rows = sheet.column(series_name, "data.series").rows
+            named = sheet.column(series_name, "data.series")
+            rows, series_names = named.rows, tuple(named.texts)
             order = np.argsort(rows, kind="stable")
             columns = [cells._replace(rows=cells.rows[order]) for cells in sheet.columns]
             sheet, series = sheet._replace(columns=columns, lines=sheet.lines[order]), rows[order]
@@ -59,7 +61,7 @@ class LogReader:
                 raise
             return self.recording(several.column)  # Such as the product's own samples.
         left_out = [*times.names, *self._row_numbers(numbers, times)]
-        return self._assemble(samples, times, series, left_out)
+        return replace(self._assemble(samples, times, series, left_out), series_names=series_names)
 
     def samples(self, sheet: Sheet, keep_index: bool = False) -> Samples:
         """Its columns always have names. With `keep_index`, one of numbers may tell the time."""
@@ -108,7 +110,7 @@ class LogReader:
         if (empty := np.isnan(values).all(0)).any():
             name = names[empty.argmax()]
             raise WganError(f"Column {name!r} of {origin} is empty. Add data.drop=[{name}].")
-        joins, order = series[1:] == series[:-1], slice(None)
+        joins, order, timeline = series[1:] == series[:-1], slice(None), None
         if left_out:
             notes.append(f"Taken as time, and left out: {', '.join(left_out)} (see data.time)")
         if times.values is not None:
@@ -117,6 +119,9 @@ class LogReader:
             if backwards:
                 order = slice(None, None, -1)
                 notes.append("The newest row comes first, so the rows are reversed.")
+            is_number = times.names[0] in samples.names and len(times.names) == 1
+            name = times.names[0] if len(times.names) == 1 else "time"
+            timeline = Timeline(name, times.values[order], are_seconds=not is_number)
         labels, conditions = (
             part if part is None else part[order] for part in (samples.labels, samples.conditions)
         )
@@ -130,6 +135,7 @@ class LogReader:
             kept,
             tuple(notes),
             series[order],
+            timeline=timeline,
         )
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from wgan.data._base import Array
 from wgan.data._grids.codec import GridCodec
 
-_MOST_PHASES = 12
+MOST_PHASES = 12
 _LOOKED_AT = 2**22  # Places.
 _FAINTEST = 0.1  # What is left of a lone place after the blur, so that it keeps its phase.
 
@@ -75,14 +75,14 @@ def with_phases(codec: GridCodec, samples: Array) -> GridCodec:
     if codec.levels is None or codec.any_fixed:
         return codec
     counts = [len(row[row.isfinite()].unique()) for row in codec.levels.table]
-    channels = [index for index, count in enumerate(counts) if 0 < count <= _MOST_PHASES]
+    channels = [index for index, count in enumerate(counts) if 0 < count <= MOST_PHASES]
     if not 1 < np.prod([counts[index] for index in channels], dtype=float) < 2**62:
         return codec
     rows = samples.reshape(-1, samples.shape[-1])[:_LOOKED_AT]
     codes = [np.unique(rows[:, index], return_inverse=True)[1] for index in channels]
     joint = np.ravel_multi_index(codes, [counts[index] for index in channels])
     examples = rows[np.unique(joint, return_index=True)[1]]
-    if not 1 < len(examples) <= _MOST_PHASES:
+    if not 1 < len(examples) <= MOST_PHASES:
         return codec
     standardised = codec.encode(examples[:, None] if codec.has_channels else examples)
     return PhaseCodec(channels, standardised[:, channels, 0], **codec.settings())

@@ -1,7 +1,7 @@
 """Cutting a recording into windows, and splitting those by time."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +15,14 @@ _MOST_BLOCKS = 10  # For validation, and as many for the test.
 _FEWEST_WINDOWS = 4
 
 
+class Timeline(NamedTuple):
+    """The time of each row of a table."""
+
+    name: str
+    values: Array
+    are_seconds: bool  # Since 1970, or since midnight; or else they are a column's own numbers.
+
+
 @dataclass
 class Recording:
     origin: object
@@ -24,8 +32,10 @@ class Recording:
     conditions: Array | None = None
     names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
-    series: Array | None = None  # For each row of a table, the number of its series.
+    series: Array | None = None  # For each row, the number of its series.
     rate: float = 0.0  # Rows a second, if the file says so.
+    timeline: Timeline | None = None
+    series_names: tuple[str, ...] = ()
 
     @staticmethod
     def of(samples: Samples, is_new: bool) -> "Recording":
@@ -53,9 +63,9 @@ class Recording:
 
         labels, joins = by_row(samples.labels), np.arange(1, count * rows) % rows > 0
         labels = None if labels is None else labels[:, 0]
-        return Recording(
-            origin, several.reshape(-1, channels), joins, labels, by_row(samples.conditions)
-        )
+        flat, conditions = several.reshape(-1, channels), by_row(samples.conditions)
+        series = np.arange(count).repeat(rows) if count > 1 else None
+        return Recording(origin, flat, joins, labels, conditions, series=series)
 
     def with_channels(self, names: tuple[str, ...]) -> "Recording":
         """Those of a run, in its order, where both have names."""
@@ -87,11 +97,11 @@ class Recording:
         """A view of (rows − window + 1, window, channels), across the gaps too."""
         return sliding_window_view(self.values, window, axis=0).swapaxes(1, 2)
 
-    def starts(self, window: int) -> Indices:
+    def starts(self, window: int, option: str = "data.window") -> Indices:
         """Those of the windows that hold no gap, no missing value and no change of class."""
         if window > len(self.values):
             raise WganError(
-                f"data.window={window} is longer than the {len(self.values):,} rows of "
+                f"{option}={window} is longer than the {len(self.values):,} rows of "
                 f"{self.origin}. Lower it. A recording has its time along the first axis."
             )
         filled = np.asarray(np.isfinite(self.values).all(1))
@@ -104,7 +114,7 @@ class Recording:
         found = np.flatnonzero(stretch[: len(stretch) - window + 1] == stretch[window - 1 :])
         if not len(found):
             raise WganError(
-                f"data.window={window} is longer than the longest stretch of {self.origin} without "
+                f"{option}={window} is longer than the longest stretch of {self.origin} without "
                 f"a gap, {np.bincount(stretch).max():,} rows. Lower it, fill the missing values, "
                 "or let windows span longer steps of time, such as weekends, with data.max_gap=5."
             )

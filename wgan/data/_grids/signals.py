@@ -10,7 +10,7 @@ from annotated_types import Ge
 
 from wgan._runtime.errors import WganError
 from wgan._runtime.randomness import stream
-from wgan._runtime.ranges import Fraction, Positive
+from wgan._runtime.ranges import Count, Fraction, Positive
 from wgan.data import _base
 from wgan.data._base import Data, Schema, Split
 from wgan.data._condition_vectors import attach_conditions, with_conditions
@@ -19,6 +19,8 @@ from wgan.data._grids.samples import SHORTEST, SIGNALS, like, storable
 from wgan.data._grids.sound import is_sound, read_sound
 from wgan.data._inputs import InputSource, Samples, Wanted, is_table, no_conditions, read_samples
 from wgan.data._missing import Markers, columns_of, refuse_fill_values, with_nan
+from wgan.data._pairs import assembly, cutting
+from wgan.data._pairs.inputs import Inputs, from_array, from_recording
 from wgan.data._table.dialect import DecimalMark, Header
 
 if TYPE_CHECKING:  # They load pandas, which is slow.
@@ -52,11 +54,14 @@ class SignalSource(InputSource):
         time: The column of times, or false for none. By default it is found from the values.
         rate: Steps a second, for spectra and WAV files. A WAV file gives its own.
         aligned: Whether a step's position matters. By default the data decides.
+        given: As for `FieldSource`.
+        past: Forecasts each window from so many rows before it.
+        gaps: Whether to learn to fill gaps.
     """
 
     path: str | None = None
     key: str | None = None
-    window: Annotated[int, Ge(SHORTEST)] | None = None
+    window: Count | None = None
     label: bool | str = False
     condition: bool | Sequence[str] = False
     max_gap: Annotated[float, Ge(1)] = 1.5
@@ -72,10 +77,15 @@ class SignalSource(InputSource):
     time: str | Literal[False] | None = None
     rate: Positive | None = None
     aligned: bool | None = None
+    given: bool | str = False
+    past: Count | None = None
+    gaps: bool = False
 
     _accepts = "an npy, npz, CSV, Parquet or WAV file"
 
     def _build(self, given: Any, schema: Schema | None) -> Data:
+        if cutting.is_paired(self):
+            return assembly.assemble(self._pairs(given, schema), self.aligned, schema)
         wanted = Wanted(self.label, self.condition)
         if self.window is None:
             samples = self._series(given, wanted, schema)
@@ -98,6 +108,35 @@ class SignalSource(InputSource):
         return attach_conditions(
             Split(store, starts, overlap=self.window), schema.spec, labels, conditions
         )
+
+    def _pairs(self, data: Any, schema: Schema | None) -> assembly.Pairs:
+        outcomes, inputs = cutting.outcomes_and_inputs(data, self.given)
+        keyless, cut = replace(self, key=None, drop=()), (self.missing, self.holdout)
+        if self.window is not None:
+            coarse = None if inputs is None else keyless._recording(inputs, Wanted(), None)
+            recording = self._recording(outcomes, Wanted(), schema)
+            pairs = cutting.of_windows(recording, coarse, self.window, self.past or 0, *cut)
+        elif self.past:
+            raise WganError("data.past needs the rows to forecast. Add one such as data.window=24.")
+        else:
+            given = None if inputs is None else keyless._series(inputs, Wanted(), None)
+            pairs = cutting.of_samples(self._series(outcomes, Wanted(), schema), given, 1, *cut)
+        return pairs._replace(rate=self.rate or pairs.rate)
+
+    def _inputs(self, given: Any, schema: Schema) -> Inputs:
+        wanted = Wanted(required=False)
+        if not (is_sound(given) or is_table(given)):
+            samples = read_samples(given, None, wanted)
+        elif self.window is None and self.series is None:
+            samples = self._series(given, wanted, schema)
+        else:  # A given input has columns of its own.
+            like_outcomes = (
+                Schema(replace(schema.spec, names=()), schema.codec) if self.given else schema
+            )
+            return from_recording(
+                self._recording(given, wanted, like_outcomes), self.missing, schema
+            )
+        return from_array(samples.origin, samples.values, self.missing, schema)
 
     def _mark_missing(self, recording: Recording, is_new: bool) -> None:
         origin = recording.origin

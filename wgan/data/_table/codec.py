@@ -15,6 +15,7 @@ from wgan.data._table.coding import LABEL, NOTHING, Coding, Decoder, Encoder, fi
 from wgan.data._table.column import Column
 from wgan.data._table.rules.enforcing import RuleEnforcer, fit_enforcer
 from wgan.data._table.rules.expression import evaluate
+from wgan.data._table.rules.identities import RangeKeeper, fit_range_keeper
 from wgan.data._table.rules.plan import Plan
 from wgan.data._table.rules.rule import Rule
 
@@ -25,6 +26,7 @@ def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec"
     """Fit to the training rows."""
     columns, steps = plan.columns, plan.steps()
     values = _mended(columns, steps, values)
+    ranges = fit_range_keeper(plan, values)
     enforcers = [fit_enforcer(columns[rules[0].target], rules, values) for rules in steps]
     built = _enforcers(columns, enforcers)
     uniform = torch.from_numpy(stream(0, "dither").random(len(values)))
@@ -54,7 +56,7 @@ def fit_codec(plan: Plan, values: Array, labels: Indices | None) -> "TableCodec"
         codes = np.searchsorted(codings[plan.fixed].edges.numpy(), values[firsts, plan.fixed])
         codings[plan.fixed].source, codings[plan.fixed].lookup = LABEL, torch.from_numpy(codes)
     rules = [tuple(rule) for rule in plan.rules]
-    return TableCodec([*map(vars, columns)], [*map(vars, codings)], enforcers, rules)
+    return TableCodec([*map(vars, columns)], [*map(vars, codings)], enforcers, rules, ranges)
 
 
 def _mended(columns: list[Column], steps: list[list[Rule]], values: Array) -> Array:
@@ -100,6 +102,7 @@ class TableCodec(Codec):
         codings: list[dict[str, Any]],
         enforcers: Sequence[dict[str, Any]] = (),
         rules: Sequence[tuple[Any, ...]] = (),
+        ranges: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self._settings = {
@@ -107,7 +110,9 @@ class TableCodec(Codec):
             "codings": codings,
             "enforcers": enforcers,
             "rules": rules,
+            "ranges": ranges,
         }
+        self.ranges = None if ranges is None else RangeKeeper(**ranges)
         self.columns = [Column(**column) for column in columns]
         self.codings = [Coding(**coding) for coding in codings]
         self.rules = [Rule(*rule) for rule in rules]
@@ -160,6 +165,7 @@ class TableCodec(Codec):
         columns = [decode(sources[part.source], place) for decode, part, place in parts]
         for enforcer in self.enforcers:
             columns[enforcer.target] = enforcer(columns, places[enforcer.target])
+        columns = columns if self.ranges is None else self.ranges(columns)
         for index in self.personal:  # One seed for all, so that columns which repeat still do.
             columns[index] = columns[index] + (places[self.personal[0]] * 2**16).floor()
         return torch.stack(columns, 1)

@@ -18,6 +18,7 @@ from wgan.data._table.column import Column, Kind, class_names
 from wgan.data._table.description import describe
 from wgan.data._table.dialect import DecimalMark, Header
 from wgan.data._table.rules.finding import find
+from wgan.data._table.rules.identities import add_identities
 from wgan.data._table.rules.plan import Plan
 from wgan.data._table.rules.stated import checked, place, require_kept
 
@@ -140,8 +141,10 @@ class TableSource(InputSource):
         ]
         doubtful = place(stated, plan)
         if self.find_rules:
-            for forms in find(columns, values[np.r_[train.indices, validation.indices]]):
+            searched = values[np.r_[train.indices, validation.indices]]
+            for forms in find(columns, searched):
                 plan.add(forms)
+            add_identities(plan, searched)
         labels = None if train.all_labels is None else train.all_labels[train.indices]
         codec = fit_codec(plan, train.values(), labels)
         require_kept(doubtful, codec)

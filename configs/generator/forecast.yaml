@@ -1,0 +1,3 @@
+_target_: wgan.models.ForecastGenerator
+width: 64
+blocks: 2

@@ -1,0 +1,19 @@
+# @package _global_
+# For data.given and data.gaps.
+defaults:
+  - override /generator: unet
+  - override /critic: grid
+
+train:
+  minutes: 2
+  batch_size: auto
+  ema: 0.1
+
+optimizer:
+  name: muon
+  lr: 0.0006
+  betas: [0.9, 0.99]
+  warmup: 20
+
+evaluation:
+  count: 10

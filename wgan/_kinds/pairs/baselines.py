@@ -1,0 +1,98 @@
+"""What one would do without a model. Each takes (n, *grid, channels) inputs, and gives members."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from wgan._runtime.randomness import stream
+from wgan.data._base import Array
+from wgan.data._spec import PairSpec
+
+_PENALTIES = 10.0 ** np.arange(-4, 2)  # For each training row.
+
+
+class Baseline(NamedTuple):
+    name: str
+    members: Callable[[Array, int], Array]  # From the inputs, and how many members are wanted.
+
+
+def baseline_for(spec: PairSpec, inputs: Array, outcomes: Array) -> Baseline:
+    """Fitted to some training pairs."""
+    if spec.job == "past":
+        return _ridge(inputs.astype(np.float64), outcomes.astype(np.float64))
+    if spec.job == "gaps":
+        order, means = len(spec.window), np.nanmean(outcomes, tuple(range(outcomes.ndim - 1)))
+        name = "linear interpolation" if order == 1 else "biharmonic interpolation"
+        return Baseline(name, lambda holed, _: _filled(holed, order, means)[None])
+    return _from_the_same_place(spec, inputs, outcomes)
+
+
+def _from_the_same_place(spec: PairSpec, inputs: Array, outcomes: Array) -> Baseline:
+    """Interpolation, unless the input is another quantity, which a regression converts."""
+    means = np.nanmean(inputs, tuple(range(inputs.ndim - 1)))
+
+    def enlarged(coarse: Array) -> Array:
+        maps = torch.tensor(np.where(np.isnan(coarse), means, coarse)).double().movedim(-1, 1)
+        maps = maps if maps.ndim == 4 else maps[:, :, None]
+        fine = functional.interpolate(maps, scale_factor=(1, *spec.factors)[-2:], mode="bicubic")
+        return (fine if coarse.ndim == 4 else fine[:, :, 0]).movedim(1, -1).numpy()
+
+    x, y = (side.reshape(-1, side.shape[-1]) for side in (enlarged(inputs), outcomes))
+    x, y = x[np.isfinite(y).all(1)], y[np.isfinite(y).all(1)]
+    centre, spread = y.mean(0, np.float64), x.std(0) + 1e-300
+    weights = np.linalg.lstsq((x - means) / spread, y - centre)[0] / spread[:, None]
+    regressed = np.abs((x - means) @ weights + centre - y).mean(0)
+    if x.shape == y.shape and (np.abs(x - y).mean(0) <= 1.2 * regressed).all():
+        name = "cubic interpolation" if max(spec.factors) > 1 else "the input itself"
+        return Baseline(name, lambda coarse, _: enlarged(coarse)[None])
+    return Baseline(
+        "linear regression at each place",
+        lambda coarse, _: ((enlarged(coarse) - means) @ weights + centre)[None],
+    )
+
+
+def _filled(holed: Array, order: int, means: Array) -> Array:
+    """Each channel's holes get the values for which the Laplacian to that `order` is 0."""
+    from scipy import sparse
+    from scipy.sparse.linalg import LaplacianNd, spsolve
+
+    laplacian = LaplacianNd(holed.shape[1:-1], dtype=float).tosparse()
+    operator = sparse.csr_array(laplacian if order == 1 else laplacian @ laplacian)
+    filled = np.moveaxis(holed, -1, 1).astype(np.float64, order="C")
+    for sample, channel in np.ndindex(filled.shape[:2]):
+        values = filled[sample, channel].reshape(-1)
+        holes = np.isnan(values)
+        if holes.all():
+            values[:] = means[channel]
+        elif holes.any():
+            rows = operator[holes]
+            values[holes] = spsolve(rows[:, holes], -rows[:, ~holes] @ values[~holes])
+    return np.moveaxis(filled, 1, -1)
+
+
+def _ridge(pasts: Array, futures: Array) -> Baseline:
+    """Its penalty is that which foretells best the rows that it leaves out, one at a time."""
+    centre, spread = pasts.mean((0, 1)), pasts.std((0, 1)) + 1e-300
+    x, y = (((side - centre) / spread).reshape(len(side), -1) for side in (pasts, futures))
+    x_mean, y_mean = x.mean(0), y.mean(0)
+    left, sizes, right = np.linalg.svd(x - x_mean, full_matrices=False)
+    along = left.T @ (y - y_mean)
+
+    def left_out_misses(penalty: float) -> Array:
+        kept = sizes**2 / (sizes**2 + penalty * len(x))
+        leverages = left**2 @ kept + 1 / len(x)
+        return np.asarray((y - y_mean - left * kept @ along) / (1 - leverages[:, None]).clip(1e-9))
+
+    penalty = min(_PENALTIES, key=lambda penalty: np.square(left_out_misses(penalty)).mean())
+    weights = right.T * (sizes / (sizes**2 + penalty * len(x))) @ along
+    misses, rng = left_out_misses(penalty), stream(0, "baseline")
+
+    def members(given: Array, count: int) -> Array:
+        mean = (((given - centre) / spread).reshape(len(given), -1) - x_mean) @ weights + y_mean
+        drawn = mean + misses[rng.integers(len(misses), size=(count, len(given)))]
+        return np.asarray(drawn.reshape(count, len(given), -1, len(centre)) * spread + centre)
+
+    return Baseline("ridge regression with resampled residuals", members)

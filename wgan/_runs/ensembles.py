@@ -1,0 +1,107 @@
+"""Members of an ensemble for each input of a paired run, drawn a block at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wgan._runs.sampler import Sampler, Samples
+from wgan._runtime import randomness
+from wgan._runtime.device import CPU, require_memory
+from wgan._runtime.errors import WganError
+from wgan.data._base import Array
+from wgan.data._pairs.codec import PairCodec
+from wgan.data._pairs.inputs import Inputs
+from wgan.data._spec import PairSpec
+from wgan.models._paired import PairedGenerator
+
+_VALUES_AT_ONCE = 2**16  # Fixed for good: the size of a block decides which members a seed gives.
+_BYTES_FOR_A_PLACE = 400  # What a pass of the default network takes.
+_LONGEST_FORECAST = 2**24
+
+
+class PairSampler(Sampler):
+    generator: PairedGenerator
+    codec: PairCodec
+    spec: PairSpec
+
+    def forward(self, noise: Tensor, inputs: Tensor) -> Tensor:  # type: ignore[override]
+        """(n, *grid, channels) float64 outcomes, from `inputs` in that layout."""
+        maps = self.codec.maps_of(inputs)
+        outputs = self.generator.draw(noise.to(self.device), maps.to(self.device))
+        return self.codec.decoded(outputs.cpu(), inputs)
+
+    def grid_for(self, inputs: tuple[int, ...]) -> tuple[int, ...]:
+        """That of an outcome, for inputs on this grid."""
+        pairs = zip(inputs, self.spec.factors, strict=True)
+        return (
+            self.spec.window if self.spec.past else tuple(side * factor for side, factor in pairs)
+        )
+
+    def has_channels(self, inputs_have_channels: bool) -> bool:
+        return inputs_have_channels if self.codec.fills_gaps else self.codec.has_channels
+
+
+def checked_length(spec: PairSpec, size: object) -> int | None:
+    if size is None:
+        return None
+    if not spec.past:
+        raise WganError("The input sets the size of this run's outcomes. Leave out size=.")
+    sides = np.ravel(np.asarray(size, object)).tolist()
+    if len(sides) != 1 or type(sides[0]) is not int or not 1 <= sides[0] <= _LONGEST_FORECAST:
+        raise WganError(f"size={size} is no length. Give size=[rows], up to {_LONGEST_FORECAST:,}.")
+    return sides[0]
+
+
+@dataclass(frozen=True)
+class Ensembles(Samples):
+    """`count` members for each of the `inputs`. As one array, they are (count, inputs, ...)."""
+
+    sampler: PairSampler
+    _: KW_ONLY
+    inputs: Inputs
+    length: int | None = None  # Of a forecast.
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        own = self.sampler.grid_for(self.inputs.values.shape[1:-1])
+        return len(self.inputs), *(own if self.length is None else (self.length,))
+
+    def pieces(self) -> Iterator[Array]:
+        """(1, rows, ...): the first member for each input in turn, then the second, and so on."""
+        inputs, *grid = self.grid
+        needed = _BYTES_FOR_A_PLACE * math.prod(grid)
+        require_memory(needed, CPU, f"An outcome of size {grid}", "Give smaller inputs.")
+        own = self.sampler.grid_for(self.inputs.values.shape[1:-1])
+        size = max(1, _VALUES_AT_ONCE // (math.prod(own) * self.sampler.codec.channels))
+        for index, start in enumerate(range(0, self.count * inputs, size)):
+            rows = np.arange(start, min(start + size, self.count * inputs)) % inputs
+            values = self._drawn(torch.from_numpy(self.inputs[rows]), own, index).numpy()
+            yield (
+                values if self.sampler.has_channels(self.inputs.has_channels) else values[..., 0]
+            )[None]
+
+    @torch.no_grad()
+    def _drawn(self, inputs: Tensor, grid: tuple[int, ...], block: int) -> Tensor:
+        """A long forecast goes on from its own rows."""
+        sampler, parts, given = self.sampler, list[Tensor](), inputs
+        for turn in range(-(-(self.length or 1) // grid[0])):
+            if parts:
+                given = torch.cat([given.double(), parts[-1]], 1)[:, -sampler.spec.past :]
+            rng = randomness.stream(self.seed, "members", block, turn)
+            noise = randomness.normal(rng, len(inputs), *sampler.generator.noise_shape(grid))
+            parts.append(sampler(noise, given))
+        return sampler.codec.typed(torch.cat(parts, 1)[:, : self.length], inputs)
+
+    def whole(self) -> Array:
+        filled, total = 0, self.count * len(self.inputs)
+        for (rows,) in self.pieces():
+            if not filled:
+                remedy = "Lower n, or write them to a file."
+                require_memory(total * rows[0].nbytes, CPU, f"n={self.count:,}", remedy)
+                values = np.empty((total, *rows.shape[1:]), rows.dtype)
+            values[filled : filled + len(rows)], filled = rows, filled + len(rows)
+        return values.reshape(self.count, len(self.inputs), *values.shape[1:])

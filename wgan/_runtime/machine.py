@@ -1,0 +1,76 @@
+"""What the machine, or the container, allows this process. It imports nothing heavy."""
+
+import contextlib
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+import psutil
+
+_GROUPS, _MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For control groups of version 2 and 1: the files of the limit and the use, and what can be freed.
+_MEMORY_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # The options of glibc's `mallopt`.
+
+
+def shorten_spinning() -> None:
+    """An idle thread would spin for milliseconds, on a core that its partner may be waiting for.
+
+    OpenMP reads this when torch is imported. What the user has set holds.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+        os.environ.setdefault("KMP_BLOCKTIME", "0")
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand each step's tensors back to the system, and fault them in again."""
+    if sys.platform == "linux" and not any(name.startswith("MALLOC_") for name in os.environ):
+        with contextlib.suppress(AttributeError):  # Other C libraries lack it.
+            mallopt = ctypes.CDLL(None).mallopt
+            mallopt(_MMAP_THRESHOLD, 2**25)
+            mallopt(_TRIM_THRESHOLD, 2**27)
+
+
+def usable_cores() -> int:
+    """Within the process's affinity, and a container's quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def threads_for(default: int, neighbours: int = 1) -> int:
+    """A process's share of the cores, unless the user has chosen."""
+    if "OMP_NUM_THREADS" in os.environ or "MKL_NUM_THREADS" in os.environ:
+        return default
+    return max(1, min(default, usable_cores() // neighbours))
+
+
+def total_memory() -> int:
+    return min([psutil.virtual_memory().total, *(limit for limit, _ in _memory_limits())])
+
+
+def available_memory() -> int:
+    rooms = (max(0, limit - used) for limit, used in _memory_limits())
+    return min([psutil.virtual_memory().available, *rooms])
+
+
+def _memory_limits() -> list[tuple[int, int]]:
+    """Of this process's control groups and those above them: the limit, and the bytes in use."""
+    found = []
+    for line in _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if controller not in _MEMORY_FILES:
+            continue
+        limit, use, freeable = _MEMORY_FILES[controller]
+        own = Path(name.lstrip("/"))
+        for group in (_GROUPS / controller / part for part in (own, *own.parents)):
+            with contextlib.suppress(OSError, ValueError):  # No such group here, or no limit.
+                counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                used = int((group / use).read_text()) - int(counts.get(freeable, 0))
+                found.append((int((group / limit).read_text()), used))
+    return found

@@ -1,0 +1,192 @@
+"""From outcomes and their inputs, cut and split, to the `Data` of a paired run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from wgan._runtime.errors import WganError
+from wgan.data._base import Array, Data, Indices, Schema, Split, Store
+from wgan.data._grids import levels as exact
+from wgan.data._grids import stationarity
+from wgan.data._grids.samples import FIELDS, SIGNALS
+from wgan.data._pairs.codec import PairCodec
+from wgan.data._pairs.scales import fit_open_codec
+from wgan.data._spec import PairSpec
+
+_FITTED_VALUES = 2**22
+
+
+@dataclass(frozen=True)
+class Joined:
+    """A store of outcomes with their given inputs as further channels, repeated onto their grid."""
+
+    outcomes: Store
+    inputs: Store
+    factors: tuple[int, ...]
+    stride: int = 1  # Outcomes for each input of the stores.
+    in_memory = True
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    def __getitem__(self, indices: Indices, /) -> Array:
+        inputs = self.inputs[indices // self.stride]
+        for axis, factor in enumerate(self.factors, 1):
+            inputs = inputs.repeat(factor, axis)
+        return np.concatenate([self.outcomes[indices], inputs], -1)
+
+
+class Pairs(NamedTuple):
+    """Every store gives floats, with the channels last and NaN for what is missing."""
+
+    origin: object
+    splits: Sequence[Split]
+    fingerprint: str
+    dtype: np.dtype[Any]  # Like the next, that of the outcomes as the user gave them.
+    has_channels: bool
+    are_crops: bool  # Or windows.
+    past: int = 0
+    names: tuple[str, ...] = ()
+    rate: float = 0.0
+    notes: tuple[str, ...] = ()
+
+
+def factors_between(fine: Sequence[int], coarse: Sequence[int], origin: object) -> tuple[int, ...]:
+    if min(coarse) < 1 or any(side % part for side, part in zip(fine, coarse, strict=True)):
+        raise WganError(
+            f"The inputs in {origin} have a grid of {_spelled(coarse)}, which does not divide the "
+            f"outcomes' {_spelled(fine)}. Crop or resample one of them. Channels come last."
+        )
+    return tuple(side // part for side, part in zip(fine, coarse, strict=True))
+
+
+def assemble(pairs: Pairs, aligned: bool | None, schema: Schema | None) -> Data:
+    """All is fitted to the training split."""
+    train, validation, test = pairs.splits
+    if schema is not None:
+        _require_alike(pairs, schema)
+        return Data(*schema, train, validation, test, pairs.fingerprint)
+    *grid, stacked = train.values(slice(1)).shape[1:]
+    layout = SIGNALS if len(grid) == 1 else FIELDS
+    layout.check_size((*grid, stacked), pairs.origin)
+    some = train.values(slice(max(8, _FITTED_VALUES // (np.prod(grid) * stacked))))
+    codec = _fit_codec(pairs, some)
+    stack, outputs = codec.encode(some), codec.outcome.encode(np.zeros((1, 1, codec.channels)))
+    count = outputs.shape[1]
+    if aligned is None:
+        outcomes = stack[:, :count].numpy()
+        aligned = not pairs.are_crops and stationarity.depends_on_position(outcomes)
+    bounds = [
+        (bound - codec.outcome.mean) / codec.outcome.scale.clamp(min=1e-300)
+        for bound in (codec.outcome.lowest, codec.outcome.highest)
+    ]
+    if count != codec.channels:
+        bounds = [torch.full((count,), sign * torch.inf) for sign in (-1, 1)]
+    spec = PairSpec(
+        layout.kind,
+        tuple(stack.shape[1:]),
+        names=pairs.names,
+        periodic=(False,) * len(grid),
+        stationary=not aligned and codec.never is None,
+        rate=pairs.rate,
+        job="past" if codec.past else "gaps" if codec.fills_gaps else "given",
+        outputs=count,
+        data_channels=codec.channels,
+        factors=codec.factors,
+        past=codec.past,
+        keeps_means=codec.keeps_means,
+        lowest=tuple(bounds[0].tolist()),
+        highest=tuple(bounds[1].tolist()),
+        weights=_weights(stack[:, :count]),
+    )
+    notes = *pairs.notes, *_describe(spec, codec)
+    return Data(spec, codec, train, validation, test, pairs.fingerprint, notes)
+
+
+def _weights(outcomes: torch.Tensor) -> tuple[float, ...]:
+    """A channel that drifts slowly would otherwise count for nothing beside a lively one."""
+    spreads = outcomes.flatten(2).std(2).mean(0) + 1e-6
+    return tuple((spreads.max() / spreads).clamp(max=100).tolist())
+
+
+def _require_alike(pairs: Pairs, schema: Schema) -> None:
+    codec, train = schema.codec, pairs.splits[0]
+    assert isinstance(codec, PairCodec)
+    is_joined = isinstance(train.store, Joined)
+    found = train.values(slice(1)).shape[1:], getattr(train.store, "factors", codec.factors)
+    if found != ((*codec.grid, codec.channels + codec.given_channels * is_joined), codec.factors):
+        raise WganError(
+            f"{pairs.origin} has other sizes or channels than the run's pairs, whose outcomes are "
+            f"{_spelled((*codec.grid, codec.channels))}. Give data like the training data."
+        )
+
+
+def _fit_codec(pairs: Pairs, some: Array) -> PairCodec:
+    store, grid = pairs.splits[0].store, some.shape[1:-1]
+    outcomes, inputs, factors = some, None, (1,) * len(grid)
+    if isinstance(store, Joined):
+        channels, factors = store.outcomes[np.zeros(1, int)].shape[-1], store.factors
+        outcomes, inputs = np.split(some, [channels], -1)
+    if (empty := ~np.isfinite(some).any(tuple(range(some.ndim - 1)))).any():
+        raise WganError(f"Channel {empty.argmax()} of {pairs.origin} has no values. Leave it out.")
+    keeps_means = inputs is not None and _are_means(inputs, outcomes, factors)
+    never = np.isnan(outcomes).all(0) & (not pairs.are_crops and len(some) >= 16)
+    finds_phases = not (keeps_means or pairs.past)
+    outcome = fit_open_codec(outcomes.reshape(-1, outcomes.shape[-1]), pairs.dtype, finds_phases)
+    given = None
+    if inputs is not None:
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        given = outcome if keeps_means else fit_open_codec(rows, rows.dtype, finds_phases=True)
+    return PairCodec(
+        outcome.settings(),
+        given.settings() if given else None,
+        grid,
+        factors,
+        pairs.past,
+        keeps_means,
+        (np.result_type(pairs.dtype, np.float32) if never.any() else pairs.dtype).name,
+        pairs.has_channels,
+        inputs is not None and bool(np.isnan(inputs).any()),
+        torch.from_numpy(never) if never.any() else None,
+    )
+
+
+def _are_means(inputs: Array, outcomes: Array, factors: tuple[int, ...]) -> bool:
+    """Up to the rounding of either. The `inputs` are repeated onto the outcomes' grid."""
+    if inputs.shape != outcomes.shape or max(factors) == 1:
+        return False
+    misses = outcomes.astype(np.float64) - inputs
+    for axis, factor in enumerate(factors, 1):
+        parted = (*misses.shape[:axis], -1, factor, *misses.shape[axis + 1 :])
+        misses = misses.reshape(parted).mean(axis + 1)
+    for channel in range(inputs.shape[-1]):
+        values, miss = (x[np.isfinite(x)] for x in (inputs[..., channel], misses[..., channel]))
+        ticks = exact.decimal_ticks(values)
+        allowed = 2e-6 * np.abs(values).max() + (min(1 / ticks, values.std() / 20) if ticks else 0)
+        if not len(miss) or np.abs(miss).max() > allowed:
+            return False
+    return True
+
+
+def _describe(spec: PairSpec, codec: PairCodec) -> list[str]:
+    if spec.job == "past":
+        return [f"Each follows from the {spec.past:,} rows before it. The end is held out."]
+    sizes = "Inputs can have any size." if spec.stationary else "Inputs have this one size."
+    if spec.job == "gaps":
+        return [f"Holes of many shapes are cut into them, and filled. {sizes}"]
+    coarse = _spelled([side // part for side, part in zip(spec.window, spec.factors, strict=True)])
+    means = ["The input is the outcome's block mean, which every member keeps."] * spec.keeps_means
+    return [f"Each has an input of {coarse} in {codec.given_channels} channel(s). {sizes}", *means]
+
+
+def _spelled(grid: Sequence[int]) -> str:
+    return "×".join(map(str, grid))
+
+
+def as_reference(data: Data) -> Split:
+    """All pairs of other data than a run's."""
+    parts = data.train, data.validation, data.test
+    return replace(data.train, indices=np.concatenate([part.indices for part in parts]))

@@ -1,0 +1,117 @@
+"""What `given=` holds: the inputs to draw outcomes for. They are read as they are needed."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from wgan._runtime.errors import WganError
+from wgan.data._base import Array, Indices, Schema
+from wgan.data._grids.recording import Recording, Timeline
+from wgan.data._grids.samples import require_numbers
+from wgan.data._missing import Markers, refuse_fill_values, with_nan
+from wgan.data._pairs.codec import PairCodec
+from wgan.data._spec import PairSpec
+
+_CHECKED_AT_ONCE = 2**20
+
+
+class Stamps(NamedTuple):
+    """What a table said of each input, beside its values."""
+
+    series: list[str]  # The name of each, if the table has several.
+    timelines: list[Timeline] | None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    origin: object
+    values: Array  # (inputs, *grid, channels); it may be a mapped file, or masked.
+    markers: Markers = None
+    has_channels: bool = True  # Whether the user's array has that axis.
+    stamps: Stamps | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Indices | slice) -> Array:
+        dtype = np.result_type(self.values.dtype, np.float32).newbyteorder("=")
+        return with_nan(self.values[rows], self.markers, dtype)
+
+
+def from_array(origin: object, values: Array, markers: Markers, schema: Schema) -> Inputs:
+    """One input or several, with an axis for the channels or, if there is one, without."""
+    spec, codec = _paired(schema)
+    require_numbers(values, origin)
+    axes, shape = len(spec.window), values.shape
+    has_channels = values.ndim > axes + 1 or (
+        values.ndim == axes + 1 and (codec.given_channels > 1 or shape[-1] == 1)
+    )
+    values = values if has_channels else values[..., None]
+    values = values[None] if values.ndim == axes + 1 else values
+    if values.ndim != axes + 2 or not values.size or values.shape[-1] != codec.given_channels:
+        grid = "length" if axes == 1 else "height, width"
+        raise WganError(
+            f"{origin} has shape {shape}, and this run's inputs have {codec.given_channels} "
+            f"channel(s). Give (inputs, {grid}, {codec.given_channels})."
+        )
+    if spec.past:
+        if values.shape[1] < spec.past:
+            raise WganError(
+                f"{origin} has a past of {values.shape[1]:,} rows, which is too short: this run "
+                f"needs {spec.past:,}, without a gap. Give more of the recording."
+            )
+        values = values[:, -spec.past :]
+    grid_wanted = tuple(side // part for side, part in zip(spec.window, spec.factors, strict=True))
+    if not spec.stationary and not spec.past and values.shape[1:-1] != grid_wanted:
+        raise WganError(
+            f"{origin} has a grid of {values.shape[1:-1]}, and this run takes only {grid_wanted}. "
+            "For any size, train with data.aligned=false, or on crops with data.window=."
+        )
+    inputs = Inputs(origin, values, markers, has_channels)
+    _check_values(inputs, may_have_holes=codec.fills_gaps or codec.given_has_holes)
+    return inputs
+
+
+def from_recording(recording: Recording, markers: Markers, schema: Schema) -> Inputs:
+    """Each series is an input; for a forecast, its last rows."""
+    spec, _ = _paired(schema)
+    series = np.zeros(len(recording.values), int) if recording.series is None else recording.series
+    parts = np.split(np.arange(len(series)), np.flatnonzero(np.diff(series)) + 1)
+    if spec.past:
+        breaks = np.r_[0, np.flatnonzero(~recording.joins) + 1]
+        parts = [rows[rows >= breaks[breaks <= rows[-1]].max()] for rows in parts]
+        parts = [rows[-min(spec.past, *map(len, parts)) :] for rows in parts]
+    if len({*map(len, parts)}) > 1:
+        raise WganError(f"The series of {recording.origin} differ in length. Give one at a time.")
+    inputs = from_array(recording.origin, recording.values[np.stack(parts)], markers, schema)
+    names = [recording.series_names[series[rows[0]]] for rows in parts if recording.series_names]
+    line = recording.timeline
+    timelines = line and [
+        line._replace(values=line.values[series == series[rows[0]]]) for rows in parts
+    ]
+    return replace(inputs, stamps=Stamps(names, timelines))
+
+
+def _check_values(inputs: Inputs, may_have_holes: bool) -> None:
+    step = max(1, _CHECKED_AT_ONCE // inputs.values[0].size)
+    for start in range(0, len(inputs), step):
+        block = inputs[start : start + step]
+        channels = enumerate(np.moveaxis(block, -1, 0))
+        named = ((f"{inputs.origin}, in channel {index},", values) for index, values in channels)
+        try:
+            refuse_fill_values(named, inputs.markers)
+        except WganError as error:
+            cause = str(error).partition(" If it is,")[0]
+            raise WganError(f"{cause} Put NaN in its place.") from None
+        if (flawed := np.isinf(block) if may_have_holes else ~np.isfinite(block)).any():
+            index = start + int(flawed.reshape(len(block), -1).any(1).argmax())
+            raise WganError(
+                f"Input {index} of {inputs.origin} has a missing or infinite value, which this run "
+                "has not learned to read. Fill it, as a run with data.gaps=true does."
+            )
+
+
+def _paired(schema: Schema) -> tuple[PairSpec, PairCodec]:
+    assert isinstance(schema.spec, PairSpec) and isinstance(schema.codec, PairCodec)
+    return schema.spec, schema.codec

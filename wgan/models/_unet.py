@@ -1,0 +1,209 @@
+"""The generator for `data.given` and `data.gaps`: an interpolation, and a U-Net for its detail."""
+
+import itertools
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wgan._runtime.ranges import Count
+from wgan._statistics import block_means
+from wgan.data import Spec
+from wgan.models._convolutions import as_maps, cropped
+from wgan.models._filling import around, detail, filled
+from wgan.models._paired import PairedGenerator, bounded
+
+_STEEPNESS = 5.0
+_QUIETEST = 0.2  # Of the usual roughness.
+
+
+def _folded(maps: Tensor, step: tuple[int, int]) -> Tensor:
+    """Each block of places becomes one place, with that many times the channels."""
+    blocks = block_means.as_blocks(maps, step).permute(0, 2, 3, 1, 4).flatten(3)
+    return blocks.permute(0, 3, 1, 2)
+
+
+def _unfolded(maps: Tensor, step: tuple[int, int]) -> Tensor:
+    blocks = maps.unflatten(1, (-1, math.prod(step))).movedim(2, -1)
+    return block_means.from_blocks(blocks, step)
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int, kernel: tuple[int, int]) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(width, width, kernel, padding=(kernel[0] // 2, kernel[1] // 2))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return maps + self.convolution(functional.silu(maps))
+
+
+class _Level(nn.Module):
+    """One scale of the U. On the way back, noise both shifts and scales its maps."""
+
+    def __init__(self, width: int, kernel: tuple[int, int], sources: int) -> None:
+        super().__init__()
+        self.before, self.after = _Block(width, kernel), _Block(width, kernel)
+        self.noise = nn.Conv2d(sources, 2 * width, 1, bias=False)
+
+    def forward(self, maps: Tensor, noise: Tensor) -> Tensor:
+        shift, stretch = self.noise(0.3 * noise).chunk(2, 1)
+        return self.after(torch.addcmul(maps + shift, maps, stretch))
+
+
+class UNetGenerator(PairedGenerator):
+    """A U-Net (Ronneberger and others, 2015) over the input's maps, with noise at every scale.
+
+    Args:
+        spec: The data's.
+        width: The channels of its finest map. Coarser ones have up to twice as many.
+    """
+
+    regression: Tensor  # From the input's channels to the outcome's, at the same place.
+    roughness: Tensor  # For each of the input's channels.
+    reach: Tensor  # The size of what the first guess misses, in each channel.
+    lowest: Tensor
+    highest: Tensor
+
+    def __init__(self, spec: Spec, width: Count = 32) -> None:
+        super().__init__(spec, ("given", "gaps"), "unet")
+        spec, is_signal = self.spec, len(self.spec.window) == 1
+        self.step, kernel = ((1, 4), (1, 7)) if is_signal else ((2, 2), (3, 3))
+        self.factors = (1, *spec.factors)[-2], spec.factors[-1]
+        depth = min(max(1, round(math.log(min(spec.window) / 4, self.step[1]))), 5)
+        self.cell, inputs, fold = self.step[1] ** depth, spec.inputs, math.prod(self.step)
+        self.sources = spec.outputs
+        width = max(width, 2 * fold * spec.outputs)
+        widths = [width * min(4, level + 2) // 2 for level in range(depth)]
+        padding = kernel[0] // 2, kernel[1] // 2
+        self.first = nn.Conv2d(5 * inputs * fold, width, kernel, padding=padding)
+        self.levels = nn.ModuleList(_Level(each, kernel, self.sources * fold) for each in widths)
+        pairs = list(itertools.pairwise(widths))
+        self.downs = nn.ModuleList(nn.Conv2d(a, b, self.step, self.step) for a, b in pairs)
+        self.ups = nn.ModuleList(nn.ConvTranspose2d(b, a, self.step, self.step) for a, b in pairs)
+        self.odds = nn.Linear(widths[-1], self.sources * fold)
+        self.shared = nn.Linear(2 * self.sources * fold, widths[-1], bias=False)
+        self.middle = _Block(widths[-1], kernel)
+        self.last = nn.Conv2d(width, 2 * spec.outputs * fold, kernel, padding=padding)
+        with torch.no_grad():
+            self.last.weight.mul_(0.1)
+        places = math.prod(self.noise_shape(spec.window)[1:]) // fold
+        self.position = None if spec.stationary else nn.Parameter(torch.zeros(places * width))
+        self.register_buffer("regression", torch.eye(spec.outputs, inputs))
+        self.register_buffer("roughness", torch.ones(inputs, 1, 1))
+        self.register_buffer("reach", torch.ones(spec.outputs, 1, 1))
+        self.register_buffer("lowest", torch.tensor(spec.lowest), persistent=False)
+        self.register_buffer("highest", torch.tensor(spec.highest), persistent=False)
+
+    def noise_shape(self, grid: tuple[int, ...]) -> tuple[int, ...]:
+        return self.sources, *(-(-side // self.cell) * self.cell for side in grid)
+
+    @torch.no_grad()
+    def initialise(self, samples: Tensor, labels: Tensor | None) -> None:
+        outputs, inputs = self.spec.outputs, self.spec.inputs
+        outcomes, values, known, scored = as_maps(samples).split(
+            [outputs, inputs, inputs, outputs], 1
+        )
+        smooth = self._interpolated(values, known)
+        self.roughness.copy_(detail(smooth).std((0, 2, 3))[:, None, None] + 1e-4)
+        if self.spec.job == "gaps":
+            scored = scored * (1 - known)
+        elif not self.spec.keeps_means:
+            x, y = (side.movedim(1, -1).flatten(0, 2).double() for side in (smooth, outcomes))
+            gram = x.T @ x + 1e-3 * len(x) * torch.eye(inputs)
+            self.regression.copy_(torch.linalg.solve(gram, x.T @ y).T)
+        misses = (outcomes - self._guess(smooth)).square() * scored
+        self.reach.view(-1)[:] = (misses.sum((0, 2, 3)) / scored.sum((0, 2, 3)).clamp(min=1)).sqrt()
+
+    def draw(self, noise: Tensor, maps: Tensor) -> Tensor:
+        noise, maps, is_signal = as_maps(noise), as_maps(maps), maps.ndim == 3
+        values, known = maps.chunk(2, 1)
+        # Training draws twice for each input, and the way down the U is the same in both.
+        repeats = maps.is_cpu and self.training and torch.equal(*maps.tensor_split(2))
+        seen = self._read(maps[: len(maps) // 2] if repeats else maps, noise.shape[2:])
+        guess, loudness, *skips = (torch.cat([part, part]) for part in seen) if repeats else seen
+        found = self._paint(skips, noise)
+        change, gain = cropped(found.float(), values.shape[2:]).chunk(2, 1)
+        outcomes = guess + self.reach * loudness * change * (3 * (gain / 3).tanh()).exp()
+        outcomes = self._constrained(outcomes, values, known)
+        return outcomes[:, :, 0] if is_signal else outcomes
+
+    def _views(self, smooth: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+        """What the network sees, and the scale of its answer.
+
+        Changes are shown in units of those around them, so a drizzle teaches it about a storm.
+        """
+        fine = detail(smooth) / self.roughness
+        sums = around(torch.cat([fine.square() * known, known, smooth], 1), self.step[1] ** 2)
+        squares, weights, level = sums.chunk(3, 1)
+        loudness = (squares / (weights + 0.01) + _QUIETEST**2).sqrt()
+        broad = (smooth - level) / (8 * self.roughness)
+        views = (
+            smooth.asinh(),
+            fine / loudness,
+            (broad / loudness).asinh(),
+            loudness.log(),
+            known - 1,
+        )
+        is_alike = self.spec.job == "gaps" or self.spec.keeps_means
+        return torch.cat(views, 1), loudness if is_alike else torch.ones_like(loudness[:, :1])
+
+    def _read(self, maps: Tensor, size: torch.Size) -> list[Tensor]:
+        """The first guess, the scale of its correction, and each level's maps on the way down."""
+        values, known = maps.chunk(2, 1)
+        smooth = self._interpolated(values, known)
+        views, loudness = self._views(smooth, known)
+        margins = 0, size[1] - views.shape[3], 0, size[0] - views.shape[2]
+        maps, skips = (
+            self.first(_folded(functional.pad(views, margins, "replicate"), self.step)),
+            [],
+        )
+        if self.position is not None:
+            maps = maps + self.position.view(maps.shape[1:])
+        for level, down in itertools.zip_longest(self.levels, self.downs):
+            assert isinstance(level, _Level)
+            skips.append(level.before(maps))
+            maps = skips[-1] if down is None else down(skips[-1])
+        return [self._guess(smooth), loudness, *skips]
+
+    def _paint(self, skips: list[Tensor], noise: Tensor) -> Tensor:
+        maps, noises = skips.pop(), [_folded(noise, self.step)]
+        for _ in skips:
+            noises.append(
+                functional.avg_pool2d(noises[-1], self.step) * math.prod(self.step) ** 0.5
+            )
+        whole = noises[-1].sum((2, 3)) * torch.ones_like(noises[-1]).sum((2, 3)).rsqrt()
+        # Nearly a coin toss for the whole outcome, by which it can choose between two peaks.
+        sides = (_STEEPNESS * (whole + self.odds(maps.mean((2, 3))))).tanh()
+        maps = self.middle(maps + self.shared(torch.cat([whole, 2 * sides], 1))[:, :, None, None])
+        for level, up in itertools.zip_longest(reversed(self.levels), reversed(self.ups)):
+            maps = level(maps, noises.pop())
+            if up is not None:
+                maps = up(maps) + skips.pop()
+        return _unfolded(self.last(functional.silu(maps)), self.step)
+
+    def _interpolated(self, values: Tensor, known: Tensor) -> Tensor:
+        """The input without its holes, or without the edges of its blocks."""
+        if self.spec.job == "gaps":
+            return filled(values.contiguous(), known.contiguous())
+        coarse = values[:, :, :: self.factors[0], :: self.factors[1]]
+        if self.factors == (1, 1):
+            return coarse
+        return functional.interpolate(coarse, values.shape[2:], mode="bicubic")
+
+    def _guess(self, smooth: Tensor) -> Tensor:
+        with torch.autocast(smooth.device.type, enabled=False):
+            return functional.linear(smooth.movedim(1, -1), self.regression).movedim(-1, 1)
+
+    def _constrained(self, outcomes: Tensor, values: Tensor, known: Tensor) -> Tensor:
+        if self.spec.keeps_means:
+            blocks = block_means.as_blocks(outcomes, self.factors)
+            means, has_mean = (
+                part[:, :, :: self.factors[0], :: self.factors[1], None] for part in (values, known)
+            )
+            own = blocks.mean(4, keepdim=True)
+            means = torch.where(has_mean > 0, means, own)
+            kept = block_means.with_means(blocks + (means - own), means, self.lowest, self.highest)
+            return block_means.from_blocks(kept, self.factors)
+        outcomes = bounded(outcomes, self.lowest.view(-1, 1, 1), self.highest.view(-1, 1, 1))
+        return torch.where(known > 0, values, outcomes) if self.spec.job == "gaps" else outcomes
