@@ -32,6 +32,7 @@ nav:
       - Images: images.md
       - Signals and fields: signals.md
       - Textures, volumes and sound: textures.md
+      - Downscale, forecast and fill gaps: pairs.md
       - Classes and conditions: conditions.md
       - From Python: python.md
   - Judge and share:

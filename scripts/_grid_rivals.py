@@ -1,20 +1,26 @@
-"""Flow matching for signals and fields: a small U-Net, in the units that `wgan` trains in."""
+"""Flow matching for grids and images: a small U-Net, in the units that `wgan` trains in."""
 
 import itertools
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wgan._runtime.machine import keep_freed_memory
 from wgan._training.muon import Muon
 from wgan.data import Data
 from wgan.data._base import Array
 
-_WIDTHS = 32, 64, 96
-_PLACES_IN_A_BATCH = 16_384
+
+class Design(NamedTuple):
+    widths: tuple[int, ...] = 32, 64, 96  # Each level has half the sides of the one before.
+    blocks: int = 1
+    places_in_a_batch: int = 16_384
+    rate: float = 0.002
 
 
 class _Block(nn.Module):
@@ -28,19 +34,30 @@ class _Block(nn.Module):
         return maps + self.convolution(functional.silu(hidden))
 
 
+class _Blocks(nn.ModuleList):
+    def forward(self, maps: Tensor, times: Tensor) -> Tensor:
+        for block in self:
+            maps = block(maps, times)
+        return maps
+
+
 class _Velocity(nn.Module):
     """A signal is a field of one row, and shrinks by four at a time."""
 
-    def __init__(self, channels: int, is_signal: bool) -> None:
+    def __init__(self, channels: int, is_signal: bool, design: Design) -> None:
         super().__init__()
         kernel, step = ((1, 7), (1, 4)) if is_signal else ((3, 3), (2, 2))
         resampling = {"kernel_size": (1, 8) if is_signal else 4, "stride": step}
         resampling["padding"] = (0, 2) if is_signal else 1
-        pairs = list(itertools.pairwise([channels, *_WIDTHS]))
+        pairs = list(itertools.pairwise([channels, *design.widths]))
         self.downs = nn.ModuleList(nn.Conv2d(a, b, **resampling) for a, b in pairs)
         self.ups = nn.ModuleList(nn.ConvTranspose2d(b, a, **resampling) for a, b in pairs)
         self.before, self.after = (
-            nn.ModuleList(_Block(width, kernel) for width in _WIDTHS) for _ in range(2)
+            nn.ModuleList(
+                _Blocks(_Block(width, kernel) for _ in range(design.blocks))
+                for width in design.widths
+            )
+            for _ in range(2)
         )
         self.direct = nn.Linear(16, channels)
 
@@ -57,17 +74,20 @@ class _Velocity(nn.Module):
 
 
 def flow_matching(
-    data: Data, seconds: float, seed: int, rate: float = 0.002
-) -> tuple[Callable[[int], Array], int]:
-    """Straight paths (Lipman et al. 2023), followed by 16 midpoint steps; and its updates."""
+    data: Data, seconds: float, seed: int, design: Design
+) -> tuple[Callable[[int, int], Array], int]:
+    """Straight paths (Lipman et al. 2023): samples by their count and passes; the updates."""
     torch.manual_seed(seed)
+    keep_freed_memory()  # As `wgan` does.
     channels, *grid = data.spec.shape
     shape, rng = (channels, *[1, *grid][-2:]), np.random.default_rng(seed)
-    network = _Velocity(channels, len(grid) == 1).to(memory_format=torch.channels_last)
+    network = _Velocity(channels, len(grid) == 1, design).to(memory_format=torch.channels_last)
     optimiser = Muon(list(network.parameters()), (0.9, 0.99), 1e-8, 0.1)
-    size, steps, start = _PLACES_IN_A_BATCH // np.prod(grid), 0, time.perf_counter()
+    size, steps, start = design.places_in_a_batch // np.prod(grid), 0, time.perf_counter()
     while (progress := (time.perf_counter() - start) / seconds) < 1:
-        optimiser.param_groups[0]["lr"] = rate * min(1, 1.5 * (1 - progress))
+        optimiser.param_groups[0]["lr"] = design.rate * min(
+            1, (steps + 1) / 20, 1.5 * (1 - progress)
+        )
         real = data.codec.encode(data.train.values(rng.integers(len(data.train), size=size)))
         real, times = real.reshape(size, *shape), torch.rand(size)
         noise = torch.randn_like(real)
@@ -78,11 +98,16 @@ def flow_matching(
         steps += 1
 
     @torch.no_grad()
-    def block(count: int) -> Tensor:
-        points, ones = torch.randn(count, *shape), torch.ones(count)
-        for now, later in itertools.pairwise(torch.linspace(0, 1, 17)):
-            middle = points + (later - now) / 2 * network(points, now * ones)
-            points = points + (later - now) * network(middle, (now + later) / 2 * ones)
+    def block(count: int, passes: int) -> Tensor:
+        """Adams and Bashforth's steps, which get more from few passes than Euler's."""
+        points, earlier = torch.randn(count, *shape), None
+        for step in range(passes):
+            velocity = network(points, torch.full((count,), step / passes))
+            mean = velocity if earlier is None else 1.5 * velocity - 0.5 * earlier
+            points, earlier = points + mean / passes, velocity
         return data.codec(points.reshape(count, *data.spec.shape), None, None)
 
-    return lambda count: torch.cat([block(50) for _ in range(count // 50)]).numpy(), steps
+    def sample(count: int, passes: int) -> Array:
+        return torch.cat([block(50, passes) for _ in range(count // 50)]).numpy()
+
+    return sample, steps

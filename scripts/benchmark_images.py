@@ -5,6 +5,7 @@ cifar        the same on CIFAR-10, for ten minutes and one seed (needs --cifar)
 long         the default on CIFAR-10 for ten and for thirty minutes (needs --cifar)
 ablation     the default on Fashion-MNIST after one step, and without each of its parts
 conditional  how often a classifier agrees with the requested label, after five minutes
+flow         flow matching beside the default, for five minutes; its design is chosen first
 objectives   every objective on Fashion-MNIST for two minutes, with a picture
 
 Runs and their scores are kept under --runs, so that parts share them.
@@ -12,11 +13,14 @@ Runs and their scores are kept under --runs, so that parts share them.
 
 import functools
 import json
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from _grid_rivals import Design, flow_matching
 from _image_scores import Judge, classifier, fashion, through
 from _shared import ROOT, meta, parser, show, train
 from torch import Tensor
@@ -39,6 +43,12 @@ RIVALS = {
     "wgan_gp, SOAP": f"objective=wgan_gp {rates('soap', 0.002, 0.004)}",
     "wgan_gp, Muon": f"objective=wgan_gp {rates('muon', 0.001, 0.003)}",
 }
+FLOWS = (
+    Design((32, 64), blocks=1, places_in_a_batch=32 * 784, rate=0.002),
+    Design((32, 64), blocks=2, places_in_a_batch=16 * 784, rate=0.001),
+    Design((32, 64), blocks=2, places_in_a_batch=32 * 784, rate=0.003),
+    Design((48, 96), blocks=1, places_in_a_batch=16 * 784, rate=0.002),
+)
 UNREGULARISED = "train.chroma_noise=0 train.augment=[] optimizer.weight_decay=0"
 NO_TRANSPORT = "objective.terms.features.weight=0 objective.terms.hidden.weight=0"
 ABLATIONS = {
@@ -139,6 +149,29 @@ def draw(runs: dict[str, Path], path: Path) -> None:
     print(f"Drew {path}")
 
 
+def against_flow(task: Task) -> None:
+    def timed(name: str, sample: Callable[[int], Array]) -> None:
+        start = time.perf_counter()
+        samples = sample(quicker.on_test.count)
+        show(name, {"seconds to sample": time.perf_counter() - start} | quicker.on_test(samples))
+
+    trials = {
+        design: task.on_validation(flow_matching(task.data, 45, 0, design)[0](1000, 8))["DINOv2"]
+        for design in FLOWS
+    }
+    show("45 s, on validation images", {str(tuple(design)): v for design, v in trials.items()})
+    quicker = replace(task, test=task.test[:2000], spaces=["DINOv2"])
+    show("subtracted, as real images score it", quicker.on_test.floor)
+    sample, steps = flow_matching(task.data, 300, 0, min(trials, key=trials.__getitem__))
+    for passes in (1, 8, 50):
+        timed(
+            f"flow matching, {steps} steps, {passes} passes",
+            functools.partial(sample, passes=passes),
+        )
+    run = wgan.load(task.run("default"))
+    timed(f"default, {run.step} steps", run.sample)
+
+
 def objectives(task: Task, picture: Path) -> None:
     quicker = replace(task, test=task.test[:2000], spaces=["DINOv2", "classifier"])
     for setting in OBJECTIVES:
@@ -148,7 +181,7 @@ def objectives(task: Task, picture: Path) -> None:
 
 
 def main() -> None:
-    parts = ["fashion", "cifar", "long", "ablation", "conditional", "objectives"]
+    parts = ["fashion", "cifar", "long", "ablation", "conditional", "flow", "objectives"]
     arguments = parser(__doc__, parts)
     arguments.add_argument("--cifar", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
     options = arguments.parse_args()
@@ -171,6 +204,8 @@ def main() -> None:
         elif part == "conditional":
             for setting, seed in ("conditional", 0), ("conditional", 1), ("no class gain", 0):
                 agreement(clothes.run(setting, seed))
+        elif part == "flow":
+            against_flow(clothes)
         else:
             objectives(clothes, options.runs / "objectives.png")
 

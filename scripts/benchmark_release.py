@@ -2,10 +2,13 @@
 
 cold    the bare command, with nothing compiled yet
 step    a default step on Fashion-MNIST
+busy    the bare command's steps beside one busy process, over its steps on one thread, alone
+large   time and memory of steps on 200 fields of 256×256, and on 20 signals of 65,536
 wide    default steps on a table of 300 columns, as seconds for 1,000 rows
 losses  value and gradient of single transport problems
 """
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -14,7 +17,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from _shared import ROOT, command, parser, show, step_seconds, timed_run, wide_table
+import numpy as np
+from _shared import ROOT, command, cost_of, parser, show, step_seconds, timed_run, wide_table
 
 LOSSES = """
 import timeit, torch
@@ -42,6 +46,35 @@ def step(checkout: Path, scratch: Path) -> Seconds:
     }
 
 
+def busy(checkout: Path, scratch: Path) -> Seconds:
+    def seconds(name: str, **variables: str) -> float:
+        plain = "train.steps=300", "log.gallery=false", "log.pictures=0", "evaluation.count=0"
+        own = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
+        subprocess.check_output(command(scratch / name, *plain), cwd=checkout, env=own | variables)
+        return step_seconds(scratch / name)
+
+    alone = seconds("alone", OMP_NUM_THREADS="1")
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
+        try:
+            return {"beside a busy process, over one thread alone": seconds("busy") / alone}
+        finally:
+            neighbour.kill()
+
+
+def large(checkout: Path, scratch: Path) -> Seconds:
+    found = {}
+    for kind, shape in ("fields", (200, 256, 256)), ("signals", (20, 65_536)):
+        np.save(
+            file := scratch / f"{kind}.npy",
+            np.random.default_rng(0).normal(size=shape).astype("f4"),
+        )
+        options = f"data={kind}", f"data.path={file}", "train.steps=3", "log.gallery=false"
+        with contextlib.chdir(checkout):
+            found[f"{kind}, peak GB"] = cost_of(command(scratch / kind, *options))["peak MB"] / 1000
+        found[f"{kind}, a step"] = step_seconds(scratch / kind)
+    return found
+
+
 def wide(checkout: Path, scratch: Path) -> Seconds:
     wide_table().to_csv(scratch / "wide.csv", index=False)
     options = (
@@ -67,15 +100,15 @@ def compare(measure: Callable[[Path, Path], Seconds], other: Path, rounds: int) 
             found[checkout].append(measure(checkout, Path(scratch)))
     for key in found[ROOT][0]:
         here, there = (min(each[key] for each in turns) for turns in found.values())
-        show(key, {"seconds here": here, "there": there, "there / here": there / here})
+        show(key, {"here": here, "there": there, "there / here": there / here})
 
 
 def main() -> None:
-    arguments = parser(__doc__, ["cold", "step", "wide", "losses"])
+    measures = {part.__name__: part for part in (cold, step, busy, large, wide, losses)}
+    arguments = parser(__doc__, list(measures))
     arguments.add_argument("--other", type=Path, required=True)
     arguments.add_argument("--rounds", type=int, default=3)
     options = arguments.parse_args()
-    measures = {"cold": cold, "step": step, "wide": wide, "losses": losses}
     for part in options.parts:
         compare(measures[part], options.other, options.rounds)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from _grid_rivals import flow_matching
+from _grid_rivals import Design, flow_matching
 from _shared import cost_of, meta, parser, show, train
 from _texture_sets import JUDGED, Task, task
 from numpy.lib.stride_tricks import sliding_window_view
@@ -64,8 +64,8 @@ def quality() -> None:
                 samples, facts = own.seen, {}
             elif setting == "flow":
                 data = trained(name, own.values, "one-step", *own.options)._trained.data
-                sample, steps = flow_matching(data, 60 * own.minutes, options.seed)
-                samples, facts = sample(JUDGED), {"steps": steps}
+                sample, steps = flow_matching(data, 60 * own.minutes, options.seed, Design())
+                samples, facts = sample(JUDGED, 32), {"steps": steps}
             else:
                 run = trained(name, own.values, setting, *own.options)
                 samples = run.sample(JUDGED)

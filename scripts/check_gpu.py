@@ -3,7 +3,9 @@
 tests    those that need a GPU
 solvers  torch and the Triton kernel beside GeomLoss, and flash-sinkhorn if it is installed
 steps    the default image step, as a CUDA graph, and in the checkout --release; flat GPU memory
-cifar    experiment=gpu_images beside wgan_gp, for a minute each (needs --cifar)
+kinds    a step of every kind of data, with its time and peak memory, and its evaluation
+volume   volumes from one made-up section, for --minutes
+cifar    experiment=gpu_images beside wgan_gp, for --minutes each (needs --cifar)
 """
 
 import argparse
@@ -18,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from _shared import ROOT, logged, meta, show, step_seconds, timed_run, train
+from scipy.ndimage import gaussian_filter
 
 import wgan
 from wgan._app.run import DEFAULT_NETWORK
@@ -67,13 +70,48 @@ def steps(options: argparse.Namespace, scratch: Path) -> None:
             raise RuntimeError("Memory grows.")
 
 
+def kinds(options: argparse.Namespace, scratch: Path) -> None:
+    from count_launches import defaults
+
+    key = "memory/rss_bytes" if options.device == "cpu" else "memory/gpu_peak_bytes"
+    with defaults() as cases:
+        for index, (name, data) in enumerate(cases.items()):
+            run = train(
+                scratch / str(index),
+                *data,
+                f"device={options.device}",
+                "train.steps=30",
+                "log.gallery=false",
+            )
+            wgan.load(run, device=options.device).evaluate(16, network=None)
+            show(
+                name, {"ms a step": 1e3 * step_seconds(run), "peak MB": max(logged(run, key)) / 1e6}
+            )
+
+
+def volume(options: argparse.Namespace, scratch: Path) -> None:
+    noise = np.random.default_rng(0).normal(size=(3, 400, 400))
+    np.save(scratch / "section.npy", gaussian_filter(noise, (0, 2, 2)).argmax(0))
+    data = (
+        "data=fields",
+        f"data.path={scratch / 'section.npy'}",
+        "data.window=32",
+        "data.volume=true",
+    )
+    run = train(
+        scratch / "run", *data, f"device={options.device}", f"train.minutes={options.minutes}"
+    )
+    metrics = wgan.load(run, device=options.device).evaluate(64)["metrics"]
+    show("volume", {"steps": meta(run)["steps"]} | {k: v["value"] for k, v in metrics.items()})
+
+
 def cifar(options: argparse.Namespace, scratch: Path) -> None:
     if not options.cifar:
         print("Left out, without --cifar.")
         return
     source, test = options.cifar
     shared = ["experiment=gpu_images", f"data.path={source.resolve()}", f"device={options.device}"]
-    shared += ["train.minutes=1", "log.gallery=false", *options.overrides]
+    shared += [f"train.minutes={options.minutes}", "log.gallery=false", *options.overrides]
     for objective in ("critic_drift", "wgan_gp"):
         rival = ["generator=resnet", "train.batch_size=64"] * (objective == "wgan_gp")
         run = train(scratch / objective, f"objective={objective}", *rival, *shared)
@@ -83,13 +121,14 @@ def cifar(options: argparse.Namespace, scratch: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (tests, solvers, steps, cifar)}
+    parts = {part.__name__: part for part in (tests, solvers, steps, kinds, volume, cifar)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--release", type=Path, help="a checkout to compare the step with")
     parser.add_argument("--cifar", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
     parser.add_argument("--network", default=DEFAULT_NETWORK, help="that scores CIFAR-10")
     parser.add_argument("--overrides", nargs="+", default=[], help="for the runs on CIFAR-10")
+    parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--sizes", type=int, nargs="+", default=[1024, 10_000])
     parser.add_argument("--device", default="cuda", help="cpu rehearses the script")
     options, failed = parser.parse_args(), []

@@ -95,6 +95,13 @@ def defaults() -> Iterator[dict[str, list[str]]]:
         np.save(file := Path(scratch, "section.npy"), rng.integers(0, 3, (100, 100)))
         section = ["data=fields", f"data.path={file}", "data.window=32"]
         cases |= {"phases, 32×32": section, "volumes, 32³": [*section, "data.volume=true"]}
+        np.save(coarse := Path(scratch, "coarse.npy"), arrays["fields, 32×32×2"][1][:, ::4, ::4])
+        np.save(file := Path(scratch, "recording.npy"), rng.normal(size=(3000, 7)))
+        cases |= {
+            "given fields": [*cases["fields, 32×32×2"], f"data.given={coarse}"],
+            "fields with holes": [*cases["fields, 32×32×2"], "data.gaps=true"],
+            "forecasts": ["data=signals", f"data.path={file}", "data.window=24", "data.past=48"],
+        }
         table = pd.DataFrame(rng.normal(size=(600, 6))).add_prefix("number")
         table = table.join(pd.DataFrame(rng.choice(list("abcd"), (600, 8))).add_prefix("word"))
         table.to_csv(file := Path(scratch, "table.csv"), index=False)

@@ -29,6 +29,9 @@ def files():
     np.savez("measured.npz", points=blobs()[0], conditions=blobs()[0][:, :2])
     np.savetxt("log.csv", walks(1, 300)[0], "%.3f", ",", header="load,heat", comments="")
     np.save("maps.npy", maps())
+    np.save("holed.npy", np.where(maps(2) > 288, np.nan, maps(2)))
+    for name, side in ("fine", 8), ("coarse", 2), ("new_coarse", 2):
+        np.save(f"{name}.npy", maps(shape=(side, side)))
     Image.fromarray(grains((80, 80)).astype(np.uint8)).save("micrograph.tif")
     wavfile.write("bearing.wav", 8000, impacts().astype(np.float32))
     people().to_csv("people.csv", index=False)

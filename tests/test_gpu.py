@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from support import KINDS, OBJECTIVES, rows, some_data, weights
+from support import KINDS, OBJECTIVES, grains, impacts, maps, rows, some_data, walks, weights
 
 import wgan
 from wgan._training import replay
@@ -13,6 +13,20 @@ from wgan._training.step import Step
 from wgan.transport import emd, set_gradients, sinkhorn_divergence, solve_sinkhorn
 
 pytestmark = pytest.mark.gpu
+SECTION = ["data=fields", "data.window=16"]
+MORE_KINDS = {
+    "texture": (grains((80, 80)), SECTION),
+    "volume": (grains((80, 80)), [*SECTION, "data.volume=true", "train.batch_size=2"]),
+    "sound": (impacts(), ["data=signals", "data.window=128"]),
+    "given": ((maps(), maps()[:, :, ::2]), ["data=fields", "data.given=true"]),
+    "gaps": (maps(), ["data=fields", "data.gaps=true"]),
+    "past": (walks(1, 300)[0], ["data=signals", "data.window=6", "data.past=12"]),
+}
+
+
+def without_exact_transport(kind, labelled):
+    data, options = MORE_KINDS.get(kind) or some_data(kind, labelled)
+    return data, [*options, *["objective.terms.flow.group=1"] * (kind == "points")]
 
 
 @pytest.mark.parametrize("cost", ["sqeuclidean", "euclidean", "cityblock", "cosine"])
@@ -76,7 +90,7 @@ def test_sinkhorn_syncs_every_few_iterations_and_memory_readings_never():
     assert found.iterations >= 30 and len(caught) <= found.iterations / 5 + 10
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, *MORE_KINDS])
 def test_a_default_step_never_waits(fit, monkeypatch, kind):
     def strictly(self, progress, step=Step.__call__):
         torch.cuda.set_sync_debug_mode("error" if self.state.step else "default")
@@ -86,13 +100,13 @@ def test_a_default_step_never_waits(fit, monkeypatch, kind):
             torch.cuda.set_sync_debug_mode("default")
 
     monkeypatch.setattr(Step, "__call__", strictly)
-    data, options = some_data(kind, labelled=kind == "signals")
+    data, options = without_exact_transport(kind, labelled=kind == "signals")
     assert len(rows(fit(data, *options, "device=cuda").path)) == 3
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, *MORE_KINDS])
 def test_replayed_steps_equal_those_that_are_run(fit, monkeypatch, kind):
-    data, options = some_data(kind, labelled=True)
+    data, options = without_exact_transport(kind, labelled=True)
     options += ["device=cuda", "train.cuda_graph=true", "train.steps=9"]
     replayed = fit(data, *options).path
     assert all(row["memory/gpu_allocated_bytes"] for row in rows(replayed))

@@ -12,7 +12,7 @@ from support import blobs, maps, people, pictures, rows
 import wgan
 from wgan._app import evaluation
 from wgan._metrics.patches import patch_distance
-from wgan._training.monitoring.validation import Validator
+from wgan._training.monitoring.validation import _ByDistance
 
 RNG = np.random.default_rng(0)
 
@@ -66,7 +66,7 @@ def test_class_gain_is_for_classes(fit, option, applies):
     [([1, 2, 3, 4], 1), ([4, 1, 2, 1.2], 2), ([4, 2, 1, 1.00001], 4), ([4, 3, 2, 1], 4)],
 )
 def test_weights_that_validate_clearly_worse_are_not_sampled(fit, monkeypatch, scores, step):
-    monkeypatch.setattr(Validator, "score", lambda self, left=iter(scores): next(left))  # noqa: B008
+    monkeypatch.setattr(_ByDistance, "score", lambda self, left=iter(scores): next(left))  # noqa: B008
     run = fit(blobs()[0], "train.steps=4", "evaluation.count=100")
     assert run.step == wgan.load(run.path).step == step
     assert wgan.load(run.path, checkpoint="last").step == 4

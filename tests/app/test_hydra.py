@@ -12,7 +12,7 @@ from support import ENVIRONMENT, QUIET, blobs, command, require, rows
 
 import wgan
 from wgan._runtime import errors
-from wgan._runtime.device import usable_cores
+from wgan._runtime.machine import usable_cores
 
 SMALL = [*QUIET, "train.steps=3", "train.batch_size=16"]
 GLOBAL = "# @package _global_\n"
@@ -98,7 +98,9 @@ def test_slurm_gets_a_script_and_a_requeued_job_resumes(monkeypatch):
 def test_optuna_searches_on_the_validation_score_and_the_page_names_the_best(call):
     plugin("optuna_sweeper")
     search = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=3", "optimizer.lr=interval(1e-4,1e-1)"
-    call("train", "-m", *search, "run=s", *SMALL, "evaluation.count=1")
+    stored = "hydra.sweeper.storage=sqlite:///o.db"
+    call("train", "-m", *search, stored, "run=s", *SMALL, "evaluation.count=1")
+    assert Path("o.db").stat().st_size
     scores = {name: wgan.load(Path("s", name)).validation_score for name in jobs("s")}
     best = min(scores, key=scores.get)
     found = yaml.safe_load(Path("s/optimization_results.yaml").read_text())
@@ -150,8 +152,8 @@ def test_paths_are_interpolated_and_keys_deleted(fit, monkeypatch):
     monkeypatch.setenv("PLACE", "x.npy")
     np.save("x.npy", blobs()[0])
     options = "data=array", "data.path=${oc.env:PLACE}", "run=r/${seed}", "seed=2"
-    run = fit(None, *options, "~objective.epsilon", "~train.minutes")
-    assert run.path == Path("r/2") and "epsilon" not in config("r/2")["objective"]
+    run = fit(None, *options, "~objective.terms.one_pass", "~train.minutes")
+    assert run.path == Path("r/2") and list(config("r/2")["objective"]["terms"]) == ["flow"]
     assert wgan.fit(None, [*options, "resume=true", "train.steps=4"]).step == 4
     assert fit(None, "run=${hydra:runtime.cwd}/here").path == Path("here").absolute()
 
@@ -160,7 +162,7 @@ def test_paths_are_interpolated_and_keys_deleted(fit, monkeypatch):
     ("arguments", "shown"),
     [
         ("--cfg seed=7", "seed: 7"),
-        ("--cfg job --resolve -p optimizer optimizer=adamw data=array", "name: adamw\nlr: 0.001"),
+        ("--cfg job --resolve -p optimizer optimizer=adamw data=array", "name: adamw\nlr: 0.004"),
         ("--cfg hydra hydra.job.name=mine", "name: mine"),
         ("--cfg all ~experiment", "sweeper:"),
         ("--info defaults data=mnist", "tuning/images/critic_drift"),
@@ -198,3 +200,19 @@ def test_commands_are_quoted_for_windows(monkeypatch):
         patch.setattr(errors.os, "name", "nt")
         quoted = [errors.for_shell(each) for each in (r"run=C:\runs\a", r"run=my runs\a")]
     assert quoted == [r"run=C:\runs\a", r'"run=my runs\a"']
+
+
+def test_a_key_of_ones_own_is_refused_unless_something_refers_to_it(fit):
+    write("conf/experiment/typo.yaml", GLOBAL + "sede: 1\n")
+    write("conf/experiment/shared.yaml", GLOBAL + "base: 7\nseed: ${base}\n")
+    with pytest.raises(wgan.WganError, match=r"sede in the config .* Did you mean seed"):
+        fit(None, "experiment=typo", config_dir="conf")
+    assert config(fit(None, "experiment=shared", config_dir="conf").path)["seed"] == 7
+
+
+def test_a_launcher_that_hides_the_gpus_says_so(monkeypatch, capsys, call):
+    plugin("submitit_launcher")
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("wgan._config.application.Sweep.run", lambda *arguments: None)
+    call("train", "-m", "hydra/launcher=submitit_local", "seed=0,1", "run=s")
+    assert "gpus_per_node=1" in capsys.readouterr().err

@@ -52,7 +52,7 @@ def test_conditions_and_a_missing_critic_are_asked_for(fit):
     )
     with pytest.raises(WganError, match="label="):
         run.score(points)
-    plain = fit(points)
+    plain = fit(points, "generator=residual")
     assert plain.critic is None and plain.validation_score > 0
     with pytest.raises(WganError, match="no critic"):
         plain.score(points)

@@ -178,8 +178,12 @@ def test_a_rule_that_cannot_be_kept_is_refused(rng):
         {"cost": rng.uniform(0, 90, N).round(2), "gain": rng.uniform(1, 9, N).round(2)}
     )
     rows["price"] = (rows.cost + rows.gain).round(2)
+    options = {"rules": ["gain = price - cost", "gain >= 0"], "find_rules": False}
+    assert (drawn(rows, **options)[1].gain >= 0).all()
+    rows["gain"] = (rows.price * rows.price - rows.cost * rows.cost).round(4)
+    options["rules"][0] = "gain = price * price - cost * cost"
     with pytest.raises(WganError, match="'gain >= 0' cannot be kept"):
-        drawn(rows, rules=["gain = price - cost", "gain >= 0"], find_rules=False)
+        drawn(rows, **options)
 
 
 NAMES = ["y", "a", "a b", "a-b", "2024", "größe (cm)"]

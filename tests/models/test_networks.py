@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from support import KINDS, blobs, choices, pictures, rows, some_data
+from support import KINDS, blobs, choices, maps, pictures, rows, some_data, walks
 
 from wgan import WganError
 from wgan._config.compose import compose
@@ -12,6 +12,10 @@ from wgan.data import Spec
 from wgan.models import ConvCritic, ConvGenerator, MixtureGenerator
 
 NETWORKS = [(group, name) for group in ("generator", "critic") for name in choices(group)]
+PAIRED = {
+    "unet": (maps(), ["data=fields", "data.gaps=true"]),
+    "forecast": (walks(1, 300)[0], ["data=signals", "data.window=6", "data.past=12"]),
+}
 
 
 @pytest.mark.parametrize(("group", "name"), NETWORKS)
@@ -22,8 +26,8 @@ def test_every_network_descends_on_each_kind_that_it_accepts(fit, group, name, r
         options.append(f"{group}.network={request.getfixturevalue('tiny_network')}")
     options += ["optimizer.weight_decay=0", "checkpoint.keep=9"]
     accepted = 0
-    for kind in KINDS:
-        data, conditional = some_data(kind, labelled=True)
+    for kind in [name] if name in PAIRED else KINDS:
+        data, conditional = PAIRED.get(name) or some_data(kind, labelled=True)
         try:
             run = fit(data, *options, *conditional)
         except WganError as error:
@@ -35,8 +39,9 @@ def test_every_network_descends_on_each_kind_that_it_accepts(fit, group, name, r
         )
         state = run._trained.sampler.generator if group == "generator" else run._trained.critic()[0]
         weights = [key for key, weight in state.named_parameters() if weight.ndim > 1]
-        assert [key for key in weights if torch.equal(before[key], after[key])] == []
-        assert len(run.sample(5)) == 5
+        unmoved = [key for key in weights if torch.equal(before[key], after[key])]
+        assert [key for key in unmoved if not key.startswith("flow.")] == []  # It has its own term.
+        assert len(run.sample(5, given=data[:12] if name in PAIRED else None)) == 5
     assert accepted
 
 

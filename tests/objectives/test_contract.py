@@ -40,7 +40,12 @@ def test_it_learns_two_clusters(fit, objective):
     points = blobs()[0][:, :2]
     has_score = objective.startswith("wgan")  # Such a game is slower, and more delicate.
     pace = ["train.steps=800"] if has_score else ["train.steps=400", "optimizer.lr=0.005"]
-    options = f"objective={objective}", "generator=mlp", "train.batch_size=64"
+    options = (
+        f"objective={objective}",
+        "generator=mlp",
+        "train.batch_size=64",
+        "data.normal_scores=false",
+    )
     samples = fit(points, *options, *pace).sample(1000)
     gaussian = np.random.default_rng(0).multivariate_normal(points.mean(0), np.cov(points.T), 1000)
     assert in_the_gap(samples) < 0.5 * in_the_gap(gaussian)
@@ -74,14 +79,13 @@ def test_it_learns_images(fit, objective):
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_term_is_logged_and_can_be_left_out(fit, kind):
     data, options = some_data(kind)
-    run = fit(data, *options, "train.steps=1")
-    terms, (row,) = run._trained.config["objective"]["terms"], rows(run.path)
+    options += ["train.steps=2", "optimizer.warmup=0"]  # A flow has nothing to teach at first.
+    run = fit(data, *options)
+    terms, row = run._trained.config["objective"]["terms"], rows(run.path)[-1]
     parts = {name: term["weight"] * row[f"loss/{name}"] for name, term in terms.items()}
     assert len(terms) > 1 and sum(parts.values()) == pytest.approx(row["loss/generator"], abs=1e-4)
     for name in terms:
-        (without,) = rows(
-            fit(data, *options, "train.steps=1", f"objective.terms.{name}.weight=0").path
-        )
+        without = rows(fit(data, *options, f"objective.terms.{name}.weight=0").path)[-1]
         assert f"loss/{name}" not in without
         assert without["gradient_norm/generator"] != row["gradient_norm/generator"]
 

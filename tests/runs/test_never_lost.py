@@ -14,7 +14,7 @@ from support import ENVIRONMENT, QUIET, ROOT, people, rows, weights
 
 import wgan
 from wgan import WganError
-from wgan._training.monitoring.validation import Validator
+from wgan._training.monitoring.validation import _ByDistance
 from wgan.objectives import Emd
 
 
@@ -24,7 +24,7 @@ def resume(run, *overrides, data=None):
 
 def test_the_best_is_of_the_steps_that_were_kept(fit, monkeypatch):
     scores = iter([5, 2, 4, 3, 1, 0.5])
-    monkeypatch.setattr(Validator, "score", lambda self: next(scores))
+    monkeypatch.setattr(_ByDistance, "score", lambda self: next(scores))
     options = "train.steps=6", "checkpoint.every=4", "evaluation.count=1000", "evaluation.use=best"
     steady = "optimizer.schedule=constant", "objective.terms.samples.annealing=1"
     run = fit(None, *steady, *options)

@@ -177,7 +177,7 @@ def test_a_foreign_run_executes_nothing(fit):
     run = fit().path
     config = (run / "config.yaml").read_text()
     for target in ("os.mkdir", "wgan._runtime.files.os.mkdir", "wgan.models._base.nn.Linear"):
-        (run / "config.yaml").write_text(config.replace("wgan.models.WarpGenerator", target))
+        (run / "config.yaml").write_text(config.replace("wgan.models.ResidualGenerator", target))
         with pytest.raises(WganError, match="trust=true"):
             wgan.load(run)
     (run / "config.yaml").write_text(config)

@@ -20,7 +20,8 @@ def test_default_steps_hardly_wait_and_launch_little():
     with counter["defaults"]() as cases:
         found = {name: counter["count"](options) for name, options in cases.items()}
     assert {name: each.waits for name, each in found.items() if each.waits} == {
-        "gaussians8, exact": 1
+        "gaussians8, exact": 1,
+        "vectors, 10 columns": 1,
     }
     images = [each.launches.total() for name, each in found.items() if "images" in name]
     assert len(images) == 2 and all(300 < launches <= 800 for launches in images)

@@ -17,8 +17,10 @@ from torch.utils._pytree import tree_leaves, tree_map
 import wgan
 from wgan._training import replay
 from wgan._training.options import Train
+from wgan.transport._solvers import dense
 
 GRAPH = ["train.cuda_graph=true", "train.solver_iterations=20", "train.steps=9"]
+NO_EXACT_PAIRS = "objective.terms.flow.group=1"  # The host finds those, which a graph cannot ask.
 
 
 class Graph(TorchDispatchMode):
@@ -70,6 +72,7 @@ def recording(graph, stream):
 def _stand_in(monkeypatch):
     monkeypatch.setattr(Train, "replays_on", lambda self, device: self.cuda_graph)
     monkeypatch.setattr(Graph, "replays", 0)
+    monkeypatch.setattr(dense, "_compiles", lambda costs: False)  # As on a GPU.
     for name in ("Stream", "stream", "current_stream"):
         monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
@@ -84,6 +87,7 @@ def logged(run):
 @pytest.mark.parametrize("kind", KINDS)
 def test_replayed_steps_equal_those_that_are_run(fit, monkeypatch, kind):
     data, options = some_data(kind, labelled=True)
+    options += [NO_EXACT_PAIRS] * (kind == "points")
     replayed = fit(data, *options, *GRAPH).path
     assert Graph.replays == 6 and all("memory/rss_bytes" in row for row in rows(replayed))
     monkeypatch.setattr(replay, "_WARM_UPDATES", 100)
@@ -104,7 +108,7 @@ def test_rates_and_annealing_go_on_in_a_graph(fit, options):
 
 
 def test_a_replayed_run_resumes_bit_for_bit_and_without_a_graph(fit):
-    run = fit(some_data("points")[0], *GRAPH, "checkpoint.every=4").path
+    run = fit(some_data("points")[0], *GRAPH, NO_EXACT_PAIRS, "checkpoint.every=4").path
     shutil.copytree(run, "copy", ignore=shutil.ignore_patterns("step-00000000[89].pt"))
     wgan.fit(some_data("points")[0], ["run=copy", "resume=true"])
     assert torch.equal(weights("copy"), weights(run))

@@ -41,7 +41,7 @@ def _typicality(
     parts, device = [], run.sampler.device
     for rows in (slice(start, start + 1024) for start in range(0, len(values), 1024)):
         samples = run.kind.codec.encode(values[rows]).to(device)
-        parts.append(generator.log_density(samples, condition[rows].to(device).labels).cpu())
+        parts.append(generator._log_density(samples, condition[rows].to(device).labels).cpu())
     return torch.cat(parts) / values.shape[1]
 
 

@@ -119,22 +119,24 @@ class WarpGenerator(Generator):
         noise = torch.randn(len(rows), self.noise_size)
         blocks = zip(noise.split(4096), rows.split(4096), strict=True)
         drawn = [
-            self._placed(*self.start(part, Condition.of(labels)[own].labels))[1]
+            self._placed(*self._start(part, Condition.of(labels)[own].labels))[1]
             for part, own in blocks
         ]
         self.curves.fit(torch.cat(drawn), samples)
 
     def forward(self, noise: Tensor, labels: Tensor | None) -> Tensor:
-        local, origins = self.start(noise, labels)
-        ends = self.leaped(local, origins) * self.widening
+        local, origins = self._start(noise, labels)
+        ends = self._leaped(local, origins) * self.widening
         samples: Tensor = self.curves(self._placed(ends, origins)[1])
         return samples
 
-    def start(self, noise: Tensor, labels: Tensor | None) -> tuple[Tensor, Origins]:
+    def _start(self, noise: Tensor, labels: Tensor | None) -> tuple[Tensor, Origins]:
         """A place in a Gaussian's own coordinates, and that Gaussian."""
         return noise[:, 1:], Origins(self.prior(noise[:, :1], labels), Condition.of(labels).vectors)
 
-    def locate(self, samples: Tensor, labels: Tensor | None, pick: Tensor) -> tuple[Tensor, Tensor]:
+    def _locate(
+        self, samples: Tensor, labels: Tensor | None, pick: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Real rows in the coordinates of a Gaussian that may have drawn them, and its slot."""
         white = self._whitened(self.curves.undo(samples))
         slots, places, log_densities = self.prior.explain(
@@ -144,33 +146,33 @@ class WarpGenerator(Generator):
         own = places.take_along_dim(chosen[:, :, None], 1)[:, 0]
         return torch.cat([own, white[:, self.rank :]], 1), slots.gather(1, chosen)[:, 0]
 
-    def origins(self, slots: Tensor, labels: Tensor | None) -> Origins:
+    def _origins(self, slots: Tensor, labels: Tensor | None) -> Origins:
         vectors = Condition.of(labels).vectors
         return Origins(self.prior.in_slots(slots, vectors), vectors)
 
-    def log_density(self, samples: Tensor, labels: Tensor | None) -> Tensor:
+    def _log_density(self, samples: Tensor, labels: Tensor | None) -> Tensor:
         """That of the Gaussians, up to a constant."""
         mixed, others = self._whitened(self.curves.undo(samples)).tensor_split([self.rank], 1)
         log_densities = self.prior.explain(mixed, labels, self.whiteners)[2]
         return log_densities.logsumexp(1) - others.square().sum(1) / 2
 
-    def velocity(self, local: Tensor, origins: Origins, times: Tensor) -> Tensor:
+    def _velocity(self, local: Tensor, origins: Origins, times: Tensor) -> Tensor:
         """That of the flow, at (n, 1) `times` from 0 to 1."""
         angles = times * torch.arange(1, 1 + _FREQUENCIES, device=times.device) * (math.pi / 2)
         return self._motion(self.flow, local, origins, angles.sin(), angles.cos())
 
-    def flowed(self, local: Tensor, origins: Origins, steps: int) -> Tensor:
+    def _flowed(self, local: Tensor, origins: Origins, steps: int) -> Tensor:
         """Where the flow ends, by Adams and Bashforth's steps. They shorten towards the data."""
         times = [1 - (1 - step / steps) ** 1.5 for step in range(steps + 1)]
         earlier: tuple[Tensor, float] | None = None
         for now, later in itertools.pairwise(times):
-            velocity = mean = self.velocity(local, origins, local.new_full((len(local), 1), now))
+            velocity = mean = self._velocity(local, origins, local.new_full((len(local), 1), now))
             if earlier is not None:
                 mean = velocity.lerp(earlier[0], (now - later) / (2 * earlier[1]))
             local, earlier = local.add(mean, alpha=later - now), (velocity, later - now)
         return local
 
-    def leaped(self, local: Tensor, origins: Origins) -> Tensor:
+    def _leaped(self, local: Tensor, origins: Origins) -> Tensor:
         """Where the one pass ends."""
         return local + self._motion(self.leap, local, origins)
 

@@ -49,7 +49,7 @@ class _Paths:
     def _pairs(self, generator: Any) -> tuple[Tensor, Tensor, Tensor]:
         """Each row's noise, its own place, and its Gaussian."""
         with torch.autocast(self.noise.device.type, enabled=False):
-            ends, slots = generator.locate(self.whole.samples, self.whole.labels, self.pick)
+            ends, slots = generator._locate(self.whole.samples, self.whole.labels, self.pick)
         if self.group == 1:
             return self.noise, ends, slots
         vectors = Condition.of(self.whole.labels).vectors
@@ -70,7 +70,7 @@ class _Paths:
         behind, ahead = times * angle, (1 - times) * angle
         places = ahead.sin() * starts + behind.sin() * ends
         velocities = angle * (behind.cos() * ends - ahead.cos() * starts)
-        found: Tensor = network.velocity(places, network.origins(slots[rows], real.labels), times)
+        found: Tensor = network._velocity(places, network._origins(slots[rows], real.labels), times)
         return (found - velocities).square().mean(1).sum()
 
 
@@ -102,10 +102,10 @@ class _Leaps:
     def chunk_sum(self, network: Any, real: Batch, rows: slice) -> Tensor:
         noise = self.noise[-(-rows.start // self.every) : -(-rows.stop // self.every)]
         labels = Condition.of(real.labels)[-rows.start % self.every :: self.every].labels
-        local, origins = _with_a_flow(network).start(noise, labels)
+        local, origins = _with_a_flow(network)._start(noise, labels)
         with torch.no_grad():
-            ends = network.flowed(local, origins, self.steps)
-        leaps: Tensor = network.leaped(local, origins)
+            ends = network._flowed(local, origins, self.steps)
+        leaps: Tensor = network._leaped(local, origins)
         # Not squared: where the flow splits, a draw should go to one side, and not between them.
         misses = ((leaps - ends).square().sum(1) + 0.3).sqrt()
         # A regression that misses some detail falls short, and its samples would be too narrow.
@@ -114,6 +114,6 @@ class _Leaps:
 
 
 def _with_a_flow(generator: Any) -> Any:
-    if not hasattr(generator, "flowed"):
+    if not hasattr(generator, "_flowed"):
         raise WganError("CoupledFlow and OnePass need generator=warp. Use it, or other terms.")
     return generator
