@@ -17,6 +17,7 @@ import wgan
 from wgan import WganError
 from wgan._metrics.ensembles import Skill
 from wgan.data._spec import PairSpec
+from wgan.models._paired import bounded
 from wgan.objectives import Batch, EnergyScore
 
 FIELDS, SMALL = ["data=fields", "data.given=true"], ["generator.width=8", "train.batch_size=8"]
@@ -130,6 +131,14 @@ def test_the_energy_score_and_its_gradient_are_those_of_the_formula():
     assert "ValFunction" in found.grad_fn.name()
 
 
+def test_the_gradient_passes_a_bound_and_fades_beyond_it():
+    values = torch.tensor([0.5, -0.1, -5.0], requires_grad=True)
+    kept = bounded(values, torch.tensor(0.0), torch.tensor(1.0))
+    kept.sum().backward()
+    assert kept.tolist() == [0.5, 0, 0]
+    assert values.grad[0] == 1 and values.grad[1] > 0.5 and values.grad[2] < 1e-6
+
+
 def test_a_forecast_leaves_the_training_range_and_goes_on_from_itself(runs):
     later = log(1300)
     past, truth = (part[["load", "stock"]].to_numpy() for part in (later[-30:-18], later[-18:]))
@@ -158,6 +167,14 @@ def test_the_times_go_on_from_a_files_last_row(runs):
     np.testing.assert_allclose(
         written[["load", "stock"]], runs["past"].sample(2, given=log()[:100]).reshape(-1, 2)
     )
+
+
+def test_a_channel_that_trails_another_is_forecast_from_it(fit):
+    leader = np.random.default_rng(0).normal(size=2006)
+    rows = np.c_[leader[6:], leader[:-6]]
+    run = fit(rows[:1900], *FORECAST, "train.steps=300", "train.batch_size=64", "optimizer.lr=0.02")
+    members = run.sample(20, given=rows[None, 1950:1962])[:, 0]
+    assert np.abs(members[..., 1] - rows[1962:1968, 1]).mean() < 0.4 < members[..., 0].std(0).mean()
 
 
 def test_each_series_is_forecast_in_its_own_months(fit):

@@ -9,6 +9,8 @@ from wgan.data import Spec
 from wgan.models._paired import PairedGenerator, bounded
 
 _SOURCES = 16  # Numbers of noise for each channel's network, and as many that all channels share.
+_LAGS = 3  # Linear maps from a past to a future, by which one channel can lead another.
+_HEARING = 0.1  # All channels together give away the date, and its future would be memorised.
 
 
 class _Mixer(nn.Module):
@@ -20,7 +22,7 @@ class _Mixer(nn.Module):
         self.across = nn.Parameter(torch.zeros(channels * channels))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        heard = hidden + self.across.view(hidden.shape[1], -1) @ hidden
+        heard = hidden + _HEARING * self.across.view(hidden.shape[1], -1) @ hidden
         return hidden + self.second(functional.silu(self.first(heard)))
 
 
@@ -40,10 +42,12 @@ class ForecastGenerator(PairedGenerator):
     def __init__(self, spec: Spec, width: Count = 64, blocks: Natural = 2) -> None:
         super().__init__(spec, ("past",), "forecast")
         channels, past, (window,) = self.spec.outputs, self.spec.past, self.spec.window
-        self.first = nn.Linear(past + 2 + 2 * _SOURCES, width)
+        self.first = nn.Linear(past + 1 + 2 * _SOURCES, width)
         self.codes = nn.Parameter(0.1 * torch.randn(channels * width))
         self.blocks = nn.Sequential(*(_Mixer(channels, width) for _ in range(blocks)))
         self.last, self.direct = nn.Linear(width, 2 * window), nn.Linear(past, window, bias=False)
+        self.lags = nn.Linear(past, _LAGS * window, bias=False)
+        self.leaders = nn.Parameter(torch.zeros(channels * channels * _LAGS))
         # White noise for each step is mixed among the channels, and the network sets its size.
         self.mixing = nn.Parameter(torch.eye(channels).flatten())
         for weight in (*self.last.parameters(), self.direct.weight):
@@ -67,10 +71,12 @@ class ForecastGenerator(PairedGenerator):
         spread = ((past - level).square().mean(2, keepdim=True) + (0.3 * self.usual) ** 2).sqrt()
         shape = (past - level) / spread
         own, shared, white = noise.split([_SOURCES, _SOURCES, window], 2)
-        facts = [shape, (level / 2).tanh(), (spread / self.usual).log().tanh()]
+        facts = [shape, (spread / self.usual).log().tanh()]
         hidden = self.first(torch.cat([*facts, own, shared[:, :1].expand_as(own)], 2))
         hidden = self.blocks(hidden + self.codes.view(channels, -1))
         path, loudness = self.last(functional.silu(hidden)).float().chunk(2, 2)
         jitter = self.mixing.view(channels, -1) @ white * (0.2 * (3 * (loudness / 3).tanh()).exp())
-        future = level + spread * (self.direct(shape) + path + jitter)
+        lagged = self.lags(past - level).unflatten(2, (_LAGS, window)).flatten(1, 2)
+        led = self.leaders.view(channels, -1) @ lagged
+        future = level + led + spread * (self.direct(shape) + path + jitter)
         return torch.cat([past, bounded(future, self.lowest, self.highest)], 2)

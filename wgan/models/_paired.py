@@ -47,5 +47,9 @@ class PairedGenerator(Generator):
 
 
 def bounded(values: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
-    """The gradient passes the bounds, or a place that is always dry could never learn to be wet."""
-    return values.detach().maximum(lowest).minimum(highest) + (values - values.detach())
+    """The gradient passes the bounds, or a place that is always dry could never learn to be wet.
+
+    It fades beyond them, since the push between two draws would drive one out without end.
+    """
+    inside = values.detach().maximum(lowest).minimum(highest)
+    return inside + (values - values.detach()) * (-4 * (values.detach() - inside).abs()).exp()

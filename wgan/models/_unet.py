@@ -29,6 +29,14 @@ def _unfolded(maps: Tensor, step: tuple[int, int]) -> Tensor:
     return block_means.from_blocks(blocks, step)
 
 
+def _mirrored(maps: Tensor, chosen: Tensor, axes: range) -> Tensor:
+    """Each sample along those of the `axes` that are `chosen` for it. Axis 2 is the diagonal."""
+    for axis in axes:
+        other = maps.mT if axis == 2 else maps.flip(2 + axis)
+        maps = torch.where(chosen[:, axis, None, None, None], other, maps)
+    return maps
+
+
 class _Block(nn.Module):
     def __init__(self, width: int, kernel: tuple[int, int]) -> None:
         super().__init__()
@@ -77,6 +85,7 @@ class UNetGenerator(PairedGenerator):
         widths = [width * min(4, level + 2) // 2 for level in range(depth)]
         padding = kernel[0] // 2, kernel[1] // 2
         self.first = nn.Conv2d(5 * inputs * fold, width, kernel, padding=padding)
+        self.mirrors = nn.Linear(3, width, bias=False)
         self.levels = nn.ModuleList(_Level(each, kernel, self.sources * fold) for each in widths)
         pairs = list(itertools.pairwise(widths))
         self.downs = nn.ModuleList(nn.Conv2d(a, b, self.step, self.step) for a, b in pairs)
@@ -87,6 +96,7 @@ class UNetGenerator(PairedGenerator):
         self.last = nn.Conv2d(width, 2 * spec.outputs * fold, kernel, padding=padding)
         with torch.no_grad():
             self.last.weight.mul_(0.1)
+            self.mirrors.weight.mul_(0.1)
         places = math.prod(self.noise_shape(spec.window)[1:]) // fold
         self.position = None if spec.stationary else nn.Parameter(torch.zeros(places * width))
         self.register_buffer("regression", torch.eye(spec.outputs, inputs))
@@ -118,12 +128,18 @@ class UNetGenerator(PairedGenerator):
     def draw(self, noise: Tensor, maps: Tensor) -> Tensor:
         noise, maps, is_signal = as_maps(noise), as_maps(maps), maps.ndim == 3
         values, known = maps.chunk(2, 1)
-        # Training draws twice for each input, and the way down the U is the same in both.
-        repeats = maps.is_cpu and self.training and torch.equal(*maps.tensor_split(2))
-        seen = self._read(maps[: len(maps) // 2] if repeats else maps, noise.shape[2:])
-        guess, loudness, *skips = (torch.cat([part, part]) for part in seen) if repeats else seen
-        found = self._paint(skips, noise)
-        change, gain = cropped(found.float(), values.shape[2:]).chunk(2, 1)
+        smooth = self._interpolated(values, known)
+        views, loudness = self._views(smooth, known)
+        # The network sees a field in a random mirror, so it memorises far less. It is told which,
+        # so it can still learn a direction that matters.
+        mirrors = 3 if views.shape[2] == views.shape[3] else 2
+        axes = range(0 if is_signal or self.position is not None else mirrors)
+        chosen = noise.flatten(1)[:, :3] > 0
+        told = functional.pad(chosen[:, : len(axes)].float(), (0, 3 - len(axes)))
+        skips = self._read(_mirrored(views, chosen, axes), told, noise.shape[2:])
+        found = cropped(self._paint(skips, noise).float(), values.shape[2:])
+        change, gain = _mirrored(found, chosen, axes[::-1]).chunk(2, 1)
+        guess = self._guess(smooth)
         outcomes = guess + self.reach * loudness * change * (3 * (gain / 3).tanh()).exp()
         outcomes = self._constrained(outcomes, values, known)
         return outcomes[:, :, 0] if is_signal else outcomes
@@ -148,23 +164,18 @@ class UNetGenerator(PairedGenerator):
         is_alike = self.spec.job == "gaps" or self.spec.keeps_means
         return torch.cat(views, 1), loudness if is_alike else torch.ones_like(loudness[:, :1])
 
-    def _read(self, maps: Tensor, size: torch.Size) -> list[Tensor]:
-        """The first guess, the scale of its correction, and each level's maps on the way down."""
-        values, known = maps.chunk(2, 1)
-        smooth = self._interpolated(values, known)
-        views, loudness = self._views(smooth, known)
+    def _read(self, views: Tensor, mirrors: Tensor, size: torch.Size) -> list[Tensor]:
+        """Each level's maps on the way down."""
         margins = 0, size[1] - views.shape[3], 0, size[0] - views.shape[2]
-        maps, skips = (
-            self.first(_folded(functional.pad(views, margins, "replicate"), self.step)),
-            [],
-        )
+        maps = self.first(_folded(functional.pad(views, margins, "replicate"), self.step))
+        maps, skips = maps + self.mirrors(mirrors)[:, :, None, None], []
         if self.position is not None:
             maps = maps + self.position.view(maps.shape[1:])
         for level, down in itertools.zip_longest(self.levels, self.downs):
             assert isinstance(level, _Level)
             skips.append(level.before(maps))
             maps = skips[-1] if down is None else down(skips[-1])
-        return [self._guess(smooth), loudness, *skips]
+        return skips
 
     def _paint(self, skips: list[Tensor], noise: Tensor) -> Tensor:
         maps, noises = skips.pop(), [_folded(noise, self.step)]

@@ -26,7 +26,7 @@ _DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
 }
 _TRIALS, _VALUES = 5, 2**21
 _MEMORISABLE, _QUERIES, _ALLOWED_NEARNESS = 10_000, 1000, 0.95
-_CHANCE_IN_CRPS = 0.03
+_CHANCE_IN_CRPS = 0.02
 _MOST_TOLERATED = 0.1  # Of the best score.
 
 
