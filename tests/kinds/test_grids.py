@@ -4,6 +4,7 @@ import pytest
 import torch
 from support import maps, walks
 
+from wgan._kinds import kind_of
 from wgan._kinds.grids import statistics
 from wgan.data import FieldSource
 from wgan.data._spec import GridSpec
@@ -95,3 +96,12 @@ def test_the_evaluation_sees_shuffled_time(fit):
     limits = {"change_error": 0.2, "spectrum_error": 0.4, "autocorrelation_error": 0.15}
     for name, limit in (limits | {"detection_auc": 0.7}).items():
         assert good[name]["value"] < limit < bad[name]["value"], name
+
+
+def test_validation_counts_against_a_model_that_smooths_aligned_data(fit):
+    run = fit(walks(), "data=signals", "data.aligned=true", "train.steps=1")
+    data, sampler = run._trained.data, run._trained.sampler
+    kind, draw = kind_of(data.spec, data.codec), sampler.sample
+    honest = kind.validation_factor(sampler, data.train)
+    sampler.sample = lambda count: 0.8 * draw(count)
+    assert 1 <= honest < 1.4 and kind.validation_factor(sampler, data.train) > 2.4

@@ -156,6 +156,10 @@ class Kind(abc.ABC):
         """Metrics of how `values` repeat the training data, beyond the distances to it."""
         return {}
 
+    def validation_factor(self, sampler: Sampler, train: Split) -> float:
+        """Above 1 for a fault that the held-out data is too small to show."""
+        return 1.0
+
     def watcher(
         self, sampler: Sampler, data: Data, seed: int
     ) -> Callable[[], tuple[Array | None, Array]]:

@@ -21,6 +21,8 @@ from wgan._kinds.grids import microstructure, preview, statistics, writers
 from wgan._metrics import detection
 from wgan._metrics.patches import patch_distance
 from wgan._metrics.texture import Descriptor, texture_distance
+from wgan._runs.sampler import Sampler
+from wgan._runtime import randomness
 from wgan.data import Data
 from wgan.data._base import Array, Indices, Split
 from wgan.data._grids.codec import GridCodec
@@ -28,10 +30,12 @@ from wgan.data._grids.crops import SLICES_PER_AXIS
 from wgan.data._grids.phases import PhaseCodec, stored_codec
 from wgan.data._grids.samples import channel_names
 from wgan.data._spec import GridSpec
+from wgan.models import Generator
 from wgan.models._convolutions import as_maps
 
 _DETECTED_VALUES = 256
 _PHASE_NOISE = 0.25
+_CHANCE_IN_CHANGES, _PRICE_OF_CHANGES = 0.015, 10
 
 
 class Grids(Kind):
@@ -55,6 +59,12 @@ class Grids(Kind):
     def generated_shape(self) -> tuple[int, ...]:
         return self.spec.shape[0], *self.spec.window
 
+    def sampler(self, generator: Generator) -> Sampler:
+        sampler = super().sampler(generator)
+        if not self.spec.stationary:  # Each sample fetches its Gaussian's matrix.
+            sampler.rows_at_once = min(sampler.block_size, 64)
+        return sampler
+
     def initial_rows(self, train: Split) -> Indices:
         rows = super().initial_rows(train)
         return rows[: max(8, 2**21 // math.prod(self.spec.shape))] if self.spec.stationary else rows
@@ -70,6 +80,19 @@ class Grids(Kind):
 
         unchanged = super().augmentation(changes, chroma_noise)
         return with_noisy_phases if self.spec.phases else unchanged
+
+    def validation_factor(self, sampler: Sampler, train: Split) -> float:
+        """Training can smooth away the rare jumps that the fitted start of aligned data has."""
+        if self.spec.stationary:
+            return 1.0
+        count = max(8, min(10 * len(train), 2**20 // math.prod(self.spec.shape)))
+        rows = randomness.stream(0, "validation").permutation(len(train))[:count]
+        made, seen = (
+            statistics.change_spreads(statistics.channels_first(values, self.spec))
+            for values in (sampler.sample(count), train.values(rows))
+        )
+        error = np.abs(made[seen > 0] / seen[seen > 0] - 1).max(initial=0)
+        return 1 + _PRICE_OF_CHANGES * max(float(error) - _CHANCE_IN_CHANGES, 0)
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
         usual, seen = super().scorer(data, real, scoring), self._summaries(real)

@@ -106,7 +106,7 @@ def fan_chart(axes: Axes, spec: PairSpec, given: Array, members: Array) -> None:
 
 
 def ranks(ours: list[float], baseline: list[float] | None, name: str) -> Exhibit:
-    figure, (axes,) = style.panels(1, 1, 5, 2.8)
+    figure, (axes,) = style.panels(1, 1, 6.5, 2.8)
     edges = np.linspace(0, 1, RANK_BINS + 1)
     axes.stairs(ours, edges, fill=True, color=GENERATED, alpha=0.7, label="generated")
     if baseline is not None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from wgan._kinds import kind_of
 from wgan._metrics.distances import sliced_wasserstein
 from wgan._metrics.neighbours import neighbour_ratio, relative_gaps
 from wgan._metrics.patches import patch_distance
@@ -94,11 +95,13 @@ class _ByCrps(Validator):
 class _ByDistance(Validator):
     def __init__(self, sampler: Sampler, data: Data, count: int, name: str) -> None:
         super().__init__(sampler, data, count)
-        self.name, self.distance = name, _DISTANCES[name]
+        self.name, self.distance, self.sampler = name, _DISTANCES[name], sampler
 
     def score(self) -> float:
         samples = self._in_blocks(self.generator, self.noise)
-        return self.distance(self.real, samples) * self._copying(samples)
+        kind = kind_of(self.data.spec, self.data.codec)
+        factor = self._copying(samples) * kind.validation_factor(self.sampler, self.data.train)
+        return self.distance(self.real, samples) * factor
 
     def _copying(self, samples: Tensor) -> float:
         """Above 1 where vectors are nearer to training rows than held-out ones are.
