@@ -27,7 +27,7 @@ _DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
 }
 _TRIALS, _VALUES = 5, 2**21
 _MEMORISABLE, _QUERIES, _ALLOWED_NEARNESS = 10_000, 1000, 0.95
-_CHANCE_IN_CRPS = 0.02
+_CHANCE_IN_CRPS, _MOST_MEMBERS = 0.02, 16
 _MOST_TOLERATED = 0.1  # Of the best score.
 
 
@@ -70,7 +70,7 @@ class _ByLikelihood(Validator):
 
 
 class _ByCrps(Validator):
-    """With two members for each input. A few inputs take several turns."""
+    """With at least two members for each input, and more where the inputs are few."""
 
     def score(self) -> float:
         assert isinstance(self.data.spec, PairSpec)
@@ -81,12 +81,11 @@ class _ByCrps(Validator):
             paired = self.generator.paired_noise(noise, self.real, None)
             return self._in_blocks(self.generator, paired)[:, :outputs]
 
-        truth, scores = self.real[:, :outputs], []
-        for _ in range(min(4, max(1, _VALUES // self.real.numel()))):
-            first, second = member(), member()
-            misses = (first - truth).abs() + (second - truth).abs() - (first - second).abs()
-            scores.append(float(misses.mean()) / 2)
-        return statistics.mean(scores)
+        count = 2 * min(_MOST_MEMBERS // 2, max(1, _VALUES // self.real.numel()))
+        misses = torch.stack([member() for _ in range(count)]) - self.real[:, :outputs]
+        ranks = 2 * torch.arange(count) + 1.0 - count
+        half_apart = ranks @ misses.flatten(1).sort(0).values.mean(1) / (count * (count - 1))
+        return float(misses.abs().mean() - half_apart)
 
     def is_clearly_worse(self, score: float, best: float) -> bool:
         return not score <= (1 + _CHANCE_IN_CRPS) * best
