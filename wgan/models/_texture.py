@@ -29,25 +29,28 @@ class _Design(NamedTuple):
     taps: int
     colour_taps: int  # Of the fitted filter that the output goes through.
     most_doublings: int
+    keeps_loudness: bool = False  # In part, for a signal's impacts and beats.
 
 
-_BY_AXES = {1: _Design(16, 5, 65, 10), 2: _Design(16, 3, 1, 5), 3: _Design(8, 3, 1, 4)}
+_BY_AXES = {1: _Design(16, 5, 65, 10, True), 2: _Design(16, 3, 1, 5), 3: _Design(8, 3, 1, 4)}
 
 
 class _Level(nn.Module):
     """Twice the places of the level before, with fresh noise."""
 
-    def __init__(self, spec: Spec, inputs: int, width: int, kernel: Size, sources: int) -> None:
+    def __init__(self, spec: GridSpec, inputs: int, width: int, kernel: Size, sources: int) -> None:
         super().__init__()
         self.doubling, self.shift = Doubling(inputs, width, kernel), LabelShift(spec, width, 0.3)
         self.noise = nn.Parameter(0.2 * torch.randn(width, sources))
+        self.keeps_loudness = _BY_AXES[len(spec.window)].keeps_loudness
 
     def forward(self, maps: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
         maps = cropped(self.doubling(maps), noise.shape[1:-1])
         maps = maps + functional.linear(noise, self.noise).movedim(-1, 1)
         maps = shifted(maps, self.shift, labels)
         # Each place is normalised by itself, since any statistic of a whole map would leave seams.
-        maps = maps * (maps.square().mean(1, keepdim=True) + 1e-4).rsqrt()
+        scale = (maps.square().mean(1, keepdim=True) + 1e-4).rsqrt()
+        maps = maps * (scale.sqrt() if self.keeps_loudness else scale)
         return functional.leaky_relu(maps, LEAK, inplace=True)
 
 
