@@ -75,7 +75,6 @@ tuning:
       terms:
         <<: *grid_terms
         score: {_target_: wgan.objectives.PlaceScore, weight: 0.4, critic_weight: 1.0}
-  aligned_fields: *grids
   aligned_signals: *grids
 
   pairs: &pairs

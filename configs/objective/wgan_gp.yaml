@@ -10,7 +10,6 @@ tuning:
     optimizer: {lr: 0.001, betas: [0.0, 0.99]}
   ring: *points
   vectors: *points
-  vectors_without_flow: *points
   table: *points
   images:
     train: {batch_size: 32}

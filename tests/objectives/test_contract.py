@@ -6,7 +6,7 @@ import torch
 from support import KINDS, OBJECTIVES, ROOT, blobs, rows, some_data, weights
 
 from wgan import WganError
-from wgan._config import build
+from wgan._config import build, compose, overrides
 from wgan._runs.folder import RunFolder
 from wgan.objectives import Batch
 
@@ -37,15 +37,11 @@ def in_the_gap(points):
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_it_learns_two_clusters(fit, objective):
-    points = blobs()[0][:, :2]
+    # Wide enough that neither column follows closely from the other, which a fit would find.
+    points = blobs()[0][:, :2] + np.random.default_rng(1).normal(0, 1.1, (400, 2))
     has_score = objective.startswith("wgan")  # Such a game is slower, and more delicate.
     pace = ["train.steps=800"] if has_score else ["train.steps=400", "optimizer.lr=0.005"]
-    options = (
-        f"objective={objective}",
-        "generator=mlp",
-        "train.batch_size=64",
-        "data.normal_scores=false",
-    )
+    options = f"objective={objective}", "generator=mlp", "train.batch_size=64"
     samples = fit(points, *options, *pace).sample(1000)
     gaussian = np.random.default_rng(0).multivariate_normal(points.mean(0), np.cov(points.T), 1000)
     assert in_the_gap(samples) < 0.5 * in_the_gap(gaussian)
@@ -109,3 +105,8 @@ def test_a_new_term_is_one_class_and_one_line(fit, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs/example")
     run = fit(None, "experiment=with_means", config_dir=ROOT / "docs/example/conf")
     assert all({"loss/means", "loss/samples", "loss/score"} <= row.keys() for row in rows(run.path))
+
+
+def test_another_generator_keeps_an_objectives_tuning_for_vectors():
+    given = ["data=array", "objective=wgan_clip", "generator=mlp", "recipe=vectors_without_flow"]
+    assert compose.compose(overrides.parse(given))["objective"]["clip"] == 0.1

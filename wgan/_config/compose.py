@@ -29,6 +29,11 @@ from wgan._config.sources import Sources
 from wgan._runtime.errors import WganError, first_line, suggest
 
 _TOP_LEVEL = {*GROUPS, *SECTIONS, "run", "resume", "trust", "init", "seed", "device", "choices"}
+_VARIANT_OF = {
+    "vectors_without_flow": "vectors",
+    "aligned_signals": "signals",
+    "aligned_fields": "fields",
+}
 
 
 def compose(overrides: Sequence[Override], sources: Sources | None = None) -> Config:
@@ -125,7 +130,8 @@ def _by_groups(overrides: Sequence[Override], name: str) -> tuple[Config, Config
 
 def _offer_tuning(recipe: str, config: Config) -> None:
     """An objective's file has a section for each recipe, which Hydra then merges like a file."""
-    tuning = config["objective"].get("tuning", {}).get(recipe, {})
+    sections = config["objective"].get("tuning", {})
+    tuning = sections.get(recipe, sections.get(_VARIANT_OF.get(recipe), {}))
     name = str(config["choices"]["objective"])
     ConfigStore.instance().store(name, tuning, f"tuning/{recipe}", package="_global_")
 
