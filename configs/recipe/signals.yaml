@@ -11,8 +11,8 @@ train:
 
 optimizer:
   name: muon
-  lr: 0.004
-  critic_lr: 0.002
+  lr: 0.006
+  critic_lr: 0.004
   warmup: 20
 
 evaluation:

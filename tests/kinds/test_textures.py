@@ -239,3 +239,15 @@ def test_a_state_and_an_amount_are_painted_together(fit):
     run = fit(np.c_[RNG.normal(size=4000) + states / 50, states], "data.window=128")
     sample = run.sample(1, size=[5000])[0]
     assert set(sample[:, 1]) == {0, 10, 50} and len(set(sample[:, 0])) > 1000
+
+
+@pytest.mark.parametrize(("options", "views"), [([], 16), (["data.window=16"], 1)])
+def test_the_critic_sees_whole_fields_at_several_offsets(fit, options, views):
+    fields = RNG.normal(size=(40, 40, 40)).astype(np.float32)
+    run = fit(fields, "data=fields", "data.aligned=false", "train.steps=1", *options)
+    field = torch.randn(1, *run._trained.data.spec.shape)
+    draws = torch.tensor(RNG.random((300, 8)))
+    seen = run._trained.kind.augmentation([], 0)(field.expand(300, -1, -1, -1), draws)
+    corners = field[0].unfold(1, 12, 1).unfold(2, 12, 1).reshape(-1, 12, 12)
+    assert len(seen.unique(dim=0)) == views
+    assert all((corners == view[0, :12, :12]).all((1, 2)).any() for view in seen[:20])

@@ -44,6 +44,7 @@ class GridSpec(Spec):
     periodic: tuple[bool, ...] = ()  # For each axis, whether its ends join.
     stepped: tuple[int, ...] = ()  # The channels that have few levels, or one common value.
     stationary: bool = False  # Whether all places are alike, so that any size can be painted.
+    cropped: bool = False  # Whether samples are cut from larger fields, at any offset.
     phases: int = 0  # The last so many channels each stand for one phase.
     phase_channels: int = 0  # The data's own channels that those replace.
     rhythms: tuple[float, ...] = ()  # In cycles a step.

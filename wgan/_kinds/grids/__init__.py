@@ -1,11 +1,11 @@
 """Signals, fields and volumes."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from wgan._kinds.base import (
@@ -16,8 +16,8 @@ from wgan._kinds.base import (
     Writer,
     write_npy,
 )
-from wgan._kinds.grain import grain_like
 from wgan._kinds.grids import microstructure, preview, statistics, writers
+from wgan._kinds.grids.augment import augment
 from wgan._metrics import detection
 from wgan._metrics.patches import patch_distance
 from wgan._metrics.texture import Descriptor, texture_distance
@@ -34,7 +34,6 @@ from wgan.models import Generator
 from wgan.models._convolutions import as_maps
 
 _DETECTED_VALUES = 256
-_PHASE_NOISE = 0.25
 _CHANCE_IN_CHANGES, _PRICE_OF_CHANGES = 0.015, 10
 
 
@@ -72,14 +71,8 @@ class Grids(Kind):
     def augmentation(
         self, changes: Sequence[str], chroma_noise: float
     ) -> Callable[[Tensor, Tensor], Tensor]:
-        """Real borders have only a few soft values, by which a critic would learn to know them."""
-
-        def with_noisy_phases(samples: Tensor, draws: Tensor) -> Tensor:
-            amounts, phases = samples.tensor_split([-self.spec.phases], 1)
-            return torch.cat([amounts, phases + _PHASE_NOISE * grain_like(phases, draws)], 1)
-
-        unchanged = super().augmentation(changes, chroma_noise)
-        return with_noisy_phases if self.spec.phases else unchanged
+        super().augmentation(changes, chroma_noise)  # It refuses what is for images.
+        return functools.partial(augment, spec=self.spec)
 
     def validation_factor(self, sampler: Sampler, train: Split) -> float:
         """Training can smooth away the rare jumps that the fitted start of aligned data has."""

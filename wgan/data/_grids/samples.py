@@ -124,13 +124,16 @@ class Layout:
             return Data(*schema, train, validation, test, fingerprint)
         shape = train.values(slice(1)).shape[1:]
         grid, has_channels = shape[: len(self.axes)], len(shape) > len(self.axes)
-        fitted = _FITTED_OF_CROPS if isinstance(train.store, Crops) else _FITTED_VALUES
+        cropped = isinstance(train.store, Crops)
+        fitted = _FITTED_OF_CROPS if cropped else _FITTED_VALUES
         some = train.values(slice(max(8, fitted // math.prod(shape))))
         some = some if has_channels else some[..., None]
         codec, stepped = fit_grid_codec(some, dtype, has_channels, self.aligned is not False)
         periodic = tuple(_wraps(some[:500], axis) for axis in range(1, 1 + len(grid)))
         shape = (some.shape[-1], *grid)
-        spec = GridSpec(self.kind, shape, periodic=periodic, stepped=stepped, **described)
+        spec = GridSpec(
+            self.kind, shape, periodic=periodic, stepped=stepped, cropped=cropped, **described
+        )
         if self._is_stationary(train, codec, spec):
             if codec.any_ranked:
                 codec, _ = fit_grid_codec(some, dtype, has_channels, aligned=False)
