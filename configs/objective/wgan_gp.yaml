@@ -14,9 +14,11 @@ tuning:
   images:
     train: {batch_size: 32}
     optimizer: {name: soap, lr: 0.002, critic_lr: 0.004, betas: [0.0, 0.99]}
-  fields: &textures
-    optimizer: {lr: 0.002, critic_lr: 0.004, betas: [0.0, 0.99]}
-  signals: *textures
+  fields:
+    optimizer: &textures {lr: 0.002, critic_lr: 0.004, betas: [0.0, 0.99]}
+  signals:
+    objective: {penalty: 0.5}
+    optimizer: *textures
   aligned_fields: &aligned
     optimizer: {lr: 0.00001, betas: [0.0, 0.99]}
   aligned_signals: *aligned
