@@ -42,6 +42,8 @@ def trained(name: str, values: Array, setting: str, *overrides: str) -> wgan.Run
         options.runs.mkdir(parents=True, exist_ok=True)
         np.save(file, values)
     fixed = f"data.path={file}", f"seed={options.seed}", "log.gallery=false"
+    if setting == "no-transport" and "data=signals" in overrides:
+        overrides += ("objective.terms.changes.weight=0",)
     return wgan.load(train(folder, *overrides, *fixed, *SETTINGS[setting]))
 
 

@@ -75,6 +75,7 @@ tuning:
       terms:
         <<: *grid_terms
         score: {_target_: wgan.objectives.PlaceScore, weight: 0.4, critic_weight: 1.0}
+        changes: {_target_: wgan.objectives.Changes, weight: 4.0}
   aligned_signals: *grids
 
   pairs: &pairs

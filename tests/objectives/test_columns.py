@@ -5,7 +5,8 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 
-from wgan.objectives import Batch, Drift, Loss, Transport
+from wgan import WganError
+from wgan.objectives import Batch, Changes, Drift, Loss, Transport
 from wgan.objectives._columns import column_distance, whitened_subsets
 
 
@@ -63,3 +64,29 @@ def test_epsilon_falls_over_the_run():
     real, fake = Batch(torch.randn(20, 2)), Batch(torch.randn(20, 2))
     annealed = [loss(progress, 0.1, 9) for progress in (0, 0.5, 1)]
     assert annealed == pytest.approx([loss(0, epsilon, 1) for epsilon in (0.9, 0.3, 0.1)])
+
+
+def test_changes_see_faint_noise_between_impacts_and_which_way_it_must_go():
+    def signals(noise):
+        impacts = 10 * (torch.rand(400, 1, 64) < 0.005).float()
+        return Batch(impacts + noise * torch.randn_like(impacts))
+
+    def slope(noise):
+        noise = torch.tensor(noise, requires_grad=True)
+        Changes().generator_loss(signals(0.05), signals(noise)).solve().backward()
+        return noise.grad
+
+    torch.manual_seed(0)
+    assert slope(0.03) < -5 * abs(slope(0.05)) and slope(0.08) > 5 * abs(slope(0.05))
+
+
+@pytest.mark.parametrize("length", [2, 9])
+def test_changes_of_a_constant_signal_give_a_bounded_gradient(length):
+    fake = (1e-6 * torch.randn(8, 1, length)).requires_grad_()
+    Changes().generator_loss(Batch(torch.ones(8, 1, length)), Batch(fake)).solve().backward()
+    assert 0 < fake.grad.abs().max() < 100
+
+
+def test_changes_are_for_signals(fit):
+    with pytest.raises(WganError, match="for data=signals"):
+        fit(np.eye(50), "objective.terms.changes._target_=wgan.objectives.Changes")

@@ -2,7 +2,7 @@
 
 from wgan.objectives._base import LearnedCost, Objective, TransportObjective
 from wgan.objectives._batch import Batch, Cloud
-from wgan.objectives._columns import Marginals
+from wgan.objectives._columns import Changes, Marginals
 from wgan.objectives._energy import EnergyScore
 from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
 from wgan.objectives._flow import CoupledFlow, OnePass
@@ -22,6 +22,7 @@ from wgan.objectives._wgan import ScoreGap, WganClip, WganGp, WganQc
 
 __all__ = [
     "Batch",
+    "Changes",
     "Cloud",
     "CoupledFlow",
     "CriticEmd",

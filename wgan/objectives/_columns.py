@@ -5,11 +5,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from wgan._runtime.errors import WganError
+from wgan.data import Spec
 from wgan.objectives._base import Objective
 from wgan.objectives._batch import Batch, Cloud
 from wgan.objectives._loss import Loss
 
 _RIDGE = 1e-4  # Added to the variances, so that a constant column can be whitened too.
+_FAINTEST_CHANGE = 0.005  # A batch may have none at all, as in a channel of states.
 
 
 class Marginals(Objective):
@@ -21,6 +24,26 @@ class Marginals(Objective):
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         return Loss(column_distance(real.cloud(), fake.cloud()))
+
+
+class Changes(Objective):
+    """`Marginals` of a signal's changes from step to step, and of their changes in turn.
+
+    Large ones count by their logarithm, so a quiet stretch's faint noise counts beside an impact.
+    """
+
+    def prepare(self, spec: Spec) -> None:
+        if spec.kind != "signals":
+            raise WganError("The term Changes is for data=signals. Leave it out.")
+
+    def generator_loss(self, real: Batch, fake: Batch) -> Loss:
+        x, y, distances = real.samples.detach(), fake.samples, []
+        for _ in range(min(2, x.shape[2] - 1)):
+            x, y = x.diff(), y.diff()
+            unit = (x.abs().mean((0, 2), keepdim=True) / 2).clamp(min=_FAINTEST_CHANGE)
+            seen, made = (torch.asinh(changes / unit) / 2 for changes in (x, y))
+            distances.append(column_distance(real.cloud(seen), fake.cloud(made)))
+        return Loss(torch.stack(distances).mean())
 
 
 def column_distance(real: Cloud, fake: Cloud) -> Tensor:
