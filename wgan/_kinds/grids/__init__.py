@@ -81,7 +81,7 @@ class Grids(Kind):
         count = max(8, min(10 * len(train), 2**20 // math.prod(self.spec.shape)))
         rows = randomness.stream(0, "validation").permutation(len(train))[:count]
         made, seen = (
-            statistics.change_spreads(statistics.channels_first(values, self.spec))
+            statistics.change_spreads(self.codec.encode(values).numpy())
             for values in (sampler.sample(count), train.values(rows))
         )
         error = np.abs(made[seen > 0] / seen[seen > 0] - 1).max(initial=0)
