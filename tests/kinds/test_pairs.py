@@ -169,6 +169,19 @@ def test_the_times_go_on_from_a_files_last_row(runs):
     )
 
 
+def test_columns_that_the_run_does_not_know_are_passed_over(runs):
+    annotated = log().assign(remarks="checked", empty=np.nan, other=np.arange(len(log())) % 7)
+    annotated.to_csv("annotated.csv", index=False)
+    np.testing.assert_allclose(
+        *(runs["past"].sample(2, given=each) for each in ("annotated.csv", log()))
+    )
+    annotated.assign(when=[f"day {row}" for row in range(len(annotated))]).to_csv(
+        "odd.csv", index=False
+    )
+    with pytest.raises(WganError, match="'when'"):
+        runs["past"].sample(2, given="odd.csv")
+
+
 def test_a_channel_that_trails_another_is_forecast_from_it(fit):
     leader = np.random.default_rng(0).normal(size=2006)
     rows = np.c_[leader[6:], leader[:-6]]

@@ -41,7 +41,8 @@ class LogReader:
     sheet: Sheet
     wanted: Wanted
 
-    def recording(self, series_name: str | None) -> Recording:
+    def recording(self, series_name: str | None, channels: tuple[str, ...] = ()) -> Recording:
+        """With the `channels` of a stored run, other columns of words are passed over."""
         sheet, series = self.sheet, np.zeros(len(self.sheet.lines), int)
         series_names: tuple[str, ...] = ()
         if series_name is not None:
@@ -51,15 +52,15 @@ class LogReader:
             columns = [cells._replace(rows=cells.rows[order]) for cells in sheet.columns]
             sheet, series = sheet._replace(columns=columns, lines=sheet.lines[order]), rows[order]
             sheet = sheet if series_name == self.wanted.label else sheet.without([series_name])
-        written = self._written_times(sheet)
-        samples = self.samples(sheet.without(written.names), keep_index=True)
+        written, remarks = self._written_times(sheet), self._remarks(sheet, channels)
+        samples = self.samples(sheet.without([*written.names, *remarks]), keep_index=True)
         numbers = dict(zip(samples.names, samples.values.T.astype(np.float64), strict=True))
         try:
             times = self._times(written, numbers, series)
         except _SeveralSeriesError as several:
             if self.wanted.required or series_name is not None:
                 raise
-            return self.recording(several.column)  # Such as the product's own samples.
+            return self.recording(several.column, channels)  # Such as the product's own samples.
         left_out = [*times.names, *self._row_numbers(numbers, times)]
         return replace(self._assemble(samples, times, series, left_out), series_names=series_names)
 
@@ -71,6 +72,14 @@ class LogReader:
         ]
         sheet, source = sheet._replace(columns=columns, has_header=True), self.source
         return to_samples(sheet, self.wanted, (), source.decimal, source.missing, _REMEDY)
+
+    def _remarks(self, sheet: Sheet, channels: tuple[str, ...]) -> list[str]:
+        if not channels or not set(channels) <= set(sheet.names):
+            return []
+        conditions = () if isinstance(self.wanted.condition, bool) else self.wanted.condition
+        needed = {*channels, self.wanted.label, *conditions}
+        others = (cells for cells in sheet.columns if cells.name not in needed)
+        return [cells.name for cells in others if _is_mostly_words(cells)]
 
     def _written_times(self, sheet: Sheet) -> Times:
         named = self.source.time if isinstance(self.source.time, str) else None
@@ -146,6 +155,11 @@ class _SeveralSeriesError(WganError):
 def _names_rows(cells: Cells) -> bool:
     is_number = np.isfinite(spellings.parse_numbers(cells.texts[:20], "."))
     return len(cells.texts) == len(cells.rows) and not is_number.all()
+
+
+def _is_mostly_words(cells: Cells) -> bool:
+    """Or empty. A column with digits may be times with a flaw, which must not go unnoticed."""
+    return bool(2 * cells.texts.str.contains(r"\d").sum() <= len(cells.texts))
 
 
 def _times_by(written: Times, numbers: Numbers, rows: Array) -> Times:

@@ -233,5 +233,7 @@ class SignalSource(InputSource):
 
     def _table_recording(self, reader: "LogReader", schema: Schema | None) -> Recording:
         has_series = reader.wanted.required or self.series in reader.sheet.names
-        recording = reader.recording(self.series if has_series else None)
-        return recording.with_channels(schema.spec.names) if schema else recording
+        channels = schema.spec.names if schema else ()
+        return reader.recording(self.series if has_series else None, channels).with_channels(
+            channels
+        )
