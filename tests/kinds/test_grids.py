@@ -4,7 +4,6 @@ import pytest
 import torch
 from support import maps, walks
 
-from wgan._kinds import kind_of
 from wgan._kinds.grids import statistics
 from wgan.data import FieldSource
 from wgan.data._spec import GridSpec
@@ -101,7 +100,7 @@ def test_the_evaluation_sees_shuffled_time(fit):
 def test_validation_counts_against_a_model_that_smooths_aligned_data(fit):
     run = fit(walks(), "data=signals", "data.aligned=true", "train.steps=1")
     data, sampler = run._trained.data, run._trained.sampler
-    kind, draw = kind_of(data.spec, data.codec), sampler.sample
+    kind, draw = run._trained.kind, sampler.sample
     honest = kind.validation_factor(sampler, data.train)
     sampler.sample = lambda count: 0.8 * draw(count)
     assert 1 <= honest < 1.4 and kind.validation_factor(sampler, data.train) > 2.4

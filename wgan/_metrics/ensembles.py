@@ -8,6 +8,16 @@ from wgan.data._base import Array
 RANK_BINS = 10
 
 
+def crps(misses: Array) -> Array:
+    """At each place, from (members, places) errors that are sorted along the members.
+
+    It is corrected for the ensemble's size (Ferro 2014).
+    """
+    count = len(misses)
+    apart = (2 * np.arange(count) + 1 - count) @ misses / max(1, count * (count - 1))
+    return np.asarray(np.abs(misses).mean(0) - apart)
+
+
 class Skill:
     """For each channel, over the places that had to be foretold."""
 
@@ -19,10 +29,9 @@ class Skill:
         """`members` is (members, *shape); the others have that shape, with the channels last."""
         count, channel = len(members), np.nonzero(scored)[-1]
         misses = np.sort(members[:, scored].astype(np.float64) - truth[scored], 0)
-        # Both are corrected for the ensemble's size (Ferro 2014; Fortin and others 2014).
-        apart = (2 * np.arange(count) + 1 - count) @ misses / max(1, count * (count - 1))
+        # Corrected for the ensemble's size (Fortin and others 2014).
         variances = misses.var(0) * (count + 1) / max(1, count - 1)
-        sums = np.ones(len(channel)), np.abs(misses).mean(0) - apart, misses.mean(0) ** 2, variances
+        sums = np.ones(len(channel)), crps(misses), misses.mean(0) ** 2, variances
         totals = self.counts, self.crps, self.squares, self.variances
         for total, values in zip(totals, sums, strict=True):
             total += np.bincount(channel, values, len(total))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from wgan._kinds import kind_of
 from wgan._metrics.distances import sliced_wasserstein
+from wgan._metrics.ensembles import crps
 from wgan._metrics.neighbours import neighbour_ratio, relative_gaps
 from wgan._metrics.patches import patch_distance
 from wgan._metrics.texture import texture_distance
@@ -83,9 +84,7 @@ class _ByCrps(Validator):
 
         count = 2 * min(_MOST_MEMBERS // 2, max(1, _VALUES // self.real.numel()))
         misses = torch.stack([member() for _ in range(count)]) - self.real[:, :outputs]
-        ranks = 2 * torch.arange(count) + 1.0 - count
-        half_apart = ranks @ misses.flatten(1).sort(0).values.mean(1) / (count * (count - 1))
-        return float(misses.abs().mean() - half_apart)
+        return float(crps(misses.flatten(1).sort(0).values.numpy()).mean())
 
     def is_clearly_worse(self, score: float, best: float) -> bool:
         return not score <= (1 + _CHANCE_IN_CRPS) * best
