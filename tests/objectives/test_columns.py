@@ -18,8 +18,12 @@ def energy_distance(x, y):
 
 
 @pytest.mark.parametrize("labels", [[0] * 12, [1, 0, 0] * 4])
-def test_the_column_term_is_the_energy_distance_inside_each_class(labels):
-    labels, x, y = torch.tensor(labels), torch.randn(12, 3), torch.randn(12, 3).requires_grad_()
+@pytest.mark.parametrize(
+    "shaped", [torch.clone, torch.round, torch.relu, torch.zeros_like], ids=lambda f: f.__name__
+)
+def test_the_column_term_is_the_energy_distance_inside_each_class(labels, shaped):
+    labels, x, y = torch.tensor(labels), shaped(torch.randn(12, 3)), shaped(torch.randn(12, 3))
+    y.requires_grad_()
     members = [labels == label for label in labels.unique()]
     expected = sum(each.float().mean() * energy_distance(x[each], y[each]) for each in members)
     given = labels if len(members) > 1 else None
