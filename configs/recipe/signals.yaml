@@ -7,7 +7,7 @@ defaults:
 train:
   minutes: 2
   batch_size: auto
-  ema: 0.1
+  ema: 0.02  # Weights from a longer stretch average to another level of faint noise.
 
 optimizer:
   name: muon
