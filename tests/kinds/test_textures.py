@@ -241,13 +241,24 @@ def test_a_state_and_an_amount_are_painted_together(fit):
     assert set(sample[:, 1]) == {0, 10, 50} and len(set(sample[:, 0])) > 1000
 
 
-@pytest.mark.parametrize(("options", "views"), [([], 16), (["data.window=16"], 1)])
+def test_the_critic_sees_no_perfectly_flat_patch_and_all_else_as_it_is(fit):
+    rain = RNG.normal(size=(120, 120)).clip(min=0).astype(np.float32)
+    run = fit(rain, "data=fields", "data.window=16", "train.steps=1")
+    fields = torch.randn(50, 1, 16, 16)
+    fields[..., 8:] = -1
+    seen = run._trained.kind.augmentation([], 0)(fields, torch.tensor(RNG.random((50, 8))))
+    assert torch.equal(seen[..., :8], fields[..., :8])
+    assert seen[..., 9:].mean().item() == pytest.approx(-1, abs=0.01)
+    assert seen[..., 9:].std(0).min() > 0.05
+
+
+@pytest.mark.parametrize(("options", "views"), [([], 64), (["data.window=16"], 1)])
 def test_the_critic_sees_whole_fields_at_several_offsets(fit, options, views):
     fields = RNG.normal(size=(40, 40, 40)).astype(np.float32)
     run = fit(fields, "data=fields", "data.aligned=false", "train.steps=1", *options)
     field = torch.randn(1, *run._trained.data.spec.shape)
-    draws = torch.tensor(RNG.random((300, 8)))
-    seen = run._trained.kind.augmentation([], 0)(field.expand(300, -1, -1, -1), draws)
+    draws = torch.tensor(RNG.random((900, 8)))
+    seen = run._trained.kind.augmentation([], 0)(field.expand(900, -1, -1, -1), draws)
     corners = field[0].unfold(1, 12, 1).unfold(2, 12, 1).reshape(-1, 12, 12)
     assert len(seen.unique(dim=0)) == views
     assert all((corners == view[0, :12, :12]).all((1, 2)).any() for view in seen[:20])

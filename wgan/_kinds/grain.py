@@ -11,7 +11,7 @@ _OFFSETS = 2**20
 
 
 def grain_like(samples: Tensor, draws: Tensor) -> Tensor:
-    """Normal noise that sums to 0 over the channels of each place.
+    """Normal noise. Where there are several channels, it sums to 0 over those of each place.
 
     Each sample's is a window into one long sequence, which is cheaper than drawing it, and a pure
     function of its row of `draws`, so chunks and processes agree.
@@ -22,7 +22,7 @@ def grain_like(samples: Tensor, draws: Tensor) -> Tensor:
     return windows.transpose(0, 1)[offsets].view(samples.shape)
 
 
-@functools.lru_cache(1)
+@functools.lru_cache(2)
 def _sequence(channels: int, places: int, device: torch.device) -> Tensor:
     noise = randomness.normal(randomness.stream(0, "grain"), channels, _OFFSETS + places)
-    return (noise - noise.mean(0)).to(device)
+    return (noise - noise.mean(0) if channels > 1 else noise).to(device)

@@ -6,8 +6,8 @@ from torch import Tensor
 from wgan._kinds.grain import grain_like
 from wgan.data._spec import GridSpec
 
-_PHASE_NOISE = 0.25
-_OFFSETS = 4
+_PHASE_NOISE, _FLAT_NOISE = 0.25, 0.1
+_MOST_OFFSETS = 8
 
 
 def augment(samples: Tensor, draws: Tensor, spec: GridSpec) -> Tensor:
@@ -15,6 +15,8 @@ def augment(samples: Tensor, draws: Tensor, spec: GridSpec) -> Tensor:
     if spec.kind == "fields" and spec.stationary and not spec.cropped:
         # A critic's coarsest map has so few places that it would learn whole fields by heart.
         samples = _shifted(_shifted(samples, 2, draws[:, 2]), 3, draws[:, 3])
+    if spec.stationary and spec.stepped:
+        samples = _roughened(samples, draws)
     if not spec.phases:
         return samples
     # Real borders have only a few soft values, by which a critic would tell them.
@@ -25,6 +27,17 @@ def augment(samples: Tensor, draws: Tensor, spec: GridSpec) -> Tensor:
 def _shifted(fields: Tensor, axis: int, draws: Tensor) -> Tensor:
     """By a few places each. The far edge is mirrored."""
     side = fields.shape[axis]
-    places = torch.arange(side, device=fields.device) + (_OFFSETS * draws[:, None]).long()
+    offsets = (min(_MOST_OFFSETS, side // 4) * draws[:, None]).long()
+    places = torch.arange(side, device=fields.device) + offsets
     places = places.minimum(2 * side - 2 - places).clamp(min=0)
     return fields.take_along_dim(places[:, None, None, :].movedim(3, axis), axis)
+
+
+def _roughened(samples: Tensor, draws: Tensor) -> Tensor:
+    """Noise wherever a value repeats its neighbour's, as in a dry patch.
+
+    A critic that only ever sees such a patch perfectly flat has no reason to slope one way or the
+    other there, and a generator would follow whatever slope it happens to have.
+    """
+    noise = grain_like(samples.flatten(1)[:, None], draws).view_as(samples)
+    return samples + _FLAT_NOISE * noise * (samples == samples.roll(1, -1))
