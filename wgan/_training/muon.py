@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wgan._runtime.products import product
 from wgan._training.matrix_optimizer import (
     MatrixOptimizer,
     as_matrix,
@@ -79,13 +80,13 @@ def _newton_schulz(matrices: Tensor) -> Tensor:
             matrices = _factor(matrices.bmm(matrices.mT)).bmm(matrices)
         return matrices
     # For a wide matrix, it is cheaper to gather the factors and apply them once.
-    gram = matrices.bmm(matrices.mT)
-    product = factor = _factor(gram)
+    gram = product(matrices, matrices.mT)
+    gathered = factor = _factor(gram)
     for _ in range(_ITERATIONS - 1):
         gram = factor.bmm(gram).bmm(factor)
         factor = _factor(gram)
-        product = factor.bmm(product)
-    return product.bmm(matrices)
+        gathered = factor.bmm(gathered)
+    return product(gathered, matrices)
 
 
 def _factor(gram: Tensor) -> Tensor:

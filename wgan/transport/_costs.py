@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from wgan._runtime.errors import WganError
+from wgan._runtime.products import product
 
 Cost = str | Callable[[Tensor, Tensor], Tensor]
 COST_NAMES = ("sqeuclidean", "euclidean", "cityblock", "cosine")
@@ -50,10 +51,10 @@ def cost_matrix(x: Tensor, y: Tensor, cost: str) -> Tensor:
     x_norms = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square()
     y_norms = x_norms if y is x else torch.linalg.vector_norm(y, dim=-1, keepdim=True).square()
     if x.shape[-1] > 128:
-        return x.bmm(y.mT).mul_(-2).add_(x_norms).add_(y_norms.mT)
+        return product(x, y.mT).mul_(-2).add_(x_norms).add_(y_norms.mT)
     # With the norms as two more columns, the matrix is written once.
     left = torch.cat([-2 * x, x_norms, torch.ones_like(x_norms)], -1)
-    return left.bmm(torch.cat([y, torch.ones_like(y_norms), y_norms], -1).mT)
+    return product(left, torch.cat([y, torch.ones_like(y_norms), y_norms], -1).mT)
 
 
 def distance_gradients(x: Tensor, y: Tensor, cost: str, plan: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from wgan._runtime.products import product
 from wgan.transport._costs import distance_gradients
 from wgan.transport._injection import off_tape
 from wgan.transport._problem import Problem
@@ -28,13 +29,13 @@ class Factored(NamedTuple):
         """The gradient in x of −½ Σ P[i, j] |x[i] − y[j]|²."""
         if x.shape[2] > x.shape[1]:  # Here the plan is the smaller thing to scale.
             plan = self.dense()
-            return (x * plan.sum(2, keepdim=True)).baddbmm_(plan, y, beta=-1)
+            return product(plan, y).addcmul_(x, plan.sum(2, keepdim=True), value=-1)
         right = self.right.unsqueeze(2)
         sources = torch.cat([y * right, right], 2)
         if x.shape[2] < _NARROW and x.is_cpu:
             sums = sources.mT.contiguous().bmm(self.kernel.mT).mT
         else:
-            sums = self.kernel.bmm(sources)
+            sums = product(self.kernel, sources)
         pulls, masses = sums.split(x.shape[2], 2)
         return torch.addcmul(pulls, masses, x, value=-1).mul_(self.left.unsqueeze(2))
 
