@@ -2,7 +2,7 @@
 
 quality  each of --sets with each of --settings, judged against its test region
 phases   the fractions, contacts and two-point correlations of sofc, painted at 1024×1024
-volume   a volume of 128³ from one slice of berea, after ten minutes
+volume   ten volumes of 128³ from one slice of berea, after ten minutes, beside the scan's own
 rhythm   the peak at 118 Hz in the envelope spectrum of ten seconds of bearing
 large    time and memory of painting gravel at three sizes, and a search for copied crops
 
@@ -96,11 +96,16 @@ def volume() -> None:
     section = task("berea", options.data).values[0]
     overrides = "data=fields", "data.window=32", "data.volume=true", "train.minutes=10"
     run = trained("section", section, "default", *overrides)
-    made = run.sample(1, size=(128, 128, 128))[0]
     due = (two_point(section, 1, 0) + two_point(section, 1, 1)) / 2
-    errors = {f"axis {axis}": np.abs(two_point(made, 1, axis) - due).max() for axis in range(3)}
-    figures = {"porosity": made.mean(), "the slice's": section.mean(), "sampled step": run.step}
-    show(f"volume, seed {options.seed}", figures | errors)
+    with np.load(options.data / "berea.npz") as file:
+        cubes = sliding_window_view(file["volume"], (128,) * 3)[::128, ::128, ::128]
+    print(f"The slice's porosity is {section.mean():.3f}.")
+    made = [run.sample(1, size=(128,) * 3, seed=seed)[0] for seed in range(10)]
+    for name, volumes in ("generated", made), ("the scan", cubes.reshape(-1, 128, 128, 128)):
+        errors = [max(np.abs(two_point(v, 1, k) - due).max() for k in range(3)) for v in volumes]
+        for figure, values in ("porosity", np.mean(volumes, (1, 2, 3))), ("two-point", errors):
+            summary = {"mean": np.mean(values), "least": min(values), "most": max(values)}
+            show(f"{figure}, {name}, seed {options.seed}", summary)
 
 
 def rhythm() -> None:
