@@ -52,27 +52,27 @@ def column_distance(real: Cloud, fake: Cloud) -> Tensor:
     values = torch.cat([real.points.detach(), fake.points]).T
     values = values + values**3 / 6  # Tails hold few points, and would otherwise be learned last.
     order = real.condition.twice().order(values.detach())
-    values, is_real = values.gather(1, order), order < count
+    values, real_marks = values.gather(1, order), (order < count).float()
     # Transport stays inside a group, which has the same size on both sides.
-    earlier, size = (counts[order % count] for counts in real.condition.group_places(real.points))
-    # An equal value counts as half below. Else all dry places, say, would be pushed one way.
-    first, last = _runs_of_ties(values, earlier)
-    reals_before = functional.pad(is_real.cumsum(1), (1, 0))
-    reals_below = (reals_before.gather(1, first) + reals_before.gather(1, last + 1)) / 2
-    fakes_below = (first + last + 1) / 2 - reals_below
-    own = torch.where(is_real, reals_below, fakes_below) - 0.5 - earlier
-    other = torch.where(is_real, fakes_below, reals_below) - earlier
+    earlier, size = (
+        counts.float().repeat(2)[order] for counts in real.condition.group_places(real.points)
+    )
+    is_new = (values[:, 1:] != values[:, :-1]) | (earlier[:, 1:] != earlier[:, :-1])
+    ties = functional.pad(is_new.cumsum(1), (1, 0))
+    reals_below, fakes_below = (_below(marks, ties) for marks in (real_marks, 1 - real_marks))
+    own = fakes_below.lerp(reals_below, real_marks) - 0.5 - earlier
+    other = reals_below.lerp(fakes_below, real_marks) - earlier
     gradients = 2 * (other / size - own / (size - 1).clamp(min=1))
     return (gradients * values).sum(1).mean() / count
 
 
-def _runs_of_ties(values: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
-    """For each entry of sorted rows, the first and the last place that has its value and group."""
-    places = torch.arange(values.shape[1], device=values.device)
-    differs = (values[:, 1:] != values[:, :-1]) | (groups[:, 1:] != groups[:, :-1])
-    starts = functional.pad(places[1:] * differs, (1, 0))
-    ends = functional.pad(places[1:] * differs.flip(1), (1, 0))
-    return starts.cummax(1).values, (places[-1] - ends.cummax(1).values).flip(1)
+def _below(marks: Tensor, ties: Tensor) -> Tensor:
+    """How many marks lie below each entry of sorted rows; `ties` numbers the runs of equal values.
+
+    An equal one counts half. Otherwise all the dry places of a field would be pushed one way.
+    """
+    held = torch.zeros_like(marks).scatter_add_(1, ties, marks)
+    return (held.cumsum(1) - held / 2).gather(1, ties)
 
 
 def whitened_subsets(real: Cloud, fake: Cloud, count: int, size: int) -> list[tuple[Cloud, Cloud]]:
