@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import wgan
+from wgan._runtime import products
 from wgan._training import replay
 from wgan._training.options import Train
 from wgan.transport._solvers import dense
@@ -72,7 +73,9 @@ def recording(graph, stream):
 def _stand_in(monkeypatch):
     monkeypatch.setattr(Train, "replays_on", lambda self, device: self.cuda_graph)
     monkeypatch.setattr(Graph, "replays", 0)
-    monkeypatch.setattr(dense, "_compiles", lambda costs: False)  # As on a GPU.
+    # A GPU takes neither of a CPU's shortcuts.
+    monkeypatch.setattr(dense, "_compiles", lambda costs: False)
+    monkeypatch.setattr(products, "_suits_onednn", lambda left, right: False)
     for name in ("Stream", "stream", "current_stream"):
         monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
