@@ -243,13 +243,14 @@ def test_a_state_and_an_amount_are_painted_together(fit):
 
 def test_the_critic_sees_no_perfectly_flat_patch_and_all_else_as_it_is(fit):
     rain = RNG.normal(size=(120, 120)).clip(min=0).astype(np.float32)
-    run = fit(rain, "data=fields", "data.window=16", "train.steps=1")
-    fields = torch.randn(50, 1, 16, 16)
+    weather = np.stack([rain, RNG.normal(size=rain.shape)], -1)[None]
+    run = fit(weather, "data=fields", "data.window=16", "train.steps=1")
+    fields = torch.randn(50, 2, 16, 16)
     fields[..., 8:] = -1
     seen = run._trained.kind.augmentation([], 0)(fields, torch.tensor(RNG.random((50, 8))))
-    assert torch.equal(seen[..., :8], fields[..., :8])
-    assert seen[..., 9:].mean().item() == pytest.approx(-1, abs=0.01)
-    assert seen[..., 9:].std(0).min() > 0.05
+    assert torch.equal(seen[..., :8], fields[..., :8]) and torch.equal(seen[:, 1], fields[:, 1])
+    assert seen[:, 0, :, 9:].mean().item() == pytest.approx(-1, abs=0.01)
+    assert seen[:, 0, :, 9:].std(0).min() > 0.05
 
 
 @pytest.mark.parametrize(("options", "views"), [([], 64), (["data.window=16"], 1)])

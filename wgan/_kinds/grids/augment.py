@@ -16,7 +16,7 @@ def augment(samples: Tensor, draws: Tensor, spec: GridSpec) -> Tensor:
         # A critic's coarsest map has so few places that it would learn whole fields by heart.
         samples = _shifted(_shifted(samples, 2, draws[:, 2]), 3, draws[:, 3])
     if spec.stationary and spec.stepped:
-        samples = _roughened(samples, draws)
+        samples = _roughened(samples, draws, spec.stepped)
     if not spec.phases:
         return samples
     # Real borders have only a few soft values, by which a critic would tell them.
@@ -33,11 +33,14 @@ def _shifted(fields: Tensor, axis: int, draws: Tensor) -> Tensor:
     return fields.take_along_dim(places[:, None, None, :].movedim(3, axis), axis)
 
 
-def _roughened(samples: Tensor, draws: Tensor) -> Tensor:
-    """Noise wherever a value repeats its neighbour's, as in a dry patch.
+def _roughened(samples: Tensor, draws: Tensor, channels: tuple[int, ...]) -> Tensor:
+    """Noise wherever a value of these `channels` repeats its neighbour's, as in a dry patch.
 
     A critic that only ever sees such a patch perfectly flat has no reason to slope one way or the
     other there, and a generator would follow whatever slope it happens to have.
     """
     noise = grain_like(samples.flatten(1)[:, None], draws).view_as(samples)
-    return samples + _FLAT_NOISE * noise * (samples == samples.roll(1, -1))
+    flat = samples == samples.roll(1, -1)
+    for channel in set(range(samples.shape[1])) - set(channels):
+        flat[:, channel].zero_()
+    return samples + _FLAT_NOISE * noise * flat
