@@ -2,14 +2,16 @@ import pytest
 import torch
 
 from wgan._runtime.products import product
+from wgan.transport import sinkhorn
 
 with_mkl = pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs torch with MKL")
 
 
-def operations(left, right):
+def goes_through_onednn(*sizes):
+    x, y = (torch.randn(size, 256, requires_grad=True) for size in sizes)
     with torch.profiler.profile() as profile:
-        product(left, right)
-    return {event.name for event in profile.events()}
+        sinkhorn(x, y, epsilon=50.0).backward()
+    return any("mkldnn" in event.name for event in profile.events())
 
 
 @pytest.mark.parametrize("shape", [(1, 512, 4, 256), (3, 96, 500, 96), (2, 128, 256, 131)])
@@ -24,9 +26,9 @@ def test_it_has_all_the_digits_of_float32(shape, turned):
 
 
 @with_mkl
-def test_onednn_takes_round_shapes_alone():
-    assert "aten::bmm" not in operations(torch.ones(1, 256, 100), torch.ones(1, 100, 256))
-    assert "aten::bmm" in operations(torch.ones(1, 257, 100), torch.ones(1, 100, 256))
+def test_onednn_takes_only_clouds_of_round_sizes():
+    assert goes_through_onednn(256, 288)
+    assert not goes_through_onednn(256, 257) and not goes_through_onednn(257, 256)
 
 
 def test_a_gradient_passes_through():

@@ -9,9 +9,9 @@ _ROUND = 32
 _LEAST_TERMS, _LEAST_ENTRIES = 2**22, 2**17  # Below these, its call costs more than it saves.
 
 
-def product(left: Tensor, right: Tensor) -> Tensor:
-    """`left.bmm(right)`."""
-    if not _suits_onednn(left, right):
+def product(left: Tensor, right: Tensor, varying: tuple[int, ...] = ()) -> Tensor:
+    """`left.bmm(right)`. `varying` are the sides that may differ from call to call."""
+    if any(side % _ROUND for side in varying) or not _suits_onednn(left, right):
         return left.bmm(right)
     linear = torch.ops.mkldnn._linear_pointwise
     found = [linear(a, b, None, "none", [], "") for a, b in zip(left, right.mT, strict=True)]
@@ -25,7 +25,6 @@ def _suits_onednn(left: Tensor, right: Tensor) -> bool:
     )
     return (
         is_large
-        and sum(side % _ROUND == 0 for side in (rows, inner, columns)) >= 2
         and _HAS_BOTH
         and bool(torch.backends.mkldnn.enabled)
         and left.is_cpu

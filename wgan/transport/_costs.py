@@ -50,11 +50,12 @@ def cost_matrix(x: Tensor, y: Tensor, cost: str) -> Tensor:
         return torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist")
     x_norms = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square()
     y_norms = x_norms if y is x else torch.linalg.vector_norm(y, dim=-1, keepdim=True).square()
+    sizes = x.shape[1], y.shape[1]
     if x.shape[-1] > 128:
-        return product(x, y.mT).mul_(-2).add_(x_norms).add_(y_norms.mT)
+        return product(x, y.mT, sizes).mul_(-2).add_(x_norms).add_(y_norms.mT)
     # With the norms as two more columns, the matrix is written once.
     left = torch.cat([-2 * x, x_norms, torch.ones_like(x_norms)], -1)
-    return product(left, torch.cat([y, torch.ones_like(y_norms), y_norms], -1).mT)
+    return product(left, torch.cat([y, torch.ones_like(y_norms), y_norms], -1).mT, sizes)
 
 
 def distance_gradients(x: Tensor, y: Tensor, cost: str, plan: Tensor) -> tuple[Tensor, Tensor]:

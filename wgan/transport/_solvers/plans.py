@@ -27,15 +27,16 @@ class Factored(NamedTuple):
 
     def towards_barycentres(self, x: Tensor, y: Tensor) -> Tensor:
         """The gradient in x of −½ Σ P[i, j] |x[i] − y[j]|²."""
+        sizes = x.shape[1], y.shape[1]
         if x.shape[2] > x.shape[1]:  # Here the plan is the smaller thing to scale.
             plan = self.dense()
-            return product(plan, y).addcmul_(x, plan.sum(2, keepdim=True), value=-1)
+            return product(plan, y, sizes).addcmul_(x, plan.sum(2, keepdim=True), value=-1)
         right = self.right.unsqueeze(2)
         sources = torch.cat([y * right, right], 2)
         if x.shape[2] < _NARROW and x.is_cpu:
             sums = sources.mT.contiguous().bmm(self.kernel.mT).mT
         else:
-            sums = product(self.kernel, sources)
+            sums = product(self.kernel, sources, sizes)
         pulls, masses = sums.split(x.shape[2], 2)
         return torch.addcmul(pulls, masses, x, value=-1).mul_(self.left.unsqueeze(2))
 
