@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 ROOT = Path(__file__).resolve().parents[1]
+PLAIN = "log.gallery=false", "log.pictures=0", "evaluation.count=0"  # Steps, and nothing else.
 
 
 def parser(description: str | None, parts: list[str]) -> argparse.ArgumentParser:
@@ -40,8 +41,8 @@ def train(run: Path, *overrides: str) -> Path:
 
 def timed_run(checkout: Path, run: Path, *overrides: str) -> Path:
     """Fifteen seconds of plain steps, with the code in `checkout`."""
-    plain = "train.minutes=0.25", "log.gallery=false", "log.pictures=0", "evaluation.count=0"
-    words = command(run, *plain, *overrides)  # `python -m` imports from the working folder first.
+    # `python -m` imports from the working folder first.
+    words = command(run, "train.minutes=0.25", *PLAIN, *overrides)
     subprocess.run(words, cwd=checkout, check=True, stdout=subprocess.DEVNULL)
     return run
 

@@ -18,7 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from _shared import ROOT, command, cost_of, parser, show, step_seconds, timed_run, wide_table
+import psutil
+from _shared import PLAIN, ROOT, command, cost_of, parser, show, step_seconds, timed_run, wide_table
 
 LOSSES = """
 import timeit, torch
@@ -40,15 +41,36 @@ def cold(checkout: Path, scratch: Path) -> Seconds:
     return {"the bare command": time.perf_counter() - start}
 
 
-def step(checkout: Path, scratch: Path) -> Seconds:
-    return {
-        "a step": step_seconds(timed_run(checkout, scratch, "data=fashion_mnist", "device=cpu"))
-    }
+def step(other: Path, rounds: int) -> None:
+    """Two runs take turns of five seconds, so that the machine's changing speed hits both."""
+    options = "data=fashion_mnist", "device=cpu", "train.minutes=600", *PLAIN
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+        runs = {}
+        for checkout in ROOT, other:
+            run = Path(scratch, str(len(runs)))
+            process = psutil.Popen(command(run, *options), cwd=checkout, stdout=subprocess.DEVNULL)
+            stack.callback(process.kill)
+            while _logged_steps(run) < 10:
+                assert process.poll() is None
+                time.sleep(0.1)
+            process.suspend()
+            runs[process] = run, _logged_steps(run)
+        for process in [*runs] * 3 * rounds:
+            process.resume()
+            time.sleep(5)
+            process.suspend()
+        here, there = (15 * rounds / (_logged_steps(run) - start) for run, start in runs.values())
+    show("a step", {"here": here, "there": there, "there / here": there / here})
+
+
+def _logged_steps(run: Path) -> int:
+    log = run / "metrics.jsonl"
+    return log.read_bytes().count(b"\n") if log.exists() else 0
 
 
 def busy(checkout: Path, scratch: Path) -> Seconds:
     def seconds(name: str, **variables: str) -> float:
-        plain = "train.steps=300", "log.gallery=false", "log.pictures=0", "evaluation.count=0"
+        plain = "train.steps=600", *PLAIN
         own = {key: value for key, value in os.environ.items() if "NUM_THREADS" not in key}
         subprocess.check_output(command(scratch / name, *plain), cwd=checkout, env=own | variables)
         return step_seconds(scratch / name)
@@ -104,13 +126,16 @@ def compare(measure: Callable[[Path, Path], Seconds], other: Path, rounds: int) 
 
 
 def main() -> None:
-    measures = {part.__name__: part for part in (cold, step, busy, large, wide, losses)}
-    arguments = parser(__doc__, list(measures))
+    measures = {part.__name__: part for part in (cold, busy, large, wide, losses)}
+    arguments = parser(__doc__, ["step", *measures])
     arguments.add_argument("--other", type=Path, required=True)
     arguments.add_argument("--rounds", type=int, default=3)
     options = arguments.parse_args()
     for part in options.parts:
-        compare(measures[part], options.other, options.rounds)
+        if part == "step":
+            step(options.other, options.rounds)
+        else:
+            compare(measures[part], options.other, options.rounds)
 
 
 if __name__ == "__main__":

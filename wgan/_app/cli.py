@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from wgan._runtime.errors import InterruptedRunError, explain, say, silence
-from wgan._runtime.machine import shorten_spinning
 
 
 def main(usage: str | None, command: Callable[[list[str]], None]) -> None:
@@ -17,7 +16,6 @@ def main(usage: str | None, command: Callable[[list[str]], None]) -> None:
     if {"-h", "--help"} & set(arguments):
         print((usage or "").strip())
         return
-    shorten_spinning()
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # Not every terminal can show every name.
     # Importing torch sets off many full collections, and leaving sets off more: two seconds in all.

@@ -22,6 +22,7 @@ from wgan._runs.checkpoint import Checkpoint
 from wgan._runs.folder import RunFolder
 from wgan._runs.legacy.checkpoints import inheritable
 from wgan._runtime import downloads, randomness
+from wgan._runtime.crowding import yielding_to_neighbours
 from wgan._runtime.device import choose_device
 from wgan._runtime.errors import InterruptedRunError, WganError, for_shell, reason, say
 from wgan._runtime.machine import keep_freed_memory, threads_for
@@ -214,6 +215,7 @@ def _torch_settings(device: torch.device, options: Train) -> Iterator[None]:
         if (allowed := threads_for(threads)) != threads:  # torch knows of no container's quota.
             torch.set_num_threads(allowed)
             stack.callback(torch.set_num_threads, threads)
+        stack.enter_context(yielding_to_neighbours())
         if device.type == "cuda":  # On a recent GPU, float32 convolutions would keep 10 bits.
             convolutions = cast(Any, torch.backends.cudnn).conv
             stack.callback(setattr, convolutions, "fp32_precision", convolutions.fp32_precision)

@@ -1,4 +1,4 @@
-"""What the machine, or the container, allows this process. It imports nothing heavy."""
+"""What the machine, or the container, allows this process."""
 
 import contextlib
 import ctypes
@@ -15,16 +15,6 @@ _MEMORY_FILES = {
     "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
 }
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # The options of glibc's `mallopt`.
-
-
-def shorten_spinning() -> None:
-    """An idle thread would spin for milliseconds, on a core that its partner may be waiting for.
-
-    OpenMP reads this when torch is imported. What the user has set holds.
-    """
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-        os.environ.setdefault("KMP_BLOCKTIME", "0")
 
 
 def keep_freed_memory() -> None:
