@@ -36,10 +36,11 @@ def ring(n):
     return torch.stack([angle.cos(), angle.sin()], 1) + 0.1 * torch.randn(n, 2)
 
 
-@pytest.fixture(params=["compiled", "torch", "streamed"])
+@pytest.fixture(params=["narrow", "compiled", "torch", "streamed"])
 def path(request, monkeypatch):
-    """Each of the three Sinkhorn loops; the second is the one that GPUs use."""
-
+    """Each way through Sinkhorn's loop; the third is the one that GPUs use."""
+    if request.param != "narrow":
+        monkeypatch.setattr(entropic, "_MOST_NARROW_DIMENSIONS", 0)
     if request.param == "torch":
         monkeypatch.setattr(dense, "_compiles", lambda costs: False)
     if request.param == "streamed":

@@ -10,6 +10,7 @@ from wgan.transport._solvers.plans import Factored
 from wgan.transport._solvers.scaling import (
     ABSORB_EVERY,
     EXPONENT_LIMIT,
+    NEWTON_AFTER,
     Iterate,
     annealing,
     dense_sweep,
@@ -17,7 +18,6 @@ from wgan.transport._solvers.scaling import (
 )
 
 _CACHED_ENTRIES = 512 * 512  # A larger kernel is worth all threads, which torch has at hand.
-_NEWTON_AFTER = 300
 _NEWTON_MAX_COLUMNS = 2048
 
 
@@ -32,13 +32,13 @@ def solve_dense(
             held = held[0] * (unit / scale), held[1] * (unit / scale)
         stage_start, unit = used, scale
         while True:
-            allowed = max(1, min(budget - used, _NEWTON_AFTER))
+            allowed = max(1, min(budget - used, NEWTON_AFTER))
             found, f, absorbed = _run(costs, kernel, held, scale, a, b, False, goal, allowed)
             used += found.iterations
             held = f, g = f + found.log_u, absorbed + found.log_v
             if (found.settled and found.residual <= goal) or used >= budget:
                 break
-            stalled = used - stage_start >= _NEWTON_AFTER
+            stalled = used - stage_start >= NEWTON_AFTER
             if stalled and costs.shape[-1] <= _NEWTON_MAX_COLUMNS:
                 columns = (a * found.log_u.exp()).unsqueeze(1).bmm(kernel).squeeze(1)
                 errors = (b * (columns * found.log_v.exp() - 1).abs()).sum(1)

@@ -1,14 +1,14 @@
-"""exp and log for compiled loops. Those of the C library take one number at a time.
+"""exp, log and a minimum for compiled loops. The usual ones take one number at a time.
 
-In float32 these are polynomials, which the compiler vectorises, with errors of a few roundings.
-They are only for finite arguments whose results are normal numbers.
+In float32 the first two are polynomials, which the compiler vectorises, with errors of a few
+roundings. They are only for finite arguments whose results are normal numbers.
 """
 
 from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 from wgan.transport._solvers.jit import OPTIONS
 
@@ -53,3 +53,14 @@ def _compiled_exp(x: Any) -> Any:
 @overload(log, jit_options=OPTIONS | {"forceinline": True})
 def _compiled_log(x: Any) -> Any:
     return _log_single if x == numba.float32 else log
+
+
+@intrinsic
+def lower(context: Any, left: Any, right: Any) -> Any:
+    """The minimum of two floats. A loop over it is vectorised, since it rules out NaN."""
+
+    def write(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
+        flags = "nnan", "nsz"
+        return builder.select(builder.fcmp_ordered("<", *pair, flags=flags), *pair, flags=flags)
+
+    return left(left, left), write

@@ -15,16 +15,22 @@ from wgan.transport._problem import Problem, Solution
 from wgan.transport._solvers import logarithmic, softmin
 from wgan.transport._solvers.dense import solve_dense, solve_fixed, solve_symmetric
 from wgan.transport._solvers.plans import Factored, Plans, one_block
-from wgan.transport._solvers.scaling import Iterate
+from wgan.transport._solvers.scaling import Iterate, reachable
 from wgan.transport._solvers.streamed import plan_blocks, solve_streamed
 
 STREAM_FROM = {"cpu": 2**24, "other": 2**28}  # Entries of the cost matrix.
 # Beyond this ratio of cost to ε, rounding in the type swamps the exponents of the kernel.
 RESOLUTION = {torch.float32: 2e3, torch.float64: 1e12}
 _SMALLEST_SYMMETRIC_WEIGHT = 1e-6  # Below this, only the streamed solver has the range.
+_MOST_NARROW_DIMENSIONS = 8  # Beyond them, matrix products give costs and gradients sooner.
 
 
 def solve_entropic(problem: Problem) -> Solution:
+    if isinstance(problem.epsilon, float) and _is_narrow(problem):
+        from wgan.transport._solvers.narrow_cpu import solve_narrow
+
+        if (solution := solve_narrow(problem, problem.epsilon)) is not None:
+            return solution
     like = problem.x
     x, y, spread = _precise_enough(problem)
     a, b = problem.a, problem.b
@@ -40,7 +46,7 @@ def solve_entropic(problem: Problem) -> Solution:
         cloud.div_(divisor)
     if isinstance(cost, Tensor):
         cost = cost.to(x.device).to(x.dtype) / divisor
-    tolerance = _reachable(problem.tolerance, like.dtype, spread)
+    tolerance = reachable(problem.tolerance, like.dtype, spread)
     scaled = problem._replace(x=x, y=y, a=a, b=b, cost=cost, tolerance=tolerance)
 
     counted = problem.iterations is not None and not problem.dense
@@ -171,10 +177,16 @@ def spreads(problem: Problem, x: Tensor, y: Tensor) -> tuple[float, float]:
     return min(ratios), max(ratios)
 
 
-def _reachable(tolerance: float | None, dtype: torch.dtype, spread: float) -> float:
-    """The tolerance, raised to what the input's type can reach."""
-    default, floor = (1e-9, 1e-13) if dtype == torch.float64 else (1e-4, 5e-6)
-    return max(tolerance or default, floor, min(spread, 1e12) * 1e-15)
+def _is_narrow(problem: Problem) -> bool:
+    is_plain = not problem.dense and problem.iterations is None and problem.rho is None
+    return (
+        is_plain
+        and isinstance(problem.cost, str)
+        and problem.cost == "sqeuclidean"
+        and problem.x.shape[2] <= _MOST_NARROW_DIMENSIONS
+        and problem.x.is_cpu
+        and not (_fuses(problem) or _streams(problem))
+    )
 
 
 def _fuses(problem: Problem) -> bool:

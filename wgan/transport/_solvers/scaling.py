@@ -19,7 +19,8 @@ EXPONENT_LIMIT = 55.0
 SCALING_LIMIT = 15.0
 ABSORB_EVERY = 10  # In so few plain iterations, no scaling can outgrow the kernel's clamp.
 _SYNC_EVERY = 5
-_DIRECT_SPREAD = 2000  # Up to this spread of the costs, a cold start is the fastest.
+DIRECT_SPREAD = 2000  # Up to this spread of the costs, a cold start is the fastest.
+NEWTON_AFTER = 300  # Iterations.
 
 
 class Swept(NamedTuple):
@@ -53,9 +54,15 @@ def dense_sweep(kernel: Tensor, a: Tensor, b: Tensor, symmetric: bool) -> Sweep:
     return sweep
 
 
+def reachable(tolerance: float | None, dtype: torch.dtype, spread: float) -> float:
+    """The tolerance, raised to what the input's type can reach."""
+    default, floor = (1e-9, 1e-13) if dtype == torch.float64 else (1e-4, 5e-6)
+    return max(tolerance or default, floor, min(spread, 1e12) * 1e-15)
+
+
 def annealing(spread: float, tolerance: float) -> list[tuple[float, float]]:
     """Multiples of ε to solve for, largest first, with their tolerances."""
-    stages = math.ceil(math.log(spread / 100, 4)) if spread > _DIRECT_SPREAD else 0
+    stages = math.ceil(math.log(spread / 100, 4)) if spread > DIRECT_SPREAD else 0
     return [(4.0**stage, max(tolerance, 1e-2)) for stage in range(stages, 0, -1)] + [(1, tolerance)]
 
 

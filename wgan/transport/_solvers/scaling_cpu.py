@@ -41,8 +41,8 @@ def iterate_compiled(
     arrays += [np.zeros(array.shape, array.dtype) for array in arrays[2:4]]
     rounding = 8 * torch.finfo(costs.dtype).eps
     options = potentials is None, 1 / scale, symmetric, float(tolerance), budget, rounding
-    with _threads(count >= _SHARED_FROM or n * m >= _PARALLEL_FROM) as workers:
-        if workers > 1 and count >= _SHARED_FROM:
+    with threads(count, n * m) as (each_whole, workers):
+        if each_whole:
             reports = _solve_each(*arrays, *options).tolist()
         else:
             reports = [_solve(*one, *options, workers) for one in zip(*arrays, strict=True)]
@@ -52,15 +52,19 @@ def iterate_compiled(
 
 
 @contextlib.contextmanager
-def _threads(wanted: bool) -> Iterator[int]:
-    """As many as torch has. The caller's own settings come back afterwards."""
+def threads(problems: int, entries: int) -> Iterator[tuple[bool, int]]:
+    """Whether each thread should take whole problems, and how many there are: torch's, or one.
+
+    The caller's own settings come back afterwards.
+    """
+    wanted = problems >= _SHARED_FROM or entries >= _PARALLEL_FROM
     # Asking starts numba's threads: cached code may need them, and not say so.
     of_torch, before = torch.get_num_threads(), numba.get_num_threads()
     workers = min(of_torch, numba.config.NUMBA_NUM_THREADS) if wanted else 1
     if workers > 1:
         numba.set_num_threads(workers)
     try:
-        yield workers
+        yield workers > 1 and problems >= _SHARED_FROM, workers
     finally:
         if workers > 1:
             numba.set_num_threads(before)
@@ -119,21 +123,26 @@ def _solve(
         first_potentials(costs, f, g, factor)
     used = 0
     while True:
-        _fill(costs, kernel, f, g, factor, parts)
-        iterations, residual, reach = _iterate(
+        fill(costs, kernel, f, g, factor, parts)
+        iterations, residual, reach = iterate(
             kernel, a, b, log_u, log_v, symmetric, tolerance, budget - used, rounding, parts
         )
         used += iterations
         if symmetric or reach <= SCALING_LIMIT or used >= budget:
             return used, residual, reach
-        for i in range(len(f)):
-            f[i] += log_u[i]
-        for j in range(len(g)):
-            g[j], log_v[j] = g[j] + log_v[j], 0
+        absorb(f, g, log_u, log_v)
 
 
 @jit()
-def _fill(costs: Array, kernel: Array, f: Array, g: Array, factor: float, parts: int) -> None:
+def absorb(f: Array, g: Array, log_u: Array, log_v: Array) -> None:
+    for i in range(len(f)):
+        f[i] += log_u[i]
+    for j in range(len(g)):
+        g[j], log_v[j] = g[j] + log_v[j], 0
+
+
+@jit()
+def fill(costs: Array, kernel: Array, f: Array, g: Array, factor: float, parts: int) -> None:
     if parts > 1:
         _fill_parts(costs, kernel, f, g, factor, parts)
     else:
@@ -186,7 +195,7 @@ def _anderson_mix(
 
 
 @jit()
-def _iterate(
+def iterate(
     kernel: Array,
     a: Array,
     b: Array,

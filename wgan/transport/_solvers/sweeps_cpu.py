@@ -5,34 +5,25 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wgan.transport._solvers.elementary import exp, log
+from wgan.transport._solvers.elementary import exp, log, lower
 from wgan.transport._solvers.jit import jit
 from wgan.transport._solvers.scaling import ABSORB_EVERY, EXPONENT_LIMIT
 
 Array = NDArray[np.floating]
-_LANES = 16
 
 
 @jit()
 def first_potentials(costs: Array, f: Array, g: Array, factor: float) -> None:
     """Those for which each row of the kernel peaks at 1, and then each column."""
-    real, lanes, m = costs.dtype.type, np.empty(_LANES, costs.dtype), costs.shape[1]
-    g[:], scale = real(1e37), real(factor)
+    g[:], scale = 1e37, costs.dtype.type(factor)
     for i in range(len(costs)):
         row = costs[i]
-        lowest = lanes[:] = row[0]
-        for start in range(0, m - m % _LANES, _LANES):  # A plain minimum is not vectorised.
-            part = row[start : start + _LANES]
-            for lane in range(len(part)):
-                lanes[lane] = part[lane] if part[lane] < lanes[lane] else lanes[lane]
-        for j in range(m - m % _LANES, m):
-            lowest = min(lowest, row[j])
-        for lane in range(_LANES):
-            lowest = min(lowest, lanes[lane])
+        lowest = row[0]
+        for j in range(len(g)):
+            lowest = lower(lowest, row[j])
         f[i] = lowest * scale
-        for j in range(m):
-            above = (row[j] - lowest) * scale
-            g[j] = above if above < g[j] else g[j]
+        for j in range(len(g)):
+            g[j] = lower(g[j], (row[j] - lowest) * scale)
 
 
 @jit()
