@@ -106,11 +106,12 @@ def test_training_outlives_the_reader_of_its_output():
 def test_a_hangup_saves_unless_it_is_ignored(fit):
     options = "train.steps=12", "objective.terms.idle._target_=faulty.Signalled"
     Path("signal").write_text("SIGHUP")
-    with pytest.raises(WganError, match="Stopped at step 8, and saved"):
-        fit(None, *options)
-    Path("signal").write_text("SIGHUP")
-    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     try:
+        with pytest.raises(WganError, match="Stopped at step 8, and saved"):
+            fit(None, *options)
+        Path("signal").write_text("SIGHUP")
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
         assert fit(None, *options).step == 12
     finally:
         signal.signal(signal.SIGHUP, before)

@@ -38,7 +38,8 @@ def agrees_with_float64():
             with Shapes() as shapes:
                 values = loss(x, y, None, b, backend=backend, **options)
                 gradients = torch.autograd.grad(values.sum(), (x, y, b))
-            assert ((count, n, m) in shapes.seen) == (backend == "torch")
+            if backend == "triton" or d > 8:  # On a CPU, narrow clouds have a kernel of their own.
+                assert ((count, n, m) in shapes.seen) == (backend == "torch")
             plan = solve_sinkhorn(x, y, None, b, backend=backend, **options).plan
             results.append([values, plan, *gradients])
         for got, expected in zip(*results, strict=True):
