@@ -9,6 +9,7 @@ import torch
 from support import ENVIRONMENT, require
 
 from wgan.transport import sinkhorn, sinkhorn_divergence, solve_sinkhorn
+from wgan.transport._solvers import entropic
 
 
 class Shapes(torch.overrides.TorchFunctionMode):
@@ -22,6 +23,7 @@ class Shapes(torch.overrides.TorchFunctionMode):
 
 
 def agrees_with_float64():
+    entropic._MOST_NARROW_DIMENSIONS = 0  # So that the reference forms its matrix in every case.
     cases = [
         (sinkhorn, (1, 64, 128, 16), {"epsilon": 8.0}),
         (sinkhorn_divergence, (2, 70, 3, 2), {"epsilon": 1.0}),
@@ -38,8 +40,7 @@ def agrees_with_float64():
             with Shapes() as shapes:
                 values = loss(x, y, None, b, backend=backend, **options)
                 gradients = torch.autograd.grad(values.sum(), (x, y, b))
-            if backend == "triton" or d > 8:  # On a CPU, narrow clouds have a kernel of their own.
-                assert ((count, n, m) in shapes.seen) == (backend == "torch")
+            assert ((count, n, m) in shapes.seen) == (backend == "torch")
             plan = solve_sinkhorn(x, y, None, b, backend=backend, **options).plan
             results.append([values, plan, *gradients])
         for got, expected in zip(*results, strict=True):
