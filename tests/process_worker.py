@@ -1,6 +1,8 @@
 """Run under torchrun: what the processes exchange, and how they fail."""
 
+import atexit
 import contextlib
+import weakref
 
 import pytest
 import torch
@@ -65,7 +67,16 @@ def check_fit(processes):
         wgan.fit(None, options)
 
 
+@atexit.register  # Before joining, so that it runs after the group is destroyed.
+def check_that_the_group_is_freed():
+    """Its threads end only then, and one that is left can abort the process as Python exits."""
+    assert group() is None
+    print("freed")
+
+
 torch.manual_seed(0)
+Processes.join()
+group = weakref.ref(torch.distributed.group.WORLD)
 for check in (check_exchanges, check_turns, check_failures, check_fit):
     check(Processes.join())
 print("checked")

@@ -34,9 +34,10 @@ def assert_close(two, one):
         )
 
 
-def test_three_processes_exchange_take_turns_and_fail_together():
+def test_three_processes_exchange_take_turns_fail_together_and_leave():
     done = torchrun(processes=3, module="process_worker")
     assert done.returncode == 0 and done.stdout.count("checked") == 3, done.stderr
+    assert done.stdout.count("freed") == 3, done.stderr
 
 
 def test_two_processes_equal_one_for_every_objective(fit):

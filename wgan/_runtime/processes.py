@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import datetime
+import importlib
 import itertools
 import os
 import time
@@ -84,6 +85,9 @@ class Processes:
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return Processes()
         if not dist.is_initialized():
+            # Imported later, by the optimisers, it would hold the group in default arguments.
+            # The group's threads would outlive it, and could abort the process as Python exits.
+            importlib.import_module("torch.distributed.nn")
             with _talking():
                 store, rank, size = next(dist.rendezvous("env://", timeout=_TIMEOUT))
                 attempt = agree_on_attempt(dist.PrefixStore("wgan", store), rank, size)
