@@ -1,5 +1,6 @@
 """A run does what was asked, and its figures mean what they say."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from support import blobs, maps, people, pictures, rows
 import wgan
 from wgan._app import evaluation
 from wgan._metrics.patches import patch_distance
-from wgan._training.monitoring.validation import _ByDistance
+from wgan._training.monitoring.validation import _ByDistance, validator_for
+from wgan.data._base import shuffled
 
 RNG = np.random.default_rng(0)
 
@@ -70,6 +72,24 @@ def test_weights_that_validate_clearly_worse_are_not_sampled(fit, monkeypatch, s
     run = fit(blobs()[0], "train.steps=4", "evaluation.count=100")
     assert run.step == wgan.load(run.path).step == step
     assert wgan.load(run.path, checkpoint="last").step == 4
+
+
+def test_a_texture_is_not_set_back_for_outgrowing_an_untypical_held_out_region(fit):
+    def fields(blur):
+        noise = rng.normal(size=(200, 16, 16, 1))
+        values = gaussian_filter(noise, (0, blur, blur, 0), mode="wrap")
+        return (values / values.std()).astype(np.float32)
+
+    rng = np.random.default_rng(0)
+    trained = fit(fields(1.5), "data=fields", "data.aligned=false", "train.steps=1")._trained
+    data = replace(trained.data, validation=shuffled(fields(1.2)))
+    validator = validator_for(trained.sampler, data, "texture")
+    halfway, learned, spoiled = (
+        validator.distance(validator.real, data.codec.encode(fields(blur)))
+        for blur in (1.3, 1.5, 2)
+    )
+    assert learned < halfway / 2 and validator.is_clearly_worse(spoiled, best=learned)
+    assert not validator.is_clearly_worse(0.012, best=0.01)  # A fifth more, but within chance.
 
 
 def test_a_run_that_training_spoils_samples_its_first_step(fit):

@@ -52,7 +52,7 @@ def _quality(log: Log) -> Exhibit:
     low, high = axes.get_ylim()
     axes.set(xlabel="step", ylabel="validation score", ylim=(min(low, 0), 1.05 * max(high, 0)))
     figure.legend(loc="outside right upper")
-    caption = "The score on validation data; lower is better. "
+    caption = "The validation score; lower is better. "
     if "validation/real" in log:
         caption += "Training should bring it from the start's level down to that of real data."
     else:

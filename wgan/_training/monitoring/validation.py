@@ -4,6 +4,7 @@ import functools
 import math
 import statistics
 from collections.abc import Callable
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -29,7 +30,6 @@ _DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
 _TRIALS, _VALUES = 5, 2**21
 _MEMORISABLE, _QUERIES, _ALLOWED_NEARNESS = 10_000, 1000, 0.95
 _CHANCE_IN_CRPS, _MOST_MEMBERS = 0.02, 16
-_MOST_TOLERATED = 0.1  # Of the best score.
 
 
 class Validator:
@@ -91,6 +91,8 @@ class _ByCrps(Validator):
 
 
 class _ByDistance(Validator):
+    most_tolerated = 0.1  # Of the best score.
+
     def __init__(self, sampler: Sampler, data: Data, count: int, name: str) -> None:
         super().__init__(sampler, data, count)
         self.name, self.distance, self.sampler = name, _DISTANCES[name], sampler
@@ -117,11 +119,11 @@ class _ByDistance(Validator):
         return max(1.0, _ALLOWED_NEARNESS * of_real / of_samples) ** 4
 
     def is_clearly_worse(self, score: float, best: float) -> bool:
-        """By more than chance moves the score of real data, or by a tenth."""
+        """By more than chance moves the score of real data, or than is tolerated."""
         if score <= best:
             return False
         chance = 2 * statistics.stdev(self._real_scores)
-        return not score - best <= min(chance, _MOST_TOLERATED * best)
+        return not score - best <= min(chance, self.most_tolerated * best)
 
     @property
     def real_score(self) -> float:
@@ -135,6 +137,20 @@ class _ByDistance(Validator):
         return [self.distance(self.real, batch) for batch in batches]
 
 
+class _ByTexture(_ByDistance):
+    """Compares with samples from all over the training data, in place of the held-out ones.
+
+    A held-out region can differ from the rest by more than good weights do from poor ones, and a
+    half-trained model may happen to resemble it. Copies would score well against either.
+    """
+
+    most_tolerated = 1.0  # Chance alone moves this score by more than a tenth.
+
+    def __init__(self, sampler: Sampler, data: Data, count: int) -> None:
+        count = min(count, len(data.train) // 2)  # Other draws must differ, to show the chance.
+        super().__init__(sampler, replace(data, validation=data.train), count, "texture")
+
+
 def validator_for(sampler: Sampler, data: Data, distance: str) -> Validator:
     """Pairs have their CRPS, and some generators a likelihood. The others take the `distance`."""
     # Every place of a texture takes part in its score.
@@ -144,4 +160,6 @@ def validator_for(sampler: Sampler, data: Data, distance: str) -> Validator:
         return _ByCrps(sampler, data, count)
     if isinstance(sampler.generator, HasLikelihood):
         return _ByLikelihood(sampler, data, count)
+    if distance == "texture":
+        return _ByTexture(sampler, data, count)
     return _ByDistance(sampler, data, count, distance)
