@@ -4,3 +4,4 @@ width: 64
 blocks: 3
 reach: 1.0
 extra_noise: 6
+normalise: true

@@ -2,3 +2,4 @@ _target_: wgan.models.WarpGenerator
 components: 48
 width: 128
 blocks: 3
+normalise: true

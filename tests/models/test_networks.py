@@ -9,7 +9,13 @@ from wgan._config.overrides import parse
 from wgan._kinds.base import AUGMENTATION_DRAWS as DRAWS
 from wgan._kinds.images.augment import augment, with_chroma_noise
 from wgan.data import Spec
-from wgan.models import ConvCritic, ConvGenerator, MixtureGenerator
+from wgan.models import (
+    ConvCritic,
+    ConvGenerator,
+    MixtureGenerator,
+    ResidualGenerator,
+    WarpGenerator,
+)
 
 NETWORKS = [(group, name) for group in ("generator", "critic") for name in choices(group)]
 PAIRED = {
@@ -43,6 +49,27 @@ def test_every_network_descends_on_each_kind_that_it_accepts(fit, group, name, r
         assert [key for key in unmoved if not key.startswith("flow.")] == []  # It has its own term.
         assert len(run.sample(5, given=data[:12] if name in PAIRED else None)) == 5
     assert accepted
+
+
+@pytest.mark.parametrize("name", ["warp", "residual"])
+def test_a_generator_whose_units_drift_far_below_zero_still_learns(fit, monkeypatch, name):
+    """Noisy gradients take them there, and samples would then be those of the start for good."""
+    kind = {"warp": WarpGenerator, "residual": ResidualGenerator}[name]
+    start = kind.initialise
+
+    def drifted(self, samples, labels):
+        start(self, samples, labels)
+        for key, weight in self.named_parameters():
+            if key.endswith("first.bias"):
+                weight.data -= 200
+
+    monkeypatch.setattr(kind, "initialise", drifted)
+    run = fit(blobs()[0], f"generator={name}", "optimizer.weight_decay=0", "checkpoint.keep=9")
+    before, after = (
+        torch.load(path)["networks"]["generator"] for path in sorted(run.path.glob("*/step-*.pt"))
+    )
+    firsts = [key for key in before if key.endswith("first.weight")]
+    assert firsts and not any(torch.equal(before[key], after[key]) for key in firsts)
 
 
 def test_features_from_a_folder_name_their_metrics(fit, tiny_network, capsys):

@@ -88,6 +88,15 @@ def vector_embedding(spec: Spec, width: int) -> nn.Module | None:
     return nn.Sequential(first, nn.SiLU(), second)
 
 
+def unit_norm(width: int, normalise: bool) -> nn.Module:
+    """What goes before an activation, so that a layer's units cannot all fall silent.
+
+    Where gradients are mostly noise, silence lowers the loss, and Muon's steps do not shrink as it
+    comes. A silent layer never learns again. A learned shift would let it drift there once more.
+    """
+    return nn.LayerNorm(width, elementwise_affine=False) if normalise else nn.Identity()
+
+
 class Head(nn.Module):
     """A critic's last layers, from its hidden layers to a verdict."""
 

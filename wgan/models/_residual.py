@@ -7,7 +7,7 @@ from wgan._runtime.ranges import Count, Natural, Positive
 from wgan._statistics.gaussians import principal_axes
 from wgan.data import Spec
 from wgan.data._condition import Condition
-from wgan.models._base import Generator, require_kind, vector_embedding
+from wgan.models._base import Generator, require_kind, unit_norm, vector_embedding
 from wgan.models._prior import GaussianPrior
 
 
@@ -21,6 +21,7 @@ class ResidualGenerator(Generator):
         blocks: The layers.
         reach: The scale of the network's output, in units of a Gaussian's size.
         extra_noise: More random inputs to the network, which smooth its folds.
+        normalise: Whether a LayerNorm goes before each activation.
     """
 
     _is_fitted_to_data = True
@@ -39,6 +40,7 @@ class ResidualGenerator(Generator):
         blocks: Natural = 3,
         reach: Positive = 1.0,
         extra_noise: Natural = 6,
+        normalise: bool = False,
     ) -> None:
         require_kind(spec, "points", "generator=residual")
         (columns,) = spec.shape
@@ -53,7 +55,7 @@ class ResidualGenerator(Generator):
         self.first = nn.Linear(2 * self.rank + extra_noise, width)
         self.last = nn.Linear(width, self.rank)
         self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
-        self.embed = vector_embedding(spec, width)
+        self.embed, self.norm = vector_embedding(spec, width), unit_norm(width, normalise)
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
         self.register_buffer("mean", torch.zeros(columns))
@@ -88,8 +90,8 @@ class ResidualGenerator(Generator):
         if self.embed is not None:
             hidden = hidden + self.embed(Condition.of(labels).vectors)
         for block in self.blocks:
-            hidden = hidden + block(hidden.relu())
-        warped = drawn + self.reach * self.sizes[slots] * self.last(hidden.relu())
+            hidden = hidden + block(self.norm(hidden).relu())
+        warped = drawn + self.reach * self.sizes[slots] * self.last(self.norm(hidden).relu())
         with torch.autocast(noise.device.type, enabled=False):  # Thin axes need the precision.
             samples = self.mean + (warped * self.lengths) @ self.axes
             if len(self.mean) > self.rank:

@@ -17,7 +17,7 @@ from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Count, Natural
 from wgan.data import Spec
 from wgan.data._condition import Condition
-from wgan.models._base import Generator, choose, require_kind, vector_embedding
+from wgan.models._base import Generator, choose, require_kind, unit_norm, vector_embedding
 from wgan.models._curves import Curves
 from wgan.models._prior import Components, GaussianPrior
 
@@ -37,11 +37,18 @@ class Origins(NamedTuple):
 
 class _Network(nn.Module):
     def __init__(
-        self, spec: Spec, inputs: int, outputs: int, slots: int, width: int, blocks: int
+        self,
+        spec: Spec,
+        inputs: int,
+        outputs: int,
+        slots: int,
+        width: int,
+        blocks: int,
+        normalise: bool,
     ) -> None:
         super().__init__()
         self.first, self.codes = nn.Linear(inputs, width), nn.Embedding(slots, width)
-        self.embed = vector_embedding(spec, width)
+        self.embed, self.norm = vector_embedding(spec, width), unit_norm(width, normalise)
         self.blocks = nn.ModuleList(nn.Linear(width, width) for _ in range(blocks))
         self.last = nn.Linear(width, outputs)
         nn.init.normal_(self.codes.weight, std=0.3)
@@ -53,8 +60,8 @@ class _Network(nn.Module):
         if self.embed is not None:
             hidden = hidden + self.embed(origins.vectors)
         for block in self.blocks:
-            hidden = hidden + block(functional.silu(hidden))
-        outputs: Tensor = self.last(functional.silu(hidden))
+            hidden = hidden + block(functional.silu(self.norm(hidden)))
+        outputs: Tensor = self.last(functional.silu(self.norm(hidden)))
         return outputs.float()
 
 
@@ -66,6 +73,7 @@ class WarpGenerator(Generator):
         components: At most so many Gaussians, shared among the classes.
         width: The units in each layer of its two residual networks.
         blocks: Their layers.
+        normalise: Whether a LayerNorm goes before each activation.
     """
 
     _is_fitted_to_data = True
@@ -76,7 +84,12 @@ class WarpGenerator(Generator):
     whiteners: Tensor  # The inverse of each Gaussian's root.
 
     def __init__(
-        self, spec: Spec, components: Count = 48, width: Count = 128, blocks: Natural = 3
+        self,
+        spec: Spec,
+        components: Count = 48,
+        width: Count = 128,
+        blocks: Natural = 3,
+        normalise: bool = False,
     ) -> None:
         require_kind(spec, "points", "generator=warp")
         (columns,) = spec.shape
@@ -89,9 +102,9 @@ class WarpGenerator(Generator):
         self.noise_size, self.rank = 1 + columns, min(columns, _MIXED_AXES)
         self.prior = GaussianPrior(spec, min(components, _MIXED_NUMBERS // self.rank), self.rank)
         inputs, slots = 2 * columns + self.rank, len(self.prior.centres)
-        self.leap = _Network(spec, inputs, columns + self.rank, slots, width, blocks)
+        self.leap = _Network(spec, inputs, columns + self.rank, slots, width, blocks, normalise)
         timed = inputs + 2 * _FREQUENCIES
-        self.flow = _Network(spec, timed, columns + self.rank, slots, width, blocks)
+        self.flow = _Network(spec, timed, columns + self.rank, slots, width, blocks, normalise)
         self.curves = Curves(columns)
         self.register_buffer("mean", torch.zeros(columns))
         self.register_buffer("axes", torch.eye(columns))
