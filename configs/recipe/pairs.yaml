@@ -13,6 +13,7 @@ optimizer:
   name: muon
   lr: 0.0006
   betas: [0.9, 0.99]
+  weight_decay: 0.1  # Without it, the activations grow throughout a long run.
   warmup: 20
 
 evaluation:
