@@ -53,7 +53,8 @@ def panels(
 ) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Figure((columns * width, rows * height), layout="constrained")
+    # The plain constrained layout can cut off the titles of panels with a fixed aspect.
+    figure = Figure((columns * width, rows * height), layout="compressed")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
