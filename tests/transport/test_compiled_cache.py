@@ -7,16 +7,22 @@ SOLVE = """
 import torch
 from wgan.transport import sinkhorn
 print(sinkhorn(torch.zeros(4, 1), torch.full((4, 1), 3.0), epsilon=1).item())
+torch.manual_seed(0)
+x, y = torch.randn(101, 2, requires_grad=True), torch.randn(93, 2)
+sinkhorn(x, y, epsilon=0.5).backward()
+print(*x.grad.flatten().tolist())
 """
 
 
-def test_a_cache_that_two_processes_wrote_between_them_loads(tmp_path):
+def test_results_are_the_same_bit_for_bit_whatever_the_cache_holds(tmp_path):
     def solve():
         environment = ENVIRONMENT | {"NUMBA_CACHE_DIR": str(tmp_path)}
-        return float(subprocess.check_output([sys.executable, "-c", SOLVE], env=environment))
+        printed = subprocess.check_output([sys.executable, "-c", SOLVE], env=environment)
+        return [float(number) for number in printed.split()]
 
-    solve()
+    without_cache = solve()
     # As if the first process had been stopped after it compiled the inner functions.
     (index,) = tmp_path.rglob("*._solve-*.nbi")
     index.unlink()
-    assert solve() == solve() == 9
+    assert without_cache[0] == 9
+    assert solve() == solve() == without_cache
