@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import psutil
@@ -121,7 +122,7 @@ def compare(measure: Callable[[Path, Path], Seconds], other: Path, rounds: int) 
         with tempfile.TemporaryDirectory() as scratch:
             found[checkout].append(measure(checkout, Path(scratch)))
     for key in found[ROOT][0]:
-        here, there = (min(each[key] for each in turns) for turns in found.values())
+        here, there = (median(each[key] for each in turns) for turns in found.values())
         show(key, {"here": here, "there": there, "there / here": there / here})
 
 
