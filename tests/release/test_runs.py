@@ -38,7 +38,10 @@ def assert_samples(samples, expected):
 def test_it_samples_the_same_values(expected):
     run = wgan.load("run")
     assert run.step == expected["step"]
-    assert_samples(run.sample(4, seed=1), expected["samples"])
+    given = np.array(expected["given"]) if "given" in expected else None
+    assert_samples(run.sample(4, seed=1, given=given), expected["samples"])
+    if "size" in expected:
+        assert_samples(run.sample(1, seed=1, size=expected["size"]), expected["at_size"])
     if "last_class" in expected:
         assert_samples(run.sample(4, seed=1, label=run.classes[-1]), expected["last_class"])
     if "condition" in expected:
@@ -53,11 +56,12 @@ def test_the_default_seed_samples_the_same_values(name):
 
 
 def test_it_evaluates_and_draws(expected, monkeypatch):
-    if json.loads(Path("run/meta.json").read_text("utf-8"))["format_version"] == 1:
+    version = json.loads(Path("run/meta.json").read_text("utf-8"))["format_version"]
+    if version == 1:
         # That release measured vectors in their raw units, where one column could hide the others.
         monkeypatch.setattr(PointCodec, "comparable", lambda _, rows: torch.tensor(rows).float())
     # Before format 5, a table's classifier saw no differences or ratios.
-    if json.loads(Path("run/meta.json").read_text("utf-8"))["format_version"] < 5:
+    if version < 5:
         monkeypatch.setattr(relations, "features", lambda *_: lambda values: values[:, :0])
     run = wgan.load("run")
     metrics = {key: entry["value"] for key, entry in run.evaluate(network=None)["metrics"].items()}
@@ -66,8 +70,10 @@ def test_it_evaluates_and_draws(expected, monkeypatch):
     redefined = {"train_distance_ratio", "near_copies"}
     if run._trained.data.test.overlap:
         redefined |= {"detection_auc", "condition_auc"}
-    kept = (expected["metrics"].keys() & metrics.keys()) - redefined
-    assert "sliced_w2" in kept
+    kept = expected["metrics"].keys()
+    if version < 6:
+        kept = (kept & metrics.keys()) - redefined
+    assert kept & {"sliced_w2", "crps"}
     released = {key: expected["metrics"][key] for key in kept}
     assert {key: metrics[key] for key in kept} == pytest.approx(released, rel=0.02, abs=0.02)
     assert "Metrics" in run.gallery().read_text("utf-8")
