@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pytest
 import torch
-from support import KINDS, some_data
+from support import KINDS, ROOT, some_data
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+import wgan
 from wgan._runtime import randomness
 from wgan.data._condition_vectors import law_of
 
@@ -57,3 +58,20 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
         np.testing.assert_allclose(
             got.astype(float), expected, rtol=1e-5, atol=1 if kind == "images" else 1e-4
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "any_size"), [("rhythm", False), ("rhythm", True), ("volume", True), ("holes", False)]
+)
+def test_a_program_runs_on_another_device(name, any_size):
+    model, _ = wgan.load(ROOT / "tests/fixtures/format-6" / name).export("a.pt2", any_size=any_size)
+    program = torch.export.load(model)
+    wanted = program.graph_signature.user_inputs
+    shapes = [node.meta["val"].shape for node in program.graph.nodes if node.name in wanted]
+    inputs = [
+        torch.zeros([side if type(side) is int else 16 for side in shape], device="meta")
+        for shape in shapes
+    ]
+    moved = program.module().to("meta")
+    with OneDevice():
+        assert moved(*inputs).is_meta

@@ -1,10 +1,13 @@
 """A container's limits, the user's choices, and what a run leaves of the process's settings."""
 
+import subprocess
+import sys
+
 import numba
 import psutil
 import pytest
 import torch
-from support import blobs, command, weights
+from support import ENVIRONMENT, blobs, command, weights
 
 from wgan._runtime import machine
 from wgan.transport import sinkhorn
@@ -31,7 +34,7 @@ def test_a_memory_limit_holds_also_from_a_group_above(
     for name, text in {
         names[0]: "9000",
         names[1]: "5000",
-        "memory.stat": f"{names[2]} 1000",
+        "memory.stat": f"{names[2]} 700\n{names[2].replace('inactive', 'active')} 300\nshmem 50",
     }.items():
         (group / name).write_text(text + "\n")
     assert (machine.total_memory(), machine.available_memory()) == (9000, 5000)
@@ -81,3 +84,19 @@ def test_two_threads_give_the_same_bits_on_a_large_batch(fit, two_threads, gener
 def test_the_package_lists_its_commands():
     done = command("wgan")
     assert done.returncode == 0 and "python -m wgan.evaluate" in done.stdout
+
+
+TWO_CALLERS = """
+from concurrent.futures import ThreadPoolExecutor
+import torch
+from wgan.transport import sinkhorn
+x, y = torch.randn(2, 600, 2)
+with ThreadPoolExecutor(2) as pool:
+    print(len({float(value) for value in pool.map(lambda _: sinkhorn(x, y), range(30))}))
+"""
+
+
+def test_two_threads_may_solve_at_once_on_numbas_simplest_pool():
+    variables = {"NUMBA_THREADING_LAYER": "workqueue", "OMP_NUM_THREADS": "2"}
+    words = [sys.executable, "-c", TWO_CALLERS]
+    assert subprocess.check_output(words, env=ENVIRONMENT | variables).split() == [b"1"]

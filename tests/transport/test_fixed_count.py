@@ -21,7 +21,7 @@ def test_nothing_is_read_so_meta_tensors_do(loss, cost, rho):
 
 
 def test_a_cloud_that_is_streamed_reads_nothing_either():
-    x = torch.empty(17_000, 3, device="meta", requires_grad=True)
+    x = torch.empty(170_000, 3, device="meta", requires_grad=True)
     assert torch.autograd.grad(sinkhorn(x, x.detach(), iterations=1), x)[0].shape == x.shape
 
 

@@ -38,13 +38,13 @@ def ring(n):
 
 @pytest.fixture(params=["narrow", "compiled", "torch", "streamed"])
 def path(request, monkeypatch):
-    """Each way through Sinkhorn's loop; the third is the one that GPUs use."""
+    """Each way through Sinkhorn's loop; the third is that of a GPU without Triton."""
     if request.param != "narrow":
         monkeypatch.setattr(entropic, "_MOST_NARROW_DIMENSIONS", 0)
     if request.param == "torch":
         monkeypatch.setattr(dense, "_compiles", lambda costs: False)
     if request.param == "streamed":
-        monkeypatch.setitem(entropic.STREAM_FROM, "cpu", 0)
+        monkeypatch.setattr(entropic, "is_roomy_for", lambda size, device: False)
 
 
 @given(problems())
@@ -250,8 +250,21 @@ def test_a_huge_exact_problem_is_refused():
         emd(x, x)
 
 
-def test_streaming_never_holds_the_matrix():
+def test_a_matrix_that_fits_is_formed_once(monkeypatch):
+    monkeypatch.setattr(entropic, "solve_streamed", None)
+    x, y = torch.randn(2, 4200, 9)
+    assert solve_sinkhorn(x, y, epsilon=9.0).converged
+
+
+def test_streaming_never_holds_a_matrix_that_is_large_for_the_machine(monkeypatch):
+    monkeypatch.setattr("wgan._runtime.device.total_memory", lambda: 2**29)
     x, y = torch.randn(4200, 2).requires_grad_(), torch.randn(4200, 2)
     with torch.profiler.profile(profile_memory=True) as profile:
         sinkhorn(x, y, epsilon=2.0).backward()
     assert 0 < max(event.self_cpu_memory_usage for event in profile.events()) < 4200**2
+
+
+def test_the_divergence_is_flat_where_it_is_zero_also_in_a_far_points_weight(path):
+    a = torch.tensor([1.0, 0.0], requires_grad=True)
+    value = sinkhorn_divergence(torch.tensor([[0.0], [9.0]]), torch.zeros(1, 1), a, epsilon=1.0)
+    assert torch.autograd.grad(value, a)[0].abs().max() < 1e-3

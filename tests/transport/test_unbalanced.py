@@ -96,7 +96,7 @@ def test_float32_and_streaming_agree_with_float64(streamed, epsilon, monkeypatch
 
     expected = results(torch.float64)
     if streamed:
-        monkeypatch.setitem(entropic.STREAM_FROM, "cpu", 0)
+        monkeypatch.setattr(entropic, "is_roomy_for", lambda size, device: False)
     for got, wanted in zip(results(torch.float32), expected, strict=True):
         assert (got - wanted).norm() <= 3e-3 * wanted.norm()
 

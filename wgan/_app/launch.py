@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 
@@ -23,7 +23,7 @@ from wgan._runs.folder import RunFolder
 from wgan._runs.legacy.checkpoints import inheritable
 from wgan._runtime import downloads, randomness
 from wgan._runtime.crowding import yielding_to_neighbours
-from wgan._runtime.device import choose_device
+from wgan._runtime.device import choose_device, unrounded_convolutions
 from wgan._runtime.errors import InterruptedRunError, WganError, for_shell, reason, say
 from wgan._runtime.machine import keep_freed_memory, threads_for
 from wgan._runtime.processes import Processes, next_launch_token
@@ -216,10 +216,7 @@ def _torch_settings(device: torch.device, options: Train) -> Iterator[None]:
             torch.set_num_threads(allowed)
             stack.callback(torch.set_num_threads, threads)
         stack.enter_context(yielding_to_neighbours())
-        if device.type == "cuda":  # On a recent GPU, float32 convolutions would keep 10 bits.
-            convolutions = cast(Any, torch.backends.cudnn).conv
-            stack.callback(setattr, convolutions, "fp32_precision", convolutions.fp32_precision)
-            convolutions.fp32_precision = "ieee"
+        stack.enter_context(unrounded_convolutions(device))
         if options.compile:  # A shared pass goes back through the critic twice.
             from torch._functorch import config
 

@@ -1,14 +1,19 @@
 """Choosing a device, and asking whether something fits on it."""
 
+import contextlib
 import os
 import re
+import shutil
+import sys
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from wgan._runtime.errors import WganError
-from wgan._runtime.machine import available_memory
+from wgan._runtime.errors import WganError, for_shell, notify
+from wgan._runtime.machine import available_memory, total_memory
 
 CPU = torch.device("cpu")
 
@@ -23,7 +28,11 @@ def choose_device(name: str, shared: bool = False) -> torch.device:
             f"device={name} cannot serve several processes. Use device=cuda, which gives each its "
             "own GPU (CUDA_VISIBLE_DEVICES says which), or device=cpu."
         )
-    gpus = torch.cuda.device_count() if name != "cpu" and torch.cuda.is_available() else 0
+    gpus, obstacle = (0, None) if name in ("cpu", "mps") else _usable_gpus()
+    if obstacle and name != "auto":
+        raise WganError(f"device={name} is not available. {obstacle}")
+    if obstacle:
+        notify(f"The CPU is used, and not the GPU. {obstacle}")
     if name == "auto":  # Never MPS: no step is known to work there.
         name = "cuda" if gpus else "cpu"
     if name == "mps" and not torch.backends.mps.is_available():
@@ -37,6 +46,58 @@ def choose_device(name: str, shared: bool = False) -> torch.device:
             "devices. Use device=cpu, or a build of torch with CUDA and one process for each GPU."
         )
     return torch.device("cuda", index)
+
+
+def _usable_gpus() -> tuple[int, str | None]:
+    """Their count; and where the machine has one that torch cannot use, the cause and remedy."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        if torch.cuda.is_available():
+            return torch.cuda.device_count(), None
+    complaints = [str(warning.message) for warning in caught]
+    try:
+        torch.cuda.init()  # torch warns only once in a process, but this fails every time.
+    except (RuntimeError, AssertionError) as error:
+        complaints.append(str(error))
+    if old := re.search(r"too old \(found version (\d+)", " ".join(complaints)):
+        return 0, _about_an_old_driver(int(old[1]))
+    if not torch.backends.cuda.is_built() and shutil.which("nvidia-smi"):
+        return 0, f"torch {torch.__version__} is built without CUDA. Install a CUDA build of it."
+    return 0, None
+
+
+def _about_an_old_driver(version: int) -> str:
+    """The driver's `version` is that of its CUDA, such as 12040 for 12.4."""
+    major, minor = version // 1000, version % 1000 // 10
+    cause = (
+        f"The NVIDIA driver supports CUDA {major}.{minor}, which is too old for torch "
+        f"{torch.__version__}. Update the driver"
+    )
+    if major < 12:
+        return f"{cause}: no torch from 2.10 on runs with it."
+    if sys.platform != "linux":
+        return f"{cause}, or install a build of torch for CUDA {major}."
+    # PyPI's later releases are built for CUDA 13.
+    python = for_shell(sys.executable)
+    return f"{cause}, or install a torch for CUDA 12: {python} -m pip install torch==2.10.0"
+
+
+@contextlib.contextmanager
+def unrounded_convolutions(device: torch.device) -> Iterator[None]:
+    """On a recent GPU, float32 convolutions would keep 10 bits. The caller's choice comes back."""
+    if device.type != "cuda":
+        yield
+        return
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    # `cudnn.flags` and `torch.export` raise unless these three agree.
+    cudnn.allow_tf32 = False
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = before[0] == "tf32"
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
 
 def float64_device(device: torch.device) -> torch.device:
@@ -61,6 +122,16 @@ def free_memory(device: torch.device) -> int:
         return available_memory()
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def is_roomy_for(size: int, device: torch.device) -> bool:
+    """Whether `size` bytes may be taken for speed's sake, and leave room for the caller's work."""
+    if size <= 2**27:
+        return True
+    is_gpu = device.type == "cuda"
+    total = torch.cuda.get_device_properties(device).total_memory if is_gpu else total_memory()
+    # The total comes first, so that the answer seldom depends on what else is running.
+    return size <= total / 4 and size <= free_memory(device) / 2
 
 
 def require_memory(size: float, device: torch.device, what: str, remedy: str) -> None:

@@ -15,7 +15,6 @@ _EXTRAS = {  # The modules that each one brings.
     "formats": ("tifffile", "imagecodecs"),
     "export": ("onnx", "onnxscript"),
     "pretrained": ("transformers",),
-    "triton": ("triton",),
     "jax": ("jax",),
 }
 

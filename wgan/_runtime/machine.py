@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 
 _GROUPS, _MEMBERSHIPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-# For control groups of version 2 and 1: the files of the limit and the use, and what can be freed.
+# For control groups of version 2 and 1: the files of the limit and the use, and a prefix of counts.
 _MEMORY_FILES = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": ("memory.max", "memory.current", ""),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # The options of glibc's `mallopt`.
 
@@ -56,11 +56,13 @@ def _memory_limits() -> list[tuple[int, int]]:
         _, controller, name = line.split(":", 2)
         if controller not in _MEMORY_FILES:
             continue
-        limit, use, freeable = _MEMORY_FILES[controller]
+        limit, use, prefix = _MEMORY_FILES[controller]
         own = Path(name.lstrip("/"))
         for group in (_GROUPS / controller / part for part in (own, *own.parents)):
             with contextlib.suppress(OSError, ValueError):  # No such group here, or no limit.
                 counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
-                used = int((group / use).read_text()) - int(counts.get(freeable, 0))
+                # The kernel gives up its cache of files, also of those that were read twice.
+                cache = (counts.get(f"{prefix}{age}_file", 0) for age in ("active", "inactive"))
+                used = int((group / use).read_text()) - sum(map(int, cache))
                 found.append((int((group / limit).read_text()), used))
     return found

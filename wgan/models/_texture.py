@@ -186,7 +186,8 @@ class TextureGenerator(Generator):
     def _with_clocks(self, noise: Tensor, step: int, angles: Tensor) -> Tensor:
         if not self.spec.rhythms:
             return noise
-        places = torch.arange(noise.shape[1], device=noise.device)
+        # An export would write its device into an `arange`, and then run on no other.
+        places = torch.ones_like(noise[0, :, 0], dtype=torch.int64).cumsum(0) - 1
         turns = torch.stack([places * (rhythm * step % 1) for rhythm in self.spec.rhythms], 1)
         now = angles[:, None] + 2 * math.pi * turns
         return torch.cat([noise, 2**0.5 * now.cos(), 2**0.5 * now.sin()], 2)

@@ -95,6 +95,7 @@ def stacked(problems: Sequence[Transport], count: int | None = None) -> Problem:
         primal=first.primal,
         dense=True,
         iterations=iterations,
+        may_stop=not first.iterations,
     )
 
 

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import os
 
 import torch
 from torch import Tensor
@@ -63,11 +62,6 @@ def check_values(x: Tensor, y: Tensor, a: Tensor | None, b: Tensor | None, balan
                 raise ValueError(
                     f"{which} sums to {total:g}, not 1; pass {name} / {name}.sum(-1, keepdim=True)."
                 )
-
-
-def check_triton(x: Tensor) -> None:
-    if not (x.is_cuda or os.environ.get("TRITON_INTERPRET")):
-        raise ValueError(f'backend="triton" needs CUDA tensors, but x is on {x.device}.')
 
 
 def check_finite(name: str, tensor: Tensor) -> None:

@@ -28,7 +28,7 @@ _CLOUD_ARGUMENTS = """
             A weight of 0 leaves a point out.
         b: Those of y.
         cost: "sqeuclidean", "euclidean", "cityblock", "cosine", or a function that returns the
-            (n, m) costs of one pair of clouds."""
+            (n, m) costs of one pair of clouds, with infinity for pairs that are forbidden."""
 _SINKHORN_ARGUMENTS = f"""{_CLOUD_ARGUMENTS}
         epsilon: The weight of the entropy, in the units of the cost.
         tolerance: The L1 error of the plan's marginals to reach; 1e-4, or 1e-9 in float64.
@@ -36,7 +36,8 @@ _SINKHORN_ARGUMENTS = f"""{_CLOUD_ARGUMENTS}
         rho: Lets the plan's marginals differ from the weights, at this price for the KL
             divergence of each. The weights then need not sum to 1.
         iterations: A fixed count. Nothing is read from the device, so no value is checked.
-        backend: "torch", or "triton" for the fused CUDA kernel; "auto" is "torch"."""
+        backend: "auto" takes the Triton kernels on a GPU wherever they serve, and "torch" never
+            does. "triton" is "auto", but raises on a machine that cannot run them."""
 
 
 def _entry_point(arguments: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
@@ -163,6 +164,7 @@ def _solution(given: Clouds, options: Options) -> Solution:
         check(clouds, options)
         problem = state(clouds, options, potentials=True)
         solution = solve(problem)
+        _values.check_forbidden(problem, solution)
         if options.rho is not None:
             solution = Masses(clouds.a, clouds.b, problem).solution(solution)
     if options.iterations is None and not solution.converged:

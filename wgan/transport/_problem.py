@@ -33,8 +33,9 @@ class Problem(NamedTuple):
     primal: bool = False  # The value is ⟨P, C⟩, without the entropy.
     dense: bool = False  # Scale the whole matrix, as barriers, `primal` and a (B,) ε need.
     iterations: int | None = None  # Exactly so many, and nothing is read from the device.
+    may_stop: bool = False  # A GPU's kernel may accelerate those, and stop at the tolerance.
     rho: float | None = None  # The price of each marginal's KL divergence; None is infinite.
-    backend: str = "torch"
+    backend: str = "auto"
 
 
 class Coupling(Protocol):

@@ -12,6 +12,7 @@ from wgan.transport import _costs, _inputs
 from wgan.transport._costs import Cost
 from wgan.transport._injection import off_tape
 from wgan.transport._problem import MAX_ITERATIONS, Problem
+from wgan.transport._solvers.gpu import has_kernels
 
 _BACKENDS = ("auto", "torch", "triton")
 
@@ -45,8 +46,6 @@ class Options:
                 )
         if self.backend not in _BACKENDS:
             raise ValueError(f"backend must be one of {_BACKENDS}, not {self.backend!r}.")
-        if self.backend == "triton" and cost not in ("sqeuclidean", "cosine"):
-            raise ValueError('backend="triton" needs the cost "sqeuclidean" or "cosine".')
         return self
 
 
@@ -91,8 +90,11 @@ def _called(cost: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> T
 
 
 def check(clouds: Clouds, options: Options) -> None:
-    if options.backend == "triton":
-        _inputs.check_triton(clouds.x)
+    if options.backend == "triton" and not has_kernels(clouds.x.device):
+        raise ValueError(
+            'backend="triton" needs CUDA tensors on an NVIDIA GPU from Turing on, Triton, and a C '
+            f"compiler; x is on {clouds.x.device}. Leave backend out, and torch stands in for them."
+        )
     if options.iterations is None:
         off_tape(_inputs.check_values, *clouds[:4], options.rho is None)
 

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from wgan.transport._costs import centred
-from wgan.transport._injection import off_tape
+from wgan.transport._forbidden import forbidden_pairs
+from wgan.transport._injection import inject, off_tape
 from wgan.transport._masses import Masses
 from wgan.transport._problem import ConvergenceError, Problem, Solution
 from wgan.transport._solve import differentiable, solve
-from wgan.transport._solvers.entropic import spreads
+from wgan.transport._solvers import gpu
+from wgan.transport._solvers.entropic import solve_mixed, spreads
 from wgan.transport._solvers.exact import Pairs
+from wgan.transport._solvers.plans import Plans
 from wgan.transport._statement import Clouds, Options, check, state
 
 Values = Callable[[Clouds, Options], Tensor]
@@ -28,6 +31,7 @@ def evaluate(values: Values, clouds: Clouds, options: Options) -> Tensor:
     (count, n, _), m = clouds.x.shape, clouds.y.shape[1]
     cached = clouds.x.is_cpu and options.epsilon is not None
     size = max(1, (_CACHED_ENTRIES if cached else _HELD_ENTRIES) // max(n, m) ** 2)
+    size = min(size, gpu.MOST_PROBLEMS // 3)
     if count <= size:
         return values(clouds, options)
     sizes = [min(size, count - start) for start in range(0, count, size)]
@@ -51,6 +55,8 @@ def entropic(clouds: Clouds, options: Options) -> Tensor:
 def divergence(clouds: Clouds, options: Options) -> Tensor:
     problem = state(clouds, options)
     x, y, a, b = problem.x, problem.y, problem.a, problem.b
+    if _is_bound_by_launches(problem) and (total := _as_one_batch(problem)) is not None:
+        return total
     total = _entropic(problem, clouds.a, clouds.b)
     if problem.rho is not None:
         total = total + Masses(clouds.a, clouds.b, problem).gap_cost()
@@ -69,6 +75,45 @@ def divergence(clouds: Clouds, options: Options) -> Tensor:
         total = total - _half(own._replace(x=y.detach(), a=b.detach()), clouds.b)
     # The built-in costs have positive kernels, so a negative value is only the solver's error.
     return total - total.detach().clamp(max=0)
+
+
+def _is_bound_by_launches(problem: Problem) -> bool:
+    count, n, d = problem.x.shape
+    is_plain = problem.iterations is None and isinstance(problem.cost, str)
+    is_small = problem.x.shape == problem.y.shape and count * n * n * (d + 64) <= 2**31
+    return is_plain and is_small and gpu.takes_dense(problem)
+
+
+def _as_one_batch(problem: Problem) -> Tensor | None:
+    """The divergence, from the launches of one solve. None if the GPU's kernel will not do."""
+    inputs = problem[:4]
+    wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in inputs]
+    found = off_tape(lambda *fields: _with_gradients(Problem(*fields), *wanted), *problem)
+    if found is None:
+        return None
+    return inject(found[0], inputs, found[1], linear=False) if any(wanted) else found[0]
+
+
+def _with_gradients(
+    problem: Problem, for_x: bool, for_y: bool, for_a: bool, for_b: bool
+) -> tuple[Tensor, list[Tensor | None]] | None:
+    (x, y, a, b), count = problem[:4], len(problem.x)
+    sides = (x, x, y), (y, x, y), (a, a, b), (b, a, b)
+    x, y, a, b = (torch.cat(side) for side in sides)
+    if (solution := solve_mixed(problem._replace(x=x, y=y, a=a, b=b), count)) is None:
+        return None
+    assert isinstance(problem.cost, str) and isinstance(solution.coupling, Plans)
+    in_left, in_right = solution.coupling.pull_back(problem.cost, for_x or for_y, for_y)
+    crossed, own_x, own_y = (slice(count * part, count * (part + 1)) for part in range(3))
+    # By symmetry, the gradient of half a cloud's own value is that in one side.
+    gradients = [
+        None if in_left is None else in_left[crossed] - in_left[own_x],
+        None if in_left is None or in_right is None else in_right[crossed] - in_left[own_y],
+        solution.f[crossed] - solution.f[own_x] if for_a else None,
+        solution.g[crossed] - solution.f[own_y] if for_b else None,
+    ]
+    own = solution.value[own_x] + solution.value[own_y]
+    return solution.value[crossed].sub(own, alpha=0.5).clamp_(min=0), gradients
 
 
 def _are_small_twins(problem: Problem) -> bool:
@@ -92,9 +137,27 @@ def _half(own: Problem, weights: Tensor | None) -> Tensor:
 
 def _converged(problem: Problem) -> Solution:
     solution = solve(problem)
+    check_forbidden(problem, solution)
     if problem.iterations is None and not solution.converged:
         raise ConvergenceError(not_converged(problem, solution))
     return solution
+
+
+def check_forbidden(problem: Problem, solution: Solution) -> None:
+    """Raise if a balanced Sinkhorn problem has no plan without the pairs of infinite cost."""
+    if problem.epsilon is None or problem.iterations is not None or problem.rho is not None:
+        return
+
+    def check(*fields: Any) -> None:
+        plain = Problem(*fields)
+        if (forbidden := forbidden_pairs(plain.cost)) is None:
+            return
+        if not solution.converged or solution.plan[forbidden].sum() > 1e-9:
+            # Sinkhorn may only have been slow. The exact solver knows, and raises.
+            solve(plain._replace(cost=torch.where(forbidden, torch.inf, 0.0), epsilon=None))
+
+    if isinstance(problem.cost, Tensor):
+        off_tape(check, *problem)
 
 
 def not_converged(problem: Problem, solution: Solution) -> str:

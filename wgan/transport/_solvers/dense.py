@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from wgan._runtime.device import float64_device
+from wgan.transport._problem import Problem
 from wgan.transport._solvers.plans import Factored
 from wgan.transport._solvers.scaling import (
     ABSORB_EVERY,
@@ -19,12 +20,15 @@ from wgan.transport._solvers.scaling import (
 
 _CACHED_ENTRIES = 512 * 512  # A larger kernel is worth all threads, which torch has at hand.
 _NEWTON_MAX_COLUMNS = 2048
+_GPU_MARGIN = 0.5  # Of the tolerance, which keeps the kernel's gradients as exact as a CPU's.
+_GPU_FLOOR = 2e-6  # The least residual that it reaches.
 
 
 def solve_dense(
-    costs: Tensor, a: Tensor, b: Tensor, tolerance: float, budget: int, spread: float
+    costs: Tensor, a: Tensor, b: Tensor, tolerance: float, budget: int, spread: float, on_gpu: bool
 ) -> tuple[Iterate, Factored]:
     """Iterate at most `budget` times. `spread` bounds the range of the costs."""
+    run = _run_on_gpu if on_gpu else _run
     kernel, used, unit = costs.new_empty(costs.shape), 0, 1.0
     held: tuple[Tensor, Tensor] | None = None  # The potentials, over `unit`.
     for scale, goal in annealing(spread, tolerance):
@@ -33,7 +37,7 @@ def solve_dense(
         stage_start, unit = used, scale
         while True:
             allowed = max(1, min(budget - used, NEWTON_AFTER))
-            found, f, absorbed = _run(costs, kernel, held, scale, a, b, False, goal, allowed)
+            found, f, absorbed = run(costs, kernel, held, scale, a, b, False, goal, allowed)
             used += found.iterations
             held = f, g = f + found.log_u, absorbed + found.log_v
             if (found.settled and found.residual <= goal) or used >= budget:
@@ -85,7 +89,7 @@ def solve_fixed(costs: Tensor, a: Tensor, b: Tensor, iterations: int) -> tuple[I
 
 
 def solve_symmetric(
-    costs: Tensor, a: Tensor, tolerance: float, budget: int
+    costs: Tensor, a: Tensor, tolerance: float, budget: int, on_gpu: bool
 ) -> tuple[Iterate, Factored]:
     """Clouds against themselves, for symmetric costs. Overwrites `costs`.
 
@@ -93,10 +97,35 @@ def solve_symmetric(
     """
     costs.diagonal(dim1=1, dim2=2).zero_()
     kernel = costs = costs.contiguous()
-    found, _, _ = _run(costs, kernel, None, 1.0, a, a, True, tolerance, budget)
-    f = (found.log_u + found.log_v).div_(2)
+    run = _run_on_gpu if on_gpu else _run
+    found, held, _ = run(costs, kernel, None, 1.0, a, a, True, tolerance, budget)
+    f = (found.log_u + found.log_v).div_(2).add_(held)
     plan = Factored(a * found.log_u.exp(), kernel, a * found.log_v.exp())
     return found._replace(log_u=f, log_v=f), plan
+
+
+def solve_on_gpu(costs: Tensor, problem: Problem, symmetric_from: int) -> tuple[Iterate, Factored]:
+    """The whole solve in the GPU's kernel, in float32."""
+    from wgan.transport._solvers import dense_gpu
+
+    assert problem.tolerance is not None
+    single, a, b = costs.float(), problem.a.float(), problem.b.float()
+    budget = problem.iterations or min(problem.max_iterations, NEWTON_AFTER)
+    # From each of these starts every column gets some mass, as the kernel's sums need.
+    if problem.iterations is None or problem.may_stop:
+        tolerance, g = problem.tolerance * _GPU_MARGIN, single.amin(1)
+    elif problem.dense:  # A count's result depends on its start: here that of `solve_fixed`,
+        tolerance, g = None, (single - single.amin(2, keepdim=True)).amin(1)
+    else:  # and here that of `solve_counted`.
+        tolerance, g = None, -(a.log().unsqueeze(2) - single).logsumexp(1)
+    reads = problem.iterations is None
+    symmetric_from = symmetric_from if reads else len(costs)
+    solved = dense_gpu.iterate(single, a, b, g, budget, tolerance, symmetric_from, reads)
+    if not problem.dense and not (reads and b.all()):  # In training, every point has weight.
+        solved = dense_gpu.with_weightless_columns(solved, single, a, b)
+    f, g, shares = (tensor.to(costs.dtype) for tensor in solved[:3])
+    found = Iterate(f, g, solved.iterations, solved.residual, settled=True)
+    return found, Factored(problem.a, shares, torch.ones_like(g))
 
 
 def _compiles(costs: Tensor) -> bool:
@@ -136,6 +165,42 @@ def _run(
     f, g = potentials or (costs.amin(2) / scale, None)
     g = _fill_kernel(kernel, costs, f, g, scale)
     return iterate(dense_sweep(kernel, a, b, symmetric), a, b, symmetric, tolerance, budget), f, g
+
+
+def _run_on_gpu(
+    costs: Tensor,
+    kernel: Tensor,
+    potentials: tuple[Tensor, Tensor] | None,
+    scale: float,
+    a: Tensor,
+    b: Tensor,
+    symmetric: bool,
+    tolerance: float,
+    budget: int,
+) -> tuple[Iterate, Tensor, Tensor]:
+    """As `_run`, where whole potentials need more digits than the GPU's kernel has.
+
+    It gets what the potentials leave of the costs, which is small wherever there is mass. torch
+    then checks its result in the costs' own type, and goes on if need be.
+    """
+    from wgan.transport._solvers import dense_gpu
+
+    g = costs.amin(1) / scale if potentials is None else potentials[1]
+    left = torch.add(g.neg().unsqueeze(1), costs, alpha=1 / scale)
+    f = left.amin(2)
+    single = left.sub_(f.unsqueeze(2)).float()
+    del left
+    goal, symmetric_from = max(tolerance * _GPU_MARGIN, _GPU_FLOOR), 0 if symmetric else len(a)
+    start, allowed = single.amin(1), min(budget, NEWTON_AFTER)
+    given = single, a.float(), b.float()
+    solved = dense_gpu.iterate(*given, start, allowed, goal, symmetric_from, reads=True)
+    solved = dense_gpu.with_weightless_columns(solved, *given)
+    f, g, used = f + solved.f, g + solved.g, solved.iterations
+    del single, given, solved
+    _fill_kernel(kernel, costs, f, g, scale)
+    sweep, rest = dense_sweep(kernel, a, b, symmetric), max(1, budget - used)
+    found = iterate(sweep, a, b, symmetric, tolerance, rest, sync_every=1)
+    return found._replace(iterations=used + found.iterations - 1), f, g
 
 
 def _newton(

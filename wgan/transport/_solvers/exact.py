@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from wgan._runtime.device import CPU, float64_device, require_memory, upload
 from wgan.transport._costs import add_barriers, centred, cost_matrix, paired_costs
+from wgan.transport._forbidden import NO_PLAN, forbidden_pairs, priced_out
 from wgan.transport._inputs import check_finite
 from wgan.transport._problem import ConvergenceError, Problem, Solution
 
@@ -34,7 +35,8 @@ class Pairs(NamedTuple):
     def costs(self, problem: Problem) -> Tensor:
         """The entries' costs, twice differentiable."""
         if isinstance(problem.cost, Tensor):
-            return problem.cost.flatten(0, 1)[self.rows, self.columns % self.m]
+            costs = problem.cost.flatten(0, 1)[self.rows, self.columns % self.m]
+            return costs.nan_to_num(posinf=0.0)  # A forbidden entry is here only without mass.
         x = problem.x
         if not self.rows.shape[1] == self.n == self.m:  # An assignment has the rows in order.
             x = functional.embedding(self.rows, x.flatten(0, 1))
@@ -82,6 +84,11 @@ def solve_exact(problem: Problem) -> Solution:
     else:
         reports = [fill(index) for index in range(count)]
     iterations, residual = (max(column) for column in zip(*reports, strict=True))
+    if (forbidden := forbidden_pairs(problem.cost)) is not None:
+        barred = forbidden.flatten(0, 1).cpu().numpy()[entries[0], entries[1] % m]
+        if (mass * barred).sum(1).max() > 10 * np.finfo(mass.dtype).eps:  # The weights' rounding.
+            raise ValueError(NO_PLAN)
+        mass[barred] = 0
     indices, masses, *potentials = (
         upload(torch.from_numpy(part), like.device) for part in (entries, mass, f, g)
     )
@@ -157,7 +164,7 @@ def _on_host(problem: Problem) -> list[Any]:
 def _matrices(problem: Problem) -> Tensor:
     device = float64_device(problem.x.device)
     if isinstance(problem.cost, Tensor):
-        costs = problem.cost.to(device).double()
+        costs = priced_out(problem.cost.to(device).double(), margin=1e-30)
     else:
         x, y = problem.x.to(device).double(), problem.y.to(device).double()
         if problem.cost != "sqeuclidean":

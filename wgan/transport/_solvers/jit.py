@@ -1,6 +1,8 @@
 """The numba settings shared by the compiled solvers. Import this lazily: numba loads slowly."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -9,6 +11,8 @@ from numba.core.compiler import Compiler
 
 # Enough freedom to vectorise sums, but no approximate functions or reciprocals.
 OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "nnan"}, "error_model": "numpy"}
+# numba's cache follows only a function's own file, but its machine code holds its callees too.
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 class _SelfContained(JITCodeLibrary):
@@ -36,6 +40,7 @@ class _Compiler(Compiler):
 
 def jit(parallel: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def compile_lazily(function: Callable[..., Any]) -> Any:
+        function.__qualname__ = f"v{_SOURCES:x}.{function.__qualname__}"  # It names the cache.
         options: dict[str, Any] = {"nogil": True, "parallel": parallel, "pipeline_class": _Compiler}
         try:
             return numba.njit(cache=True, **OPTIONS, **options)(function)

@@ -70,9 +70,9 @@ class Plans:
         if not (problem.x.requires_grad or problem.y.requires_grad):
             return [], []
         wanted = problem.x.requires_grad, problem.y.requires_grad
-        return [problem.x, problem.y], off_tape(self._pull_back, problem.cost, *wanted)
+        return [problem.x, problem.y], off_tape(self.pull_back, problem.cost, *wanted)
 
-    def _pull_back(self, cost: str, for_x: bool, for_y: bool) -> list[Tensor | None]:
+    def pull_back(self, cost: str, for_x: bool, for_y: bool) -> list[Tensor | None]:
         """The gradients of ⟨P, C(x, y)⟩ in x and in y, where wanted."""
         x_total = y_total = None
         for rows, plan in self.blocks():

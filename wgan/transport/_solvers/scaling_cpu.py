@@ -5,6 +5,7 @@ once instead of twice, and there is no Python between the sweeps.
 """
 
 import contextlib
+import threading
 from collections.abc import Iterator
 
 import numba
@@ -21,6 +22,7 @@ from wgan.transport._solvers.sweeps_cpu import fill_kernel, first_potentials, sw
 Array = NDArray[np.floating]
 _PARALLEL_FROM = 400 * 400  # Entries; a smaller kernel stays in the cache of one core.
 _SHARED_FROM = 12  # Problems; so many are shared out whole, which is worth compiling for.
+_WORKQUEUE = threading.Lock()  # That pool of numba's, usual on macOS, aborts under two callers.
 
 
 def iterate_compiled(
@@ -63,8 +65,10 @@ def threads(problems: int, entries: int) -> Iterator[tuple[bool, int]]:
     workers = min(of_torch, numba.config.NUMBA_NUM_THREADS) if wanted else 1
     if workers > 1:
         numba.set_num_threads(workers)
+    takes_turns = workers > 1 and numba.threading_layer() == "workqueue"
     try:
-        yield workers > 1 and problems >= _SHARED_FROM, workers
+        with _WORKQUEUE if takes_turns else contextlib.nullcontext():
+            yield workers > 1 and problems >= _SHARED_FROM, workers
     finally:
         if workers > 1:
             numba.set_num_threads(before)

@@ -23,7 +23,7 @@ def solve_streamed(
 ) -> Iterate:
     """Like `solve_dense`, but in the log domain, so nothing is absorbed."""
     floor = torch.finfo(b.dtype).tiny ** 0.5  # Keeps the potential of a zero weight finite.
-    log_b = b.clamp(min=floor).log()
+    log_b = (b if symmetric else b.clamp(min=floor)).log()
 
     def sweep(scale: float, offset: Tensor, log_v: Tensor) -> Swept:
         log_u, columns = torch.empty_like(a), torch.zeros_like(b)
