@@ -30,7 +30,7 @@ train:
   compile: false
   deterministic: true
   solver_iterations: auto
-  cuda_graph: false
+  cuda_graph: auto
 
 optimizer:
   name: adam

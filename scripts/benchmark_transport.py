@@ -16,7 +16,6 @@ from statistics import geometric_mean
 import numpy as np
 import ot
 import torch
-from geomloss import SamplesLoss
 from torch import Tensor
 
 from wgan.transport import emd, sinkhorn_divergence
@@ -89,6 +88,8 @@ def reference_gradient(x: Tensor, y: Tensor, epsilon: float) -> Tensor:
 
 def geomloss(epsilon: float) -> Loss:
     """It halves the cost, so its ε = blur² is half of ours, and so is its value."""
+    from geomloss import SamplesLoss
+
     peer = SamplesLoss(blur=(epsilon / 2) ** 0.5, backend="tensorized")
     return lambda x, y: 2 * peer(x, y).sum()
 
@@ -186,9 +187,9 @@ def report(title: str, rows: dict[str, dict[str, float]]) -> None:
     rows = rows | {
         name: {key: of(values[key]) for key in columns} for name, of in summaries.items()
     }
-    print(f"\n{title:24}" + "".join(f"{key:>18}" for key in columns))
+    print(f"\n{title:28}" + "".join(f"{key:>18}" for key in columns))
     for name, row in rows.items():
-        print(f"{name:24}" + "".join(f"{row[key]:18.3g}" for key in columns), flush=True)
+        print(f"{name:28}" + "".join(f"{row[key]:18.3g}" for key in columns), flush=True)
 
 
 def single_problems(options: argparse.Namespace) -> None:

@@ -1,150 +1,121 @@
-"""Check a CUDA machine.
+"""Check a CUDA machine in a few minutes.
 
-tests    those that need a GPU
-solvers  torch and the Triton kernel beside GeomLoss, and flash-sinkhorn if it is installed
-steps    the default image step, as a CUDA graph, and in the checkout --release; flat GPU memory
-kinds    a step of every kind of data, with its time and peak memory, and its evaluation
-volume   volumes from one made-up section, for --minutes
-cifar    experiment=gpu_images beside wgan_gp, for --minutes each (needs --cifar)
+tests       those that need a GPU; in four processes, if pytest-xdist is installed
+steps       each default's step, beside the same without a graph, or beside the checkout --release
+bare        the bare command, from its start to its gallery
+divergence  value and gradient, beside torch's path, and GeomLoss and flash-sinkhorn if installed
+
+`--device cpu` rehearses it, on fewer steps and points.
 """
 
 import argparse
 import importlib.util
+import json
+import math
+import os
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from functools import partial
 from pathlib import Path
 
-import numpy as np
+import _step_times
 import torch
-from _shared import ROOT, logged, meta, show, step_seconds, timed_run, train
-from scipy.ndimage import gaussian_filter
+from _shared import ROOT, meta, show, train
+from benchmark_transport import Loss, against_peers, geomloss, reference_gradient, report
+from torch import Tensor
 
-import wgan
-from wgan._app.run import DEFAULT_NETWORK
 from wgan.transport import sinkhorn_divergence
 
-
-def tests(options: argparse.Namespace, scratch: Path) -> None:
-    subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "tests/test_gpu.py"], cwd=ROOT, check=True
-    )
+# Points and dimensions; in two, they lie on a ring.
+CLOUDS = (256, 2), (1024, 2), (4096, 2), (1024, 64), (1024, 1024), (10_000, 64), (8192, 1024)
 
 
-def solvers(options: argparse.Namespace, scratch: Path) -> None:
-    from benchmark_transport import Loss, against_peers, geomloss, reference_gradient
-
-    for n in options.sizes:
-        x, y = torch.randn(2, n, 64, device=options.device)
-        epsilon = 0.05 * 2 * 64
-        ours = partial(sinkhorn_divergence, epsilon=epsilon)
-        losses: dict[str, Loss] = {"wgan": ours, "GeomLoss": geomloss(epsilon)}
-        if x.is_cuda:
-            losses["wgan, triton"] = partial(ours, backend="triton")
-        if x.is_cuda and importlib.util.find_spec("flash_sinkhorn"):
-            from flash_sinkhorn import SamplesLoss
-
-            losses["flash-sinkhorn"] = SamplesLoss(blur=epsilon**0.5, debias=True)
-        truth = reference_gradient(x, y, epsilon)
-        show(f"{n:,} points", against_peers(losses, x, y, truth, turns=5))
+def tests() -> None:
+    workers = ["-n", "4"] * bool(importlib.util.find_spec("xdist") and not rehearsing)
+    words = [sys.executable, "-m", "pytest", "-q", *workers, "tests/test_gpu.py"]
+    subprocess.run(words, cwd=ROOT, check=True, env=os.environ | {"OMP_NUM_THREADS": "2"})
 
 
-def steps(options: argparse.Namespace, scratch: Path) -> None:
-    pixels = np.random.default_rng(0).integers(0, 256, (20_000, 28, 28), np.uint8)
-    np.save(scratch / "noise.npy", pixels)
-    data = "data=images", f"data.path={scratch / 'noise.npy'}", f"device={options.device}"
-    runs = {
-        "default": timed_run(ROOT, scratch / "default", *data),
-        "graph": timed_run(ROOT, scratch / "graph", *data, "train.cuda_graph=true"),
-    }
+def steps() -> None:
+    device, (few, many) = f"device={options.device}", (1, 1) if rehearsing else (20, 200)
     if options.release:
-        runs["release"] = timed_run(options.release, scratch / "release", *data)
-    show("ms a step", {name: 1e3 * step_seconds(run) for name, run in runs.items()})
-    key = "memory/rss_bytes" if options.device == "cpu" else "memory/gpu_allocated_bytes"
-    for name in ("default", "graph"):
-        _, early, *_, late = map(max, np.array_split(logged(runs[name], key), 4))
-        show(f"{key}, {name}", {"second quarter": early, "last quarter": late})
-        if late > 1.02 * early:
-            raise RuntimeError("Memory grows.")
+        words = [sys.executable, _step_times.__file__, str(few), device]
+        printed = subprocess.check_output(words, env=os.environ | {"PYTHONPATH": options.release})
+        other, others = "release", json.loads(printed)
+    else:
+        other, others = "no graph", _step_times.of_all(few, device, "train.cuda_graph=false")
+    rows = {
+        name: {f"{other} ms": others[name], "default ms": ms, "times faster": others[name] / ms}
+        for name, ms in _step_times.of_all(many, device).items()
+    }
+    report("A step", rows)
 
 
-def kinds(options: argparse.Namespace, scratch: Path) -> None:
-    from count_launches import defaults
-
-    key = "memory/rss_bytes" if options.device == "cpu" else "memory/gpu_peak_bytes"
-    with defaults() as cases:
-        for index, (name, data) in enumerate(cases.items()):
-            run = train(
-                scratch / str(index),
-                *data,
-                f"device={options.device}",
-                "train.steps=30",
-                "log.gallery=false",
-            )
-            wgan.load(run, device=options.device).evaluate(16, network=None)
-            show(
-                name, {"ms a step": 1e3 * step_seconds(run), "peak MB": max(logged(run, key)) / 1e6}
-            )
+def bare() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        start = time.perf_counter()
+        run = train(Path(scratch), f"device={options.device}")
+        seconds = {"seconds": time.perf_counter() - start, "in the loop": meta(run)["seconds"]}
+    show("The bare command", seconds)
 
 
-def volume(options: argparse.Namespace, scratch: Path) -> None:
-    noise = np.random.default_rng(0).normal(size=(3, 400, 400))
-    np.save(scratch / "section.npy", gaussian_filter(noise, (0, 2, 2)).argmax(0))
-    data = (
-        "data=fields",
-        f"data.path={scratch / 'section.npy'}",
-        "data.window=32",
-        "data.volume=true",
-    )
-    run = train(
-        scratch / "run", *data, f"device={options.device}", f"train.minutes={options.minutes}"
-    )
-    metrics = wgan.load(run, device=options.device).evaluate(64)["metrics"]
-    show("volume", {"steps": meta(run)["steps"]} | {k: v["value"] for k, v in metrics.items()})
+def divergence() -> None:
+    rows = {}
+    for n, d in CLOUDS:
+        torch.manual_seed(0)
+        x, y = (_cloud(n // 16 if rehearsing else n, d).to(options.device) for _ in range(2))
+        for share in (0.05, 0.01):
+            epsilon = share * float(torch.cdist(x, y).square().mean())
+            truth = reference_gradient(x, y, epsilon)
+            name = f"{len(x):,} in {d}, {share:.0%}"
+            rows[name] = against_peers(_losses(epsilon), x, y, truth, turns=5)
+    report("The divergence", rows)
+    if max(row["wgan error %"] for row in rows.values()) > 0.2:
+        raise RuntimeError("A gradient is over 0.2% off.")
 
 
-def cifar(options: argparse.Namespace, scratch: Path) -> None:
-    if not options.cifar:
-        print("Left out, without --cifar.")
-        return
-    source, test = options.cifar
-    shared = ["experiment=gpu_images", f"data.path={source.resolve()}", f"device={options.device}"]
-    shared += [f"train.minutes={options.minutes}", "log.gallery=false", *options.overrides]
-    for objective in ("critic_drift", "wgan_gp"):
-        rival = ["generator=resnet", "train.batch_size=64"] * (objective == "wgan_gp")
-        run = train(scratch / objective, f"objective={objective}", *rival, *shared)
-        loaded = wgan.load(run, device=options.device)
-        metrics = loaded.evaluate(2000, against=test, network=options.network)["metrics"]
-        show(objective, {"steps": meta(run)["steps"]} | {k: v["value"] for k, v in metrics.items()})
+def _cloud(n: int, d: int) -> Tensor:
+    if d > 2:
+        return torch.randn(n, d)
+    angle = 2 * math.pi * torch.rand(n)
+    return torch.stack([angle.cos(), angle.sin()], 1) + 0.1 * torch.randn(n, 2)
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (tests, solvers, steps, kinds, volume, cifar)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
-    parser.add_argument("--release", type=Path, help="a checkout to compare the step with")
-    parser.add_argument("--cifar", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
-    parser.add_argument("--network", default=DEFAULT_NETWORK, help="that scores CIFAR-10")
-    parser.add_argument("--overrides", nargs="+", default=[], help="for the runs on CIFAR-10")
-    parser.add_argument("--minutes", type=float, default=10)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1024, 10_000])
-    parser.add_argument("--device", default="cuda", help="cpu rehearses the script")
-    options, failed = parser.parse_args(), []
-    if options.device != "cpu" and not torch.cuda.is_available():
-        sys.exit("torch sees no CUDA device.")
-    machine = "CPU" if options.device == "cpu" else torch.cuda.get_device_name()
-    for name in options.only:
-        print(f"== {name}: {machine}, torch {torch.__version__}", flush=True)
-        try:
-            with tempfile.TemporaryDirectory() as scratch:
-                parts[name](options, Path(scratch))
-        except Exception:  # The other parts still have something to tell.
-            traceback.print_exc()
-            failed.append(name)
-    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
+def _losses(epsilon: float) -> dict[str, Loss]:
+    """Ours insists on the kernels, so that a machine which lacks them is not timed unawares."""
+    ours = partial(sinkhorn_divergence, epsilon=epsilon)
+    losses: dict[str, Loss] = {
+        "wgan": partial(ours, backend="auto" if rehearsing else "triton"),
+        "torch": partial(ours, backend="torch"),
+    }
+    if importlib.util.find_spec("geomloss"):
+        losses["GeomLoss"] = geomloss(epsilon)
+    if importlib.util.find_spec("flash_sinkhorn") and not rehearsing:
+        from flash_sinkhorn import SamplesLoss
+
+        losses["flash"] = SamplesLoss(blur=epsilon**0.5, debias=True)
+    return losses
 
 
 if __name__ == "__main__":
-    main()
+    parts = {part.__name__: part for part in (tests, steps, bare, divergence)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    parser.add_argument("--release", help="a checkout to compare the steps with")
+    parser.add_argument("--device", default="cuda")
+    options, failed = parser.parse_args(), []
+    rehearsing, began = options.device == "cpu", time.perf_counter()
+    if not rehearsing and not torch.cuda.is_available():
+        sys.exit("torch sees no CUDA device. Rehearse with --device cpu.")
+    print(f"{'CPU' if rehearsing else torch.cuda.get_device_name()}, torch {torch.__version__}")
+    for name in options.only:
+        try:
+            parts[name]()
+        except Exception:  # The other parts still have something to tell.
+            traceback.print_exc()
+            failed.append(name)
+        print(f"== {name} ended after {time.perf_counter() - began:.0f} s", flush=True)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,29 +1,29 @@
 """Count the operations of a default step that would launch a kernel, and its waits for the device.
 
 No GPU is needed: the step runs on meta tensors, which take an accelerator's path through the code.
-Arguments are options of `wgan.train`; without any, each kind of data is counted.
+It needs Triton. Arguments are options of `wgan.train`; without any, each kind of data is counted.
 """
 
 import contextlib
 import sys
-import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
-import numpy as np
-import pandas as pd
 import torch
+from _defaults import defaults
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+from triton.runtime.jit import KernelInterface
 
 from wgan._config import alignment, build, compose, overrides
 from wgan._runtime.processes import Processes
 from wgan._training.state import State
 from wgan._training.step import Step
+from wgan.transport._solvers import gpu
 
 META = torch.device("meta")
 _NO_KERNEL = {"empty", "empty_like", "empty_strided", "new_empty", "_unsafe_view"}
@@ -38,6 +38,16 @@ class Counting(TorchDispatchMode):
         super().__init__()
         self.launches: Counter[str] = Counter()
         self.waits = 0
+        self.sinkhorn: Counter[tuple[int, ...]] = Counter()  # Launches for each shape of problems.
+
+    def launcher(self, kernel: Any, grid: tuple[int, ...]) -> Callable[..., None]:
+        """Stands in for Triton's."""
+
+        def launch(costs: Tensor, *arguments: Any, **options: Any) -> None:
+            self.launches[kernel.fn.__name__] += 1
+            self.sinkhorn[tuple(costs.shape)] += 1
+
+        return launch
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
@@ -65,47 +75,19 @@ def count(options: Sequence[str]) -> Counting:
     config = alignment.suited(
         config, data.spec, lambda recipe: compose.compose(compose.with_recipe(given, recipe))
     )
-    # torch has its fused Adam and autocast for a GPU, and not for meta tensors.
-    with mock.patch("torch.optim.adam._device_dtype_check_for_fused"), mock.patch("torch.autocast"):
+    with (
+        # torch has its fused Adam and autocast for a GPU, and not for meta tensors.
+        mock.patch("torch.optim.adam._device_dtype_check_for_fused"),
+        mock.patch("torch.autocast"),
+        mock.patch.object(gpu, "has_kernels", lambda device: True),
+        mock.patch.object(KernelInterface, "__getitem__", lambda *at: counting.launcher(*at)),
+    ):
         step = Step(State(build.settings(config, trust=True), data, META, Processes(), None))
-        with contextlib.closing(step.batches):
+        with contextlib.closing(step):
             for progress in (0.0, 0.5):
                 with Counting() as counting:
                     step(progress)
     return counting
-
-
-@contextlib.contextmanager
-def defaults() -> Iterator[dict[str, list[str]]]:
-    """Options for each kind of data. The counts depend on its shape alone, so it is random."""
-    rng = np.random.default_rng(0)
-    arrays = {
-        "grey images, 28×28": ("images", rng.integers(0, 256, (200, 28, 28), np.uint8)),
-        "colour images, 32×32": ("images", rng.integers(0, 256, (200, 32, 32, 3), np.uint8)),
-        "vectors, 10 columns": ("array", rng.normal(size=(600, 10))),
-        "signals, 24×3": ("signals", rng.normal(size=(200, 24, 3)).cumsum(1)),
-        "signals, 256×1": ("signals", rng.normal(size=(200, 256))),
-        "fields, 32×32×2": ("fields", rng.normal(size=(200, 32, 32, 2))),
-    }
-    with tempfile.TemporaryDirectory() as scratch:
-        cases = {"ring": ["data=ring"], "gaussians8, exact": ["data=gaussians8"]}
-        for index, (name, (source, values)) in enumerate(arrays.items()):
-            np.save(file := Path(scratch, f"{index}.npy"), values)
-            cases[name] = [f"data={source}", f"data.path={file}"]
-        np.save(file := Path(scratch, "section.npy"), rng.integers(0, 3, (100, 100)))
-        section = ["data=fields", f"data.path={file}", "data.window=32"]
-        cases |= {"phases, 32×32": section, "volumes, 32³": [*section, "data.volume=true"]}
-        np.save(coarse := Path(scratch, "coarse.npy"), arrays["fields, 32×32×2"][1][:, ::4, ::4])
-        np.save(file := Path(scratch, "recording.npy"), rng.normal(size=(3000, 7)))
-        cases |= {
-            "given fields": [*cases["fields, 32×32×2"], f"data.given={coarse}"],
-            "fields with holes": [*cases["fields, 32×32×2"], "data.gaps=true"],
-            "forecasts": ["data=signals", f"data.path={file}", "data.window=24", "data.past=48"],
-        }
-        table = pd.DataFrame(rng.normal(size=(600, 6))).add_prefix("number")
-        table = table.join(pd.DataFrame(rng.choice(list("abcd"), (600, 8))).add_prefix("word"))
-        table.to_csv(file := Path(scratch, "table.csv"), index=False)
-        yield cases | {"table, 14 columns": ["data=table", f"data.path={file}"]}
 
 
 def main() -> None:
@@ -114,6 +96,8 @@ def main() -> None:
             found = count(options)
             print(f"{name}: {found.launches.total():,} launches, {found.waits} waits")
             print("   ", ", ".join(f"{op} {n}" for op, n in found.launches.most_common(8)))
+            for shape, launches in found.sinkhorn.items():
+                print(f"    Sinkhorn on {'×'.join(map(str, shape))}: {launches}")
 
 
 if __name__ == "__main__":

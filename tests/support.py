@@ -159,6 +159,25 @@ def some_data(kind, labelled=False):
     return ((values, np.arange(len(values)) % 2), ["data.label=true"]) if labelled else (values, [])
 
 
+DEFAULTS = *KINDS, "ring", "mixture", "texture", "volume", "sound", "given", "gaps", "past"
+
+
+def default_case(name, labelled=True):
+    """As `some_data`, for each of the `DEFAULTS`."""
+    section = grains((80, 80)), ["data=fields", "data.window=16"]
+    others = {
+        "ring": (None, []),
+        "mixture": (None, ["data=gaussians8"]),
+        "texture": section,
+        "volume": (section[0], [*section[1], "data.volume=true", "train.batch_size=2"]),
+        "sound": (impacts(), ["data=signals", "data.window=128"]),
+        "given": ((maps(), maps()[:, :, ::2]), ["data=fields", "data.given=true"]),
+        "gaps": (maps(), ["data=fields", "data.gaps=true"]),
+        "past": (walks(1, 300)[0], ["data=signals", "data.window=6", "data.past=12"]),
+    }
+    return others.get(name) or some_data(name, labelled)
+
+
 def drawn(table, count=2000, **options):
     """A table's loaded data, and samples of independent codes: what the codec alone ensures."""
     data = TableSource(**options)._load(Path(table) if isinstance(table, str) else table, None)

@@ -31,7 +31,7 @@ def _export(
     checkpoint: str | None = None,
     trust: bool = False,
 ) -> None:
-    loaded = wgan.load(run, checkpoint=checkpoint, trust=trust)
+    loaded = wgan.load(run, device="cpu", checkpoint=checkpoint, trust=trust)
     usual = "model" if format == "run" else f"generator.{format or 'onnx'}"
     written = loaded.export(out or loaded.path / usual, format, overwrite, any_size)
     print(f"Wrote {' and '.join(map(str, written))}")

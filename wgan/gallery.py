@@ -4,13 +4,13 @@ usage: python -m wgan.gallery run=FOLDER [key=value ...]
 
   format=png|svg|pdf   also write each figure in this format, or in several: [svg,pdf]
   data.path=PATH       where the training data is now, if it has moved
-  checkpoint=auto|last|best  trust=true
+  checkpoint=auto|last|best  device=auto|cpu|cuda  trust=true
 
 example:
   python -m wgan.gallery run=runs/a format=pdf
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import wgan
 from wgan._app import cli
@@ -24,19 +24,18 @@ def _gallery(
     format: _Format | tuple[_Format, ...] = "png",
     data_path: str | None = None,
     checkpoint: str | None = None,
+    device: str = "auto",
     trust: bool = False,
 ) -> None:
     from wgan._app import sweep_page
     from wgan._runs.folder import RunFolder
 
     folder, formats = RunFolder(run), [format] if isinstance(format, str) else format
+    opening: dict[str, Any] = {"device": device, "checkpoint": checkpoint, "trust": trust}
     if folder.jobs() and not folder.is_run():
-        page = sweep_page.render(
-            folder, formats, checkpoint=checkpoint, trust=trust, data_path=data_path
-        )
+        page = sweep_page.render(folder, formats, data_path=data_path, **opening)
     else:
-        loaded = wgan.load(run, checkpoint=checkpoint, trust=trust, data_path=data_path)
-        page = loaded.gallery(formats)
+        page = wgan.load(run, data_path=data_path, **opening).gallery(formats)
     print(f"Gallery: {page}")
 
 

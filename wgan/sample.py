@@ -13,7 +13,7 @@ usage: python -m wgan.sample run=FOLDER [key=value ...]
   overwrite=true   replace out= if it exists
   label=CLASS      the class to draw from a conditional run
   condition=[A,B]  the condition to draw at, or a file with a row for each sample
-  checkpoint=auto|last|best  device=cpu|cuda|auto  trust=true
+  checkpoint=auto|last|best  device=auto|cpu|cuda  trust=true
 
 example:
   python -m wgan.sample run=runs/a n=10000 seed=0 out=samples.npy
@@ -38,7 +38,7 @@ def _sample(
     given: str | None = None,
     overwrite: bool = False,
     checkpoint: str | None = None,
-    device: str = "cpu",
+    device: str = "auto",
     trust: bool = False,
 ) -> None:
     from wgan._app.inputs import condition_vectors

@@ -12,14 +12,15 @@ tuning:
     train: {steps: 1100, batch_size: 256, ema: 0.015}  # A longer average narrows the ring.
     optimizer: {lr: 0.003, schedule: cosine}
 
-  # An exact plan with a plain distance resolves modes of any width.
+  # A plain distance resolves modes of any width, and few iterations drag no mass between them.
   points:
     objective:
       epsilon: 0.2
       independent: true
       terms:
         features: {_target_: wgan.objectives.FeatureDivergence, weight: 0.1, critic_weight: 1.0}
-        samples: {_target_: wgan.objectives.Drift, weight: 3.0, cost: euclidean, epsilon: 0.0}
+        samples:
+          {_target_: wgan.objectives.Drift, weight: 3.0, cost: euclidean, epsilon: 0.01, iterations: 30}
     optimizer: {critic_lr: 0.0003}
 
   # A critic only adds noise here: it learns the few rows before it learns their shape.

@@ -14,4 +14,5 @@ optimizer:
   betas: [0.9, 0.99]
 
 evaluation:
+  count: 10
   score: neighbours

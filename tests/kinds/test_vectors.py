@@ -15,7 +15,7 @@ from support import blobs
 
 from wgan import WganError
 from wgan._kinds import kind_of
-from wgan._metrics.neighbours import neighbour_ratio
+from wgan._metrics.neighbours import NeighbourRatio
 from wgan._training.monitoring.validation import validator_for
 from wgan.data import ArraySource, from_points
 from wgan.data._normal_scores import fit_normal_scores
@@ -138,7 +138,7 @@ def test_the_validation_score_ranks_models_that_differ_little():
     def ring(width):
         return torch.nn.functional.normalize(torch.randn(4000, 2)) + width * torch.randn(4000, 2)
 
-    same, *wider = (neighbour_ratio(ring(0.1), ring(width)) for width in (0.1, 0.12, 0.15, 0.2))
+    same, *wider = (NeighbourRatio(ring(0.1))(ring(width)) for width in (0.1, 0.12, 0.15, 0.2))
     assert same == pytest.approx(1, abs=0.01) and [same, *wider] == sorted([same, *wider])
 
 

@@ -1,10 +1,11 @@
 """The path that a step takes on a GPU, as far as a CPU can check it."""
 
+import importlib.util
 import runpy
 
 import pytest
 import torch
-from support import KINDS, ROOT, pictures, rows, some_data, weights
+from support import KINDS, ROOT, pictures, require, rows, some_data, weights
 
 from wgan._runtime.processes import Processes
 from wgan._training import batches
@@ -13,22 +14,27 @@ from wgan.objectives import Batch, Transport
 from wgan.objectives._solving import solve_all
 from wgan.transport import solve_sinkhorn
 
-counter = runpy.run_path(str(ROOT / "scripts/count_launches.py"))
+
+@pytest.fixture
+def counter(monkeypatch):
+    require(importlib.util.find_spec("triton") is not None, "Triton")
+    monkeypatch.syspath_prepend(ROOT / "scripts")
+    return runpy.run_path(str(ROOT / "scripts/count_launches.py"))
 
 
-def test_default_steps_hardly_wait_and_launch_little():
+def test_no_default_step_waits_and_sinkhorn_launches_at_most_once_an_iteration(counter):
     with counter["defaults"]() as cases:
         found = {name: counter["count"](options) for name, options in cases.items()}
-    assert {name: each.waits for name, each in found.items() if each.waits} == {
-        "gaussians8, exact": 1,
-        "vectors, 10 columns": 1,
-    }
+    assert not {name: each.waits for name, each in found.items() if each.waits}
+    assert found["The ring"].sinkhorn == {(4, 256, 256): 8}
+    assert found["A texture, 32×32"].sinkhorn == {(8, 256, 256): 20, (4, 32, 32): 2}
+    assert all(count <= 20 for each in found.values() for count in each.sinkhorn.values())
     images = [each.launches.total() for name, each in found.items() if "images" in name]
-    assert len(images) == 2 and all(300 < launches <= 800 for launches in images)
+    assert len(images) == 2 and all(300 < launches <= 600 for launches in images)
 
 
 @pytest.mark.parametrize("objective", ["emd", "critic_emd"])
-def test_an_exact_objective_waits_once(objective):
+def test_an_exact_objective_waits_once(counter, objective):
     assert counter["count"]([f"objective={objective}"]).waits == 1
 
 
@@ -43,7 +49,7 @@ def test_an_exact_objective_waits_once(objective):
         lambda x: torch.linalg.cholesky(x),
     ],
 )
-def test_the_counter_sees_a_wait(wait):
+def test_the_counter_sees_a_wait(counter, wait):
     x = torch.ones(1, 1, device="meta")
     with counter["Counting"]() as counting:
         wait((x + 1).T)

@@ -1,10 +1,16 @@
 import io
+import threading
+import time
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from support import OBJECTIVES, QUIET, command, events, people, rows, some_data
 
+import wgan
+from wgan._kinds.points import Points
+from wgan._training.monitoring import step_log
 from wgan._training.monitoring.display import Display
 from wgan._training.monitoring.memory import MemoryMeter, Watchdog
 from wgan._training.step import Step
@@ -63,6 +69,49 @@ def test_cuda_memory_comes_from_one_call_and_the_peak_is_per_step(monkeypatch):
     )
     meter = MemoryMeter(torch.device("cuda", 0))
     assert [list(meter.read().values())[1:] for _ in range(2)] == [[10, 50, 30], [10, 50, 10]]
+    assert meter.read(least_peak=40)["memory/gpu_peak_bytes"] == 40
+
+
+def test_a_gpu_is_waited_for_one_bunch_late_and_the_wait_counts_as_steps(monkeypatch):
+    arrivals = []
+
+    class Late(step_log.Reading):
+        def __init__(self, rows):
+            super().__init__(rows)
+            self.arrival = mock.Mock(**{"synchronize.side_effect": lambda: time.sleep(0.02)})
+            arrivals.append(self.arrival.synchronize)
+
+    monkeypatch.setattr(step_log, "Reading", Late)
+    journal = mock.Mock()
+    log = step_log.StepLog(journal, 0.0, torch.device("cuda"))
+    log.display = mock.Mock()
+    for step, wait, written in ((1, False, 0), (2, False, 1), (3, True, 3)):
+        log.add({"step": step, "loss/generator": torch.tensor(2.0 * step), "time/step_seconds": 0})
+        log.flush(0.5, wait)
+        assert journal.write.call_count == written and arrivals[-1].called == wait
+    logged = [call.args[0] for call in journal.write.call_args_list]
+    assert [row["loss/generator"] for row in logged] == [2, 4, 6]
+    assert [row["time/step_seconds"] >= 0.02 for row in logged] == [False, True, True]
+
+
+def test_steps_go_on_while_a_picture_is_drawn(fit, monkeypatch):
+    validated, waits = threading.Event(), []
+
+    def preview(self, real, fake):
+        waits.append(validated.wait(20) if waits else True)  # The first comes before any step.
+        return np.zeros((2, 2, 3), np.uint8)
+
+    monkeypatch.setattr(Points, "preview", preview)
+    options = "train.steps=9", "log.pictures=3", "evaluation.count=1"
+    run = fit(None, *options, callback=lambda step, row: validated.set() if step == 9 else None)
+    assert waits == [True] * 4 and [step for step, _ in events(run.path, "samples")] == [0, 1, 4, 9]
+
+
+def test_a_picture_that_cannot_be_saved_stops_the_run_with_its_cause(fit, monkeypatch):
+    full = mock.Mock(side_effect=[None, OSError(28, "No space left on device")])
+    monkeypatch.setattr("wgan._runs.folder.RunFolder.save_snapshot", full)
+    with pytest.raises(wgan.WganError, match="disk is full"):
+        fit(None, "log.pictures=1")
 
 
 def test_mps_has_no_peak(monkeypatch):

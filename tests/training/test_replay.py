@@ -10,18 +10,20 @@ from unittest import mock
 
 import pytest
 import torch
-from support import KINDS, rows, some_data, weights
+from support import DEFAULTS, default_case, rows, some_data, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
 import wgan
 from wgan._runtime import products
-from wgan._training import replay
-from wgan._training.options import Train
+from wgan._training import batches, options, replay
+from wgan._training.state import State
+from wgan.models import MlpCritic, MlpGenerator
+from wgan.objectives import Marginals
 from wgan.transport._solvers import dense
 
-GRAPH = ["train.cuda_graph=true", "train.solver_iterations=20", "train.steps=9"]
-NO_EXACT_PAIRS = "objective.terms.flow.group=1"  # The host finds those, which a graph cannot ask.
+GRAPH = ["train.solver_iterations=20", "train.steps=9"]  # A GPU counts its iterations unasked.
+NO_EXACT_PAIRS = "objective.terms.flow.group=1"  # As on a GPU.
 
 
 class Graph(TorchDispatchMode):
@@ -63,21 +65,26 @@ def frozen(tree):
 
 @contextlib.contextmanager
 def recording(graph, stream):
-    with graph, mock.patch("wgan._runtime.randomness.seed_torch", side_effect=RuntimeError):
-        yield
-    for tensor, before in reversed(graph.overwritten):
-        tensor.copy_(before)
+    try:
+        with graph, mock.patch("wgan._runtime.randomness.seed_torch", side_effect=RuntimeError):
+            yield
+    finally:
+        for tensor, before in reversed(graph.overwritten):
+            tensor.copy_(before)
 
 
 @pytest.fixture(autouse=True)
 def _stand_in(monkeypatch):
-    monkeypatch.setattr(Train, "replays_on", lambda self, device: self.cuda_graph)
+    monkeypatch.setattr(options, "has_graphs", lambda device: True)
+    monkeypatch.setattr(batches, "_draws_its_own_noise", lambda device: True)
     monkeypatch.setattr(Graph, "replays", 0)
     # A GPU takes neither of a CPU's shortcuts.
     monkeypatch.setattr(dense, "_compiles", lambda costs: False)
     monkeypatch.setattr(products, "_suits_onednn", lambda left, right: False)
-    for name in ("Stream", "stream", "current_stream"):
+    for name in ("Stream", "stream", "current_stream", "default_generators"):
         monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
+    for name in ("get_sync_debug_mode", "set_sync_debug_mode", "max_memory_allocated"):
+        monkeypatch.setattr(torch.cuda, name, mock.Mock(return_value=0))
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "graph", recording)
 
@@ -87,9 +94,9 @@ def logged(run):
     return [{k: v for k, v in row.items() if k.startswith(wanted)} for row in rows(run)]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_replayed_steps_equal_those_that_are_run(fit, monkeypatch, kind):
-    data, options = some_data(kind, labelled=True)
+@pytest.mark.parametrize("kind", DEFAULTS)
+def test_a_default_replays_and_its_steps_equal_those_that_are_run(fit, monkeypatch, kind):
+    data, options = default_case(kind)
     options += [NO_EXACT_PAIRS] * (kind == "points")
     replayed = fit(data, *options, *GRAPH).path
     assert Graph.replays == 6 and all("memory/rss_bytes" in row for row in rows(replayed))
@@ -99,7 +106,12 @@ def test_replayed_steps_equal_those_that_are_run(fit, monkeypatch, kind):
 
 
 @pytest.mark.parametrize(
-    "options", [[], ["objective=ot_gan", "objective.critic_every=2", "optimizer.name=adam"]]
+    "options",
+    [
+        [],
+        ["objective=ot_gan", "objective.critic_every=2", "optimizer.name=adam"],
+        ["objective=wgan_clip"],
+    ],
 )
 def test_rates_and_annealing_go_on_in_a_graph(fit, options):
     options = [*options, *GRAPH, "train.steps=12", "optimizer.warmup=8"]
@@ -125,13 +137,37 @@ def test_a_replayed_run_resumes_bit_for_bit_and_without_a_graph(fit):
 @pytest.mark.parametrize(
     "option", ["train.chunk_size=4", "optimizer.name=soap", "train.solver_iterations=null"]
 )
-def test_what_a_graph_cannot_do_is_refused(fit, option):
+def test_what_a_graph_cannot_do_is_refused_only_if_one_was_asked_for(fit, option):
     with pytest.raises(wgan.WganError, match=option.removesuffix("=4")):
-        fit(None, *GRAPH, option)
+        fit(None, *GRAPH, option, "train.cuda_graph=true")
+    assert fit(None, *GRAPH, option).step == 9 and not Graph.replays
 
 
-def test_a_step_that_reads_from_the_device_says_how_to_go_on(fit, tmp_path):
-    with pytest.raises(wgan.WganError, match=r"resume=true train\.cuda_graph=false"):
-        fit(None, *GRAPH, "objective=emd")
-    run = wgan.fit(None, [f"run={tmp_path / 'run0'}", "resume=true", "train.cuda_graph=false"])
-    assert len(rows(run.path)) == 9
+@pytest.mark.parametrize(
+    ("key", "base", "others"),
+    [
+        ("generator", MlpGenerator, ["generator=mlp"]),
+        ("critic", MlpCritic, []),
+        ("objective.terms.mine", Marginals, []),
+    ],
+)
+def test_a_users_class_is_replayed_only_if_asked(fit, own, key, base, others):
+    options = *GRAPH, *others, f"{key}._target_={own(type('Mine', (base,), {}))}"
+    assert fit(None, *options).step == 9 and not Graph.replays
+    assert fit(None, *options, "train.cuda_graph=true").step == 9 and Graph.replays == 6
+
+
+@pytest.mark.parametrize("fails", ["before the gradients", "after the gradients"])
+def test_a_failed_recording_is_reported_and_changes_nothing(fit, monkeypatch, capsys, fails):
+    def descend(state, name, descend=State.descend):
+        float(state.parameters[name][0].detach().sum())
+        return descend(state, name)
+
+    if fails == "after the gradients":
+        monkeypatch.setattr(State, "descend", descend)
+    options = [*GRAPH, *["objective=emd"] * (fails == "before the gradients")]
+    run = fit(None, *options).path
+    assert capsys.readouterr().err.count("goes on without") == 1 and not Graph.replays
+    torch.cuda.default_generators[0].graphsafe_set_state.assert_called_once()
+    monkeypatch.setattr(replay, "_WARM_UPDATES", 100)
+    assert torch.equal(weights(run), weights(fit(None, *options).path))

@@ -1,4 +1,4 @@
-"""The Triton kernels without a GPU. Triton reads its mode on import, so each check has a process."""
+"""The Triton kernels without a GPU. Triton reads its mode on import, so each has a process."""
 
 import contextlib
 import importlib.util

@@ -15,6 +15,7 @@ from wgan._metrics import detection, neighbours
 from wgan._runs.ensembles import PairSampler
 from wgan._runs.sampler import Samples
 from wgan._runtime import randomness
+from wgan._runtime.device import float64_device, unrounded_convolutions
 from wgan._runtime.errors import WganError, notify
 from wgan.data import Data
 from wgan.data._base import Array, Split, existing_path
@@ -51,7 +52,8 @@ def full(
         count = min(samples.count, max(16, _SCORED_OUTCOMES // math.prod(run.kind.spec.shape)))
         report = _of_pairs([run], data, reference, count, samples.seed)
     else:
-        report = _evaluate(run, samples, reference, data, 200_000, network, target)
+        with unrounded_convolutions(run.sampler.device):
+            report = _evaluate(run, samples, reference, data, 200_000, network, target)
     named = str(against) if is_path(against) else "the data that was passed"
     report["protocol"]["against"] = "the held-out test split" if against is None else named
     run.folder.save_evaluation(report)
@@ -71,7 +73,8 @@ def quick(run: Trained, on_validation: bool = False, start: Trained | None = Non
         report = _of_pairs([run, start] if start else [run], data, reference, count, seed=0)
     else:
         searched = neighbours.quick_search(data.train)
-        report = _evaluate(run, samples, reference, data, searched, start=start)
+        with unrounded_convolutions(run.sampler.device):
+            report = _evaluate(run, samples, reference, data, searched, start=start)
     report["protocol"]["against"] = f"the held-out {part} split"
     return report
 
@@ -133,7 +136,7 @@ def _evaluate(
             "checkpoint=best, or train anew with a lower optimizer.lr."
         )
     protocol: dict[str, Any] = {"samples": count, "seed": samples.seed, "neighbours": 5}
-    label, device = run.config["data"].get("label"), run.sampler.device
+    label, device = run.config["data"].get("label"), float64_device(run.sampler.device)
     others = None if other_times is None else other_times.values(slice(-count, None))
     score = run.kind.scorer(known, real, Scoring(network, target, label, device, protocol, others))
     ours, floor = score(fake), score(data.train.values(slice(count))) if data else {}
@@ -163,7 +166,8 @@ def _copying(
     queries = [
         embed(part[:_QUERIES]) for part in (fake, data.validation.values(slice(_QUERIES)), real)
     ]
-    gaps = neighbours.relative_gaps(data.train, embed, torch.cat(queries), searched)
+    together = torch.cat(queries).to(float64_device(run.sampler.device))
+    gaps = neighbours.relative_gaps(data.train, embed, together, searched)
     of_fake, of_validation, of_real = gaps.split([*map(len, queries)])
     return (
         neighbours.closeness(of_fake, of_real) | run.kind.copying(data.train, fake),

@@ -79,10 +79,10 @@ def launch(
     processes, token = Processes.join(), next_launch_token()
     plan = processes.from_leader(lambda: _plan(overrides, sources, token))
     with processes.together():
-        data = _train(plan, processes, given, callback, stop_check)
+        data, device = _train(plan, processes, given, callback, stop_check)
     config, saved = processes.from_leader(lambda: read_run(plan.folder, checkpoint=None))
     with processes.together():
-        run = Trained(plan.folder, config, saved, "cpu", plan.trust)
+        run = Trained(plan.folder, config, saved, device, plan.trust)
         run.data = data
         if processes.leads and config["log"]["gallery"]:
             from wgan._app import gallery
@@ -138,7 +138,7 @@ def _train(
     given: Any,
     callback: Callback | None,
     stop_check: StopCheck | None,
-) -> Data:
+) -> tuple[Data, torch.device]:
     folder, config = plan.folder, plan.config
     data = None
     if not plan.resumed and alignment.waits_for_the_data(config):
@@ -160,11 +160,11 @@ def _train(
         state = State(settings, data, device, processes, saved, earlier)
         keep_freed_memory()
         step = Step(state)
-        stack.callback(step.batches.close)
+        stack.callback(step.close)
         processes.largest()  # Nothing is written unless every process has come this far.
         if not processes.leads:
             loop.train(step, None, stop_check)
-            return data
+            return data, device
         if not plan.resumed:
             stack.enter_context(folder.locked())
             folder.clear()
@@ -180,7 +180,7 @@ def _train(
     say(f"Trained {state.step:,} steps in {state.seconds + first_seconds:.1f} s{early}.")
     if recorder.monitoring.prefers_best(settings.evaluation.use) and recorder.best is not None:
         say(f"Samples come from step {recorder.monitoring.best_step:,}, which validated best.")
-    return data
+    return data, device
 
 
 def _load(plan: _Plan, given: Any, saved: Checkpoint | None) -> Data:
@@ -279,5 +279,6 @@ def _introduce(folder: RunFolder, choices: dict[str, str], state: State) -> None
         for name, parameters in state.parameters.items()
     )
     shared = f" in {size} processes" if size > 1 else ""
-    say(f"Training: {choices['objective']}, {networks}, on {state.device}{shared}")
+    graph = ", as a CUDA graph" if state.replays else ""
+    say(f"Training: {choices['objective']}, {networks}, on {state.device}{shared}{graph}")
     say(f"Run: {folder.path}" + (f", from step {state.step:,}" if state.step else ""))

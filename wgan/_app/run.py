@@ -1,5 +1,6 @@
 """`fit`, `load` and the `Run` that they return."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from wgan._runs.ensembles import Ensembles, PairSampler, checked_length
 from wgan._runs.painting import Paintings, checked_size
 from wgan._runs.sampler import Samples
 from wgan._runtime import randomness
+from wgan._runtime.device import CPU
 from wgan._runtime.errors import WganError, explained, reading
 from wgan._runtime.ranges import Count, Natural
 from wgan._training.monitoring.recorder import Callback
@@ -35,8 +37,8 @@ def _amount(n: Count, seed: Natural) -> None: ...
 class Run:
     """A `trained` run, as `fit` and `load` return it. `step` is that of the weights in use."""
 
-    def __init__(self, trained: Trained) -> None:
-        self._trained = trained
+    def __init__(self, trained: Trained, modules_on: torch.device = CPU) -> None:
+        self._trained, self._modules_on = trained, modules_on
         self.path: Path = trained.folder.path
         self.step: int = trained.step
         self.classes: tuple[str, ...] = trained.kind.spec.classes
@@ -44,16 +46,22 @@ class Run:
     def __repr__(self) -> str:
         return f"<wgan.Run {self.path}: {self._trained.kind.spec.kind}, step {self.step}>"
 
-    @property
+    @functools.cached_property
     def generator(self) -> Generator:
-        """The torch module that samples come from. It works in the model's units."""
-        return self._trained.sampler.generator
+        """The torch module that makes the samples, in the model's units.
+
+        It is on the CPU, unless `load` was given a device.
+        """
+        sampler = self._trained.sampler
+        if sampler.device == self._modules_on:
+            return sampler.generator
+        return copy.deepcopy(sampler.generator).to(self._modules_on)
 
     @functools.cached_property
     def critic(self) -> Critic | None:
         """Likewise; None if the objective has none."""
         found = self._trained.critic()
-        return found[0].to(self._trained.sampler.device) if found else None
+        return found[0].to(self._modules_on) if found else None
 
     @property
     def validation_score(self) -> float:
@@ -73,7 +81,7 @@ class Run:
 
         `label` and `condition` are as for `sample`; there may also be a label for each row.
         """
-        sampler, size = self._trained.sampler, self.generator.noise_size
+        sampler, size = self._trained.sampler, self._trained.sampler.generator.noise_size
         if isinstance(sampler, PairSampler):
             raise WganError("A paired run needs its inputs. Call sample(n, given=...).")
         with reading("the noise", "an array or a tensor of numbers"):
@@ -258,7 +266,7 @@ class Run:
 def load(
     path: str | Path,
     *,
-    device: str = "cpu",
+    device: str | None = None,
     checkpoint: str | None = None,
     trust: bool = False,
     data_path: str | Path | None = None,
@@ -268,14 +276,15 @@ def load(
 
     Args:
         path: Its folder.
-        device: Where the generator runs.
+        device: Where samples are made and scored; by default on a GPU, if there is one.
         checkpoint: "auto", "last" or "best"; by default, the run's `evaluation.use`.
         trust: Allows the run to import classes from outside `wgan`, and to download.
         data_path: Where the training data has moved to, for evaluation and the gallery.
         data: The training data, as `fit` was given it, for the same. A run keeps no copy.
     """
     data_path = data if is_path(data) else data_path
-    return Run(open_run(path, device, checkpoint, trust, data_path, inputs.in_memory(data)))
+    trained = open_run(path, device or "auto", checkpoint, trust, data_path, inputs.in_memory(data))
+    return Run(trained, trained.sampler.device if device else CPU)
 
 
 def fit(

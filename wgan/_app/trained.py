@@ -25,7 +25,12 @@ from wgan.objectives._weighted_sum import WeightedSum
 
 class Trained:
     def __init__(
-        self, folder: RunFolder, config: dict[str, Any], saved: Checkpoint, device: str, trust: bool
+        self,
+        folder: RunFolder,
+        config: dict[str, Any],
+        saved: Checkpoint,
+        device: torch.device,
+        trust: bool,
     ) -> None:
         self.folder, self.config, self.trust, self.step = folder, config, trust, saved.step
         self.kind = kind_of(saved.spec, saved.codec)
@@ -33,7 +38,7 @@ class Trained:
         with torch.random.fork_rng([]):
             generator = build.generator(config, trust)(saved.spec)
         load_weights(generator, saved.average)
-        generator.to(choose_device(device)).eval().requires_grad_(False)
+        generator.to(device).eval().requires_grad_(False)
         self.sampler = self.kind.sampler(generator)
         self._networks = {k: v for k, v in saved.networks.items() if k != "generator"}
         self._critic_role = legacy.critic_role(saved.critic_role, config)
@@ -43,10 +48,9 @@ class Trained:
         return own_data(self.folder, self.config, self.schema, self.trust)
 
     def at_the_start(self) -> "Trained | None":
-        saved = self.folder.start()
-        return (
-            None if saved is None else Trained(self.folder, self.config, saved, "cpu", self.trust)
-        )
+        if (saved := self.folder.start()) is None:
+            return None
+        return Trained(self.folder, self.config, saved, self.sampler.device, self.trust)
 
     def critic(self) -> tuple[Critic, str] | None:
         """With what was trained: its "score", or its "features" alone."""
@@ -104,7 +108,7 @@ def open_run(
         config, saved = read_run(folder, checkpoint)
         if data_path is not None:
             config["data"]["path"] = str(Path(data_path).expanduser().absolute())
-        run = Trained(folder, config, saved, device, trust)
+        run = Trained(folder, config, saved, choose_device(device), trust)
         if data is not None:
             run.data = own_data(folder, config, run.schema, trust, data)
         return run

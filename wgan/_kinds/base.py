@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 AUGMENTATION_DRAWS = 8  # Uniform numbers for each sample.
 Scorer = Callable[[Array], dict[str, float]]
 Writer = Callable[[Path, Samples], None]
+# Gives samples from one noise, to keep, and a function that draws their picture.
+Watcher = Callable[[], tuple[Array | None, Callable[[], Array]]]
 
 
 class Scoring(NamedTuple):
@@ -36,7 +38,7 @@ class Scoring(NamedTuple):
     network: str | None
     target: str | None
     label: Any  # The run's data.label.
-    device: torch.device
+    device: torch.device  # It has float64.
     protocol: dict[str, Any]
     other_times: Array | None  # Of a recording: real windows that share no row with those scored.
 
@@ -134,10 +136,10 @@ class Kind(abc.ABC):
         if scoring.target is not None:
             raise WganError("target= is for tables only. Leave it out.")
         embed = self.embedding(data)
-        seen = embed(real)
+        seen = embed(real).to(scoring.device)
 
         def score(values: Array) -> dict[str, float]:
-            made = embed(values)
+            made = embed(values).to(scoring.device)
             metrics = {
                 "sliced_w2": distances.sliced_wasserstein(seen, made),
                 "spread_ratio": float((made.var(0).sum() / (seen.var(0).sum() + 1e-30)).sqrt()),
@@ -160,16 +162,14 @@ class Kind(abc.ABC):
         """Above 1 for a fault that the held-out data is too small to show."""
         return 1.0
 
-    def watcher(
-        self, sampler: Sampler, data: Data, seed: int
-    ) -> Callable[[], tuple[Array | None, Array]]:
-        """For training to call now and then: samples from one noise, to keep, and their picture."""
+    def watcher(self, sampler: Sampler, data: Data, seed: int) -> Watcher:
+        """For training to call now and then."""
         fixed = sampler.draw(self.preview_count, randomness.stream(seed, "pictures"))
         real = data.train.values(slice(self.preview_count))
 
-        def picture() -> tuple[Array, Array]:
+        def picture() -> tuple[Array, Callable[[], Array]]:
             values = sampler.generate(*fixed)
-            return values, self.preview(real, values)
+            return values, lambda: self.preview(real, values)
 
         return picture
 

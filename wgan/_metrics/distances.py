@@ -12,7 +12,7 @@ def partners(x: Tensor, y: Tensor) -> Tensor:
     centre = x.double().mean(0)
     costs = torch.cdist(x - centre, y - centre).square_()
     costs -= costs.amin(0)  # It changes no plan, and shortens the search.
-    return torch.from_numpy(linear_sum_assignment(costs.numpy())[1])
+    return torch.from_numpy(linear_sum_assignment(costs.cpu().numpy())[1]).to(x.device)
 
 
 def wasserstein(x: Tensor, y: Tensor, block: int = 1000) -> float:
@@ -30,8 +30,15 @@ def sliced_wasserstein(x: Tensor, y: Tensor, directions: int = 256) -> float:
     count, rng = min(len(x), len(y)), torch.Generator().manual_seed(0)
     axes = torch.randn(directions, x.shape[1], generator=rng).to(x)
     axes /= axes.norm(dim=1, keepdim=True)
-    first, second = (np.sort((axes @ points[:count].T).numpy()) for points in (x, y))
-    return float(np.sqrt(np.square(first - second).mean()))
+    first, second = (sorted_along(axes @ points[:count].T, 1) for points in (x, y))
+    return float((first - second).square().mean().sqrt())
+
+
+def sorted_along(values: Tensor, axis: int) -> Tensor:
+    """On a CPU, NumPy sorts several times faster than torch."""
+    return (
+        torch.from_numpy(np.sort(values.numpy(), axis)) if values.is_cpu else values.sort(axis)[0]
+    )
 
 
 def frechet(x: Tensor, y: Tensor) -> float:

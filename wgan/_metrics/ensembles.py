@@ -1,6 +1,8 @@
 """How well ensembles foretell their outcomes, summed up over blocks of inputs."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from wgan._runtime.randomness import stream
 from wgan.data._base import Array
@@ -8,14 +10,14 @@ from wgan.data._base import Array
 RANK_BINS = 10
 
 
-def crps(misses: Array) -> Array:
+def crps(misses: Tensor) -> Tensor:
     """At each place, from (members, places) errors that are sorted along the members.
 
     It is corrected for the ensemble's size (Ferro 2014).
     """
     count = len(misses)
-    apart = (2 * np.arange(count) + 1 - count) @ misses / max(1, count * (count - 1))
-    return np.asarray(np.abs(misses).mean(0) - apart)
+    ranks = torch.arange(1 - count, count, 2, dtype=misses.dtype, device=misses.device)
+    return misses.abs().mean(0) - ranks @ misses / max(1, count * (count - 1))
 
 
 class Skill:
@@ -31,7 +33,8 @@ class Skill:
         misses = np.sort(members[:, scored].astype(np.float64) - truth[scored], 0)
         # Corrected for the ensemble's size (Fortin and others 2014).
         variances = misses.var(0) * (count + 1) / max(1, count - 1)
-        sums = np.ones(len(channel)), crps(misses), misses.mean(0) ** 2, variances
+        scores = crps(torch.from_numpy(misses)).numpy()
+        sums = np.ones(len(channel)), scores, misses.mean(0) ** 2, variances
         totals = self.counts, self.crps, self.squares, self.variances
         for total, values in zip(totals, sums, strict=True):
             total += np.bincount(channel, values, len(total))

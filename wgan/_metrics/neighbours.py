@@ -3,46 +3,52 @@
 import math
 from collections.abc import Callable, Iterator
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from wgan.data._base import Array, Split
 
 Embedding = Callable[[Array], Tensor]
-_TREE_DIMENSIONS = 4  # Up to so many, a k-d tree is far faster than comparing all pairs.
+_TREE_DIMENSIONS = 4  # Up to so many, a k-d tree is far faster on a CPU than comparing all pairs.
 
 
 def _distances(rows: Tensor, columns: Tensor) -> Iterator[Tensor]:
     exact = rows.shape[1] <= 16  # Neighbours in few dimensions are too close for float32.
     rows, columns = (points.double() if exact else points for points in (rows, columns))
-    for block in rows.split(max(1, 2**22 // len(columns))):
+    for block in rows.split(max(1, (2**22 if rows.is_cpu else 2**24) // len(columns))):
         yield torch.cdist(block, columns)
 
 
-def _nearest(queries: Tensor, points: Tensor, k: int) -> Tensor:
+def _nearest(queries: Tensor, points: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """(queries, k): the distances to the nearest points in their order, and which those are."""
     k = min(k, len(points))
-    if queries.shape[1] > _TREE_DIMENSIONS:
-        return torch.cat([block.topk(k, largest=False)[1] for block in _distances(queries, points)])
+    if queries.shape[1] > _TREE_DIMENSIONS or not queries.is_cpu:
+        found = [block.topk(k, largest=False) for block in _distances(queries, points)]
+        return torch.cat([gaps for gaps, _ in found]), torch.cat([rows for _, rows in found])
     from scipy.spatial import KDTree
 
-    return torch.from_numpy(KDTree(points.numpy()).query(queries.numpy(), [*range(1, k + 1)])[1])
+    tree = KDTree(points.numpy(), balanced_tree=False)
+    gaps, rows = tree.query(queries.numpy(), [*range(1, k + 1)])
+    return torch.from_numpy(gaps), torch.from_numpy(rows)
 
 
 def nearest_in(
     split: Split, embed: Embedding, queries: Tensor, limit: int, k: int = 1
 ) -> tuple[Tensor, Tensor]:
-    """(queries, k): distances to the nearest of a split's first `limit` samples, and those rows."""
+    """(queries, k): distances to the nearest of a split's first `limit` samples, and those rows.
+
+    The search runs on the queries' device, and its results are on the CPU.
+    """
     height, limit = max(100, min(10_000, 2**24 // queries.shape[1])), min(limit, len(split))
-    gaps, rows = queries.new_zeros(len(queries), 0), torch.zeros(len(queries), 0, dtype=torch.long)
+    gaps, rows = queries[:, :0], queries[:, :0].long()
     for start in range(0, limit, height):
-        points = embed(split.values(slice(start, min(start + height, limit))))
-        indices = _nearest(queries, points, k)
+        points = embed(split.values(slice(start, min(start + height, limit)))).to(queries.device)
+        indices = _nearest(queries, points, k)[1]
         # From differences, so that a copy gives 0.
         found = torch.stack([(queries - points[column]).norm(dim=1) for column in indices.T], 1)
         gaps, order = torch.cat([gaps, found], 1).sort(stable=True)
         gaps, rows = gaps[:, :k], torch.cat([rows, start + indices], 1).gather(1, order[:, :k])
-    return gaps, rows
+    return gaps.cpu(), rows.cpu()
 
 
 def relative_gaps(split: Split, embed: Embedding, queries: Tensor, limit: int) -> Tensor:
@@ -69,7 +75,7 @@ def fidelity_and_variety(real: Tensor, fake: Tensor, k: int = 5) -> dict[str, fl
     """Precision and recall (Kynkäänniemi et al. 2019), density and coverage (Naeem et al. 2020)."""
     k = min(k, len(real) - 1, len(fake) - 1)
     real_radii, fake_radii = _radii(real, k), _radii(fake, k)
-    balls_entered, recalled, covered, start = torch.zeros(len(fake)), 0, 0, 0
+    balls_entered, recalled, covered, start = fake.new_zeros(len(fake)), 0, 0, 0
     for block in _distances(real, fake):
         inside = block <= real_radii[start : start + len(block), None]
         balls_entered += inside.sum(0)
@@ -84,23 +90,27 @@ def fidelity_and_variety(real: Tensor, fake: Tensor, k: int = 5) -> dict[str, fl
     }
 
 
-def neighbour_ratio(x: Tensor, y: Tensor, k: int = 10) -> float:
+class NeighbourRatio:
     """How many times farther a point's k-th neighbour is in the other set than in its own.
 
     The logarithm of this geometric mean estimates the symmetric KL divergence, over twice the
     dimension (Wang, Kulkarni and Verdú 2009). Two samples of one law give about 1.
     """
-    from sklearn.neighbors import NearestNeighbors
 
-    if not y.isfinite().all():
-        return math.inf
-    k, algorithm = min(k, len(x) - 1), "kd_tree" if x.shape[1] <= _TREE_DIMENSIONS else "brute"
-    sets, logs = (x.numpy(), y.numpy()), 0.0
-    for own, other in (sets, sets[::-1]):
-        search = NearestNeighbors(n_neighbors=k, algorithm=algorithm).fit(own)
-        near, far = (search.kneighbors(queries)[0][:, -1] + 1e-4 for queries in (None, other))
-        logs += np.log(far).mean() - np.log(near).mean()
-    return math.exp(logs / 2)
+    def __init__(self, real: Tensor, k: int = 10) -> None:
+        self.real, self.k = real.flatten(1), min(k, len(real) - 1)
+        self.within_real = self._log_gap(self.real, self.real)
+
+    def __call__(self, fake: Tensor) -> float:
+        if not fake.isfinite().all():
+            return math.inf
+        real, fake = self.real, fake.flatten(1)
+        across = self._log_gap(real, fake) + self._log_gap(fake, real)
+        return math.exp((across - self.within_real - self._log_gap(fake, fake)) / 2)
+
+    def _log_gap(self, queries: Tensor, points: Tensor) -> float:
+        k = self.k + (queries is points)  # In its own set, a point finds itself first.
+        return float((_nearest(queries, points, k)[0][:, -1] + 1e-4).log().mean())
 
 
 def closeness(samples: Tensor, held_out: Tensor) -> dict[str, float]:

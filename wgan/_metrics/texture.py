@@ -21,7 +21,7 @@ class Descriptor:
         maps, rng = as_maps(real), torch.Generator().manual_seed(0)
         taps = [min(side, 5 if maps.shape[2] == 1 else 3) for side in maps.shape[2:]]
         filters = torch.randn(_FILTERS, maps.shape[1], *taps, generator=rng)
-        self.filters = filters - filters.mean((2, 3), keepdim=True)
+        self.filters = (filters - filters.mean((2, 3), keepdim=True)).to(real.device)
         some = maps[: max(1, _VALUES_AT_ONCE // maps[0].numel())]
         self.sizes = [
             found.abs().mean((0, 2), keepdim=True) + 1e-6 for found in self._responses(some)
@@ -30,7 +30,8 @@ class Descriptor:
     def __call__(self, samples: Tensor) -> Tensor:
         """A row for each sample, or for each slice of a stack."""
         maps = as_maps(samples)
-        blocks = maps.split(max(1, _VALUES_AT_ONCE // maps[0].numel()))
+        at_once = _VALUES_AT_ONCE if maps.is_cpu else 16 * _VALUES_AT_ONCE
+        blocks = maps.split(max(1, at_once // maps[0].numel()))
         return torch.cat([self._describe(block) for block in blocks])
 
     def _describe(self, maps: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import randomness
-from wgan._runtime.device import CPU, require_memory
+from wgan._runtime.device import CPU, require_memory, unrounded_convolutions
 from wgan._runtime.errors import WganError
 from wgan.data._base import Array
 from wgan.data._pairs.codec import PairCodec
@@ -74,26 +74,39 @@ class Ensembles(Samples):
         """(1, rows, ...): the first member for each input in turn, then the second, and so on."""
         inputs, *grid = self.grid
         needed = _BYTES_FOR_A_PLACE * math.prod(grid)
-        require_memory(needed, CPU, f"An outcome of size {grid}", "Give smaller inputs.")
+        device, what = self.sampler.device, f"An outcome of size {grid}"
+        require_memory(needed, CPU, what, "Give smaller inputs.")
+        if self.length is None:
+            require_memory(needed, device, what, "Give smaller inputs, or add device=cpu.")
         own = self.sampler.grid_for(self.inputs.values.shape[1:-1])
-        size = max(1, _VALUES_AT_ONCE // (math.prod(own) * self.sampler.codec.channels))
-        for index, start in enumerate(range(0, self.count * inputs, size)):
-            rows = np.arange(start, min(start + size, self.count * inputs)) % inputs
-            values = self._drawn(torch.from_numpy(self.inputs[rows]), own, index).numpy()
+        each = math.prod(own) * self.sampler.codec.channels
+        size, total = max(1, _VALUES_AT_ONCE // each), self.count * inputs
+        together = size * self.sampler.blocks_at_once(size * each)
+        for start in range(0, total, together):
+            rows = np.arange(start, min(start + together, total)) % inputs
+            with unrounded_convolutions(device):
+                given = torch.from_numpy(self.inputs[rows])
+                values = self._drawn(given, own, start // size, size).numpy()
             yield (
                 values if self.sampler.has_channels(self.inputs.has_channels) else values[..., 0]
             )[None]
 
     @torch.no_grad()
-    def _drawn(self, inputs: Tensor, grid: tuple[int, ...], block: int) -> Tensor:
-        """A long forecast goes on from its own rows."""
+    def _drawn(self, inputs: Tensor, grid: tuple[int, ...], first: int, size: int) -> Tensor:
+        """For blocks of `size` from the `first` on. A long forecast goes on from its own rows."""
         sampler, parts, given = self.sampler, list[Tensor](), inputs
         for turn in range(-(-(self.length or 1) // grid[0])):
             if parts:
                 given = torch.cat([given.double(), parts[-1]], 1)[:, -sampler.spec.past :]
-            rng = randomness.stream(self.seed, "members", block, turn)
-            noise = randomness.normal(rng, len(inputs), *sampler.generator.noise_shape(grid))
-            parts.append(sampler(noise, given))
+            noise = [
+                randomness.normal(
+                    randomness.stream(self.seed, "members", block, turn),
+                    len(rows),
+                    *sampler.generator.noise_shape(grid),
+                )
+                for block, rows in enumerate(inputs.split(size), first)
+            ]
+            parts.append(sampler(torch.cat(noise), given))
         return sampler.codec.typed(torch.cat(parts, 1)[:, : self.length], inputs)
 
     def whole(self) -> Array:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import randomness
-from wgan._runtime.device import CPU, require_memory
+from wgan._runtime.device import CPU, require_memory, unrounded_convolutions
 from wgan._runtime.errors import WganError
 from wgan.data._base import Array
 from wgan.data._condition import Condition
@@ -22,7 +22,7 @@ from wgan.models._texture import angles_of
 
 # For signals, fields and volumes:
 _LONGEST = 2**31, 2**16, 2**11
-_TILE = 2**16, 256, 64
+_TILE, _TILE_ON_A_GPU = (2**16, 256, 64), (2**16, 1024, 128)
 _NOISE_BLOCK = 32, 4, 2  # In cells. Fixed for good: it decides which sample a seed gives.
 
 
@@ -87,7 +87,8 @@ class Paintings(Samples):
     def _bands(self, index: int) -> Iterator[tuple[int, Array]]:
         """A row of tiles at a time, after its first place."""
         painter = painter_of(self.sampler, "size=")
-        tile = max(painter.cell, _TILE[len(self.size) - 1])
+        tiles = _TILE if self.sampler.device.type == "cpu" else _TILE_ON_A_GPU
+        tile = max(painter.cell, tiles[len(self.size) - 1])
         rng = randomness.stream(self.seed, "painting", index)
         angles = angles_of(randomness.normal(rng, 1, len(painter.spec.rhythms))).double()
         vectors = self.vectors
@@ -120,7 +121,9 @@ class Paintings(Samples):
         first = [at // painter.cell for at in origin]
         counts = [-(-side // painter.cell) + painter.margin for side in sides]
         cells, device = self._noise(index, first, counts, painter.cell_size), self.sampler.device
-        painted = painter._paint(cells.to(device), angles.to(device), condition.to(device).labels)
+        labels = condition.to(device).labels
+        with unrounded_convolutions(device):
+            painted = painter._paint(cells.to(device), angles.to(device), labels)
         wanted = cropped(painted, sides).cpu()
         return np.asarray(self.sampler.codec(wanted, None, condition.labels)[0])
 

@@ -1,5 +1,6 @@
 """From noise to samples in the user's units: what sampling, evaluation and export all run."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,12 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from wgan._runtime import randomness
-from wgan._runtime.device import CPU, require_memory
+from wgan._runtime.device import CPU, require_memory, unrounded_convolutions
 from wgan.data import Spec
 from wgan.data._base import Array, Codec
 from wgan.data._condition import Condition
 from wgan.data._condition_vectors import draw_condition
 from wgan.models import Generator
+
+_LEAST_WIDTH = 128  # That of a network's layers, however narrow the data is.
 
 
 class Sampler(nn.Module):
@@ -22,12 +25,27 @@ class Sampler(nn.Module):
     def __init__(self, generator: Generator, codec: Codec, spec: Spec, block_size: int) -> None:
         super().__init__()
         self.generator, self.codec, self.spec, self.block_size = generator, codec, spec, block_size
-        self.rows_at_once = block_size
+        self.rows_in_cache = block_size  # A CPU takes so many at once.
+        self.values_in_a_pass = 2**20  # And an accelerator so many, in whole blocks.
         self.noise_size = generator.noise_size + codec.noise_size
 
     @property
     def device(self) -> torch.device:
         return next(self.generator.parameters()).device
+
+    def blocks_at_once(self, values: int) -> int:
+        """How many blocks, each of so many `values`, suit the device in one pass."""
+        return 1 if self.device.type == "cpu" else max(1, self.values_in_a_pass // values)
+
+    @property
+    def rows_at_once(self) -> int:
+        if self.device.type == "cpu":
+            return self.rows_in_cache
+        return self.block_size * self.blocks_at_once(self.block_size * self._values_in_a_row)
+
+    @property
+    def _values_in_a_row(self) -> int:
+        return max(_LEAST_WIDTH, self.noise_size, math.prod(self.spec.shape))
 
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         own, condition = self.generator.noise_size, Condition.of(labels).to(self.device)
@@ -48,7 +66,8 @@ class Sampler(nn.Module):
     def generate(self, noise: Tensor, condition: Condition) -> Array:
         size = self.rows_at_once
         blocks = [slice(start, start + size) for start in range(0, len(noise), size)]
-        return torch.cat([self(noise[rows], condition[rows].labels) for rows in blocks]).numpy()
+        with unrounded_convolutions(self.device):
+            return torch.cat([self(noise[rows], condition[rows].labels) for rows in blocks]).numpy()
 
     def sample(self, count: int, seed: int = 0, label: object = None) -> Array:
         return Samples(self, count, seed, label).whole()
@@ -65,15 +84,24 @@ class Samples:
     vectors: Tensor | None = None  # Conditions in the user's units: one for all, or one for each.
 
     def blocks(self) -> Iterator[tuple[int, Array]]:
-        """Each block, after the number of its first row."""
+        """Each block, after the number of its first row.
+
+        Every pass is of one size, since another could round the same samples differently.
+        """
         size = self.sampler.block_size
-        for index, start in enumerate(range(0, self.count, size)):
-            rng = randomness.stream(self.seed, "sample", index)
-            vectors = self.vectors
-            if vectors is not None:
-                vectors = vectors[torch.arange(start, start + size).clamp(max=len(vectors) - 1)]
-            block = self.sampler.generate(*self.sampler.draw(size, rng, self.label, vectors))
+        together = max(1, self.sampler.rows_at_once // size)
+        for start in range(0, self.count, together * size):
+            indices = range(start // size, start // size + together)
+            noises, conditions = zip(*map(self._inputs, indices), strict=True)
+            block = self.sampler.generate(torch.cat(noises), Condition.joined(conditions))
             yield start, block[: self.count - start]
+
+    def _inputs(self, index: int) -> tuple[Tensor, Condition]:
+        size, vectors = self.sampler.block_size, self.vectors
+        if vectors is not None:
+            vectors = vectors[(index * size + torch.arange(size)).clamp(max=len(vectors) - 1)]
+        rng = randomness.stream(self.seed, "sample", index)
+        return self.sampler.draw(size, rng, self.label, vectors)
 
     @property
     def grid(self) -> tuple[int, ...] | None:

@@ -105,10 +105,14 @@ def float64_device(device: torch.device) -> torch.device:
     return CPU if device.type == "mps" else device
 
 
+def pinned(tensor: Tensor, device: torch.device) -> Tensor:
+    """In the memory from which `device` can copy it while the host goes on."""
+    return tensor.pin_memory() if device.type == "cuda" and tensor.is_cpu else tensor
+
+
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
-    """Without waiting for the work that the device has queued, which takes pinned memory."""
-    pinned = tensor.pin_memory() if device.type == "cuda" and tensor.is_cpu else tensor
-    return pinned.to(device, non_blocking=device.type != "mps")
+    """Without waiting for the work that the device has queued."""
+    return pinned(tensor, device).to(device, non_blocking=device.type != "mps")
 
 
 def rounds_products(device: torch.device) -> bool:

@@ -41,9 +41,6 @@ class Draw:
         if self.seed is not None:
             randomness.seed_torch(self.seed + offset, self.real.device)
 
-    def tensors(self) -> list[Tensor]:
-        return [self.real, self.noise, self.augmentation, *self.whole_condition.tensors()]
-
     def part(self, start: int, count: int) -> "Draw":
         rows, first = slice(start, start + count), self.rows.start + start
         real, noise, augmentation = self.real[rows], self.noise[rows], self.augmentation[rows]
@@ -51,15 +48,26 @@ class Draw:
         return replace(self, rows=own, real=real, noise=noise, augmentation=augmentation)
 
 
-class _Drawn(NamedTuple):
-    """What the host draws, so that every device sees the same numbers."""
+class Drawn(NamedTuple):
+    """What the host draws for an update."""
 
     stored: Tensor  # The real samples as they are stored; if the device has all, their indices.
     dither: Tensor
-    noise: Tensor
+    noise: Tensor  # Without columns, if the device draws it.
     augmentation: Tensor
     whole_condition: Condition
-    seed: int
+    seed: int | None
+
+    def tensors(self) -> list[Tensor]:
+        return [tensor for tensor in (*self[:4], *self.whole_condition.tensors()) if tensor.numel()]
+
+    def to(self, device: torch.device) -> "Drawn":
+        """What the codec takes stays where there is float64."""
+        stored, dither = (upload(tensor, float64_device(device)) for tensor in self[:2])
+        noise, augmentation = (upload(tensor, device) for tensor in self[2:4])
+        return Drawn(
+            stored, dither, noise, augmentation, self.whole_condition.to(device), self.seed
+        )
 
 
 class Batches:
@@ -78,26 +86,28 @@ class Batches:
         self.train, self.seed, self.size, self.copies = data.train, seed, size, copies
         self.noise_size, self.share, self.conditions = noise_size, share, data.train.condition()
         self.repeats_rows = isinstance(data.spec, PairSpec)  # Several draws for each input.
-        self.device, self.codec_device = device, float64_device(device)
-        self.codec = copy.deepcopy(data.codec).to(self.codec_device)
-        self.resident = _resident(data.train, self.codec_device)
-        at_hand = data.train.in_memory and device.type == "cpu"
-        self.reader = None if at_hand else ThreadPoolExecutor(2, "wgan-reader")
-        self.ahead: dict[tuple[int, int], Future[_Drawn]] = {}
+        self.device, codec_device = device, float64_device(device)
+        self.codec = copy.deepcopy(data.codec).to(codec_device)
+        self.resident = _resident(data.train, codec_device)
+        self.reader = None if data.train.in_memory else ThreadPoolExecutor(2, "wgan-reader")
+        self.ahead: dict[tuple[int, int], Future[Drawn]] = {}
 
-    def get(self, step: int, update: int) -> Draw:
-        drawn = self._fetched(step, update)
-        stored, dither = (
-            upload(tensor, self.codec_device) for tensor in (drawn.stored, drawn.dither)
-        )
-        values = stored if self.resident is None else self.resident[stored]
+    def encoded(self, drawn: Drawn) -> Draw:
+        """The device's part of the work, which a CUDA graph records with the update."""
+        drawn = drawn.to(self.device)
+        total, noise = self.size * self.copies, drawn.noise
+        if _draws_its_own_noise(self.device):
+            if drawn.seed is not None:
+                seed_for_noise(drawn.seed, self.device)
+            noise = torch.randn(total, self.noise_size, device=self.device)[self.share]
+        values = drawn.stored if self.resident is None else self.resident[drawn.stored]
         return Draw(
             rows=self.share,
-            real=self.codec.dithered(values, dither).to(self.device),
-            noise=upload(drawn.noise, self.device),
-            augmentation=upload(drawn.augmentation, self.device),
-            total=self.size * self.copies,
-            whole_condition=drawn.whole_condition.to(self.device),
+            real=self.codec.dithered(values, drawn.dither).to(self.device),
+            noise=noise,
+            augmentation=drawn.augmentation,
+            total=total,
+            whole_condition=drawn.whole_condition,
             seed=drawn.seed,
         )
 
@@ -105,7 +115,8 @@ class Batches:
         if self.reader is not None:
             self.reader.shutdown(cancel_futures=True)
 
-    def _fetched(self, step: int, update: int) -> _Drawn:
+    def drawn(self, step: int, update: int) -> Drawn:
+        """The host's part. Samples that lie in files are read some steps ahead."""
         if self.reader is None:
             return self._draw(step, update)
         self.ahead = {key: task for key, task in self.ahead.items() if key[0] >= step}
@@ -114,10 +125,11 @@ class Batches:
                 self.ahead[later, update] = self.reader.submit(self._draw, later, update)
         return self.ahead[step, update].result()
 
-    def _draw(self, step: int, update: int) -> _Drawn:
+    def _draw(self, step: int, update: int) -> Drawn:
         rng, total = randomness.stream(self.seed, "batch", step, update), self.size * self.copies
         picked = self.conditions.pick_rows(rng, len(self.train), self.size, self.copies)
-        noise = randomness.normal(rng, total, self.noise_size)
+        columns = 0 if _draws_its_own_noise(self.device) else self.noise_size
+        noise = randomness.normal(rng, total, columns)
         augmentation = rng.random((total, 2, AUGMENTATION_DRAWS), np.float32)
         seed = int(rng.integers(2**62))
         dither = rng.random((total, self.codec.dither_size))
@@ -126,7 +138,7 @@ class Batches:
             picked, dither = picked[first], dither[first]
         own = picked[self.share]
         stored = self.train.values(own) if self.resident is None else self.train.indices[own]
-        return _Drawn(
+        return Drawn(
             stored=torch.from_numpy(stored),
             dither=torch.from_numpy(dither[self.share]),
             noise=noise[self.share],
@@ -134,6 +146,15 @@ class Batches:
             whole_condition=self.train.condition(picked),
             seed=seed,
         )
+
+
+def _draws_its_own_noise(device: torch.device) -> bool:
+    """The host would take longer over a volume's noise than a GPU does over the whole update."""
+    return device.type != "cpu"
+
+
+def seed_for_noise(seed: int, device: torch.device) -> None:
+    randomness.seed_torch(seed - 1, device)  # The objective and the networks count up from `seed`.
 
 
 def _resident(split: Split, device: torch.device) -> Tensor | None:

@@ -1,12 +1,13 @@
 """The options of training. `configs/` has their defaults, and docs/options.md their meaning."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import torch
 from annotated_types import Ge
+from torch import nn
 
 from wgan._runtime.errors import WganError
 from wgan._runtime.ranges import Count, Fraction, Natural, NonNegative, Positive
@@ -30,7 +31,7 @@ class Train:
     compile: bool
     deterministic: bool
     solver_iterations: Count | Literal["auto"] | None
-    cuda_graph: bool
+    cuda_graph: bool | Literal["auto"]
 
     def __post_init__(self) -> None:
         if self.steps is None and self.minutes is None:
@@ -40,9 +41,6 @@ class Train:
         if self.solver_iterations != "auto":
             return self.solver_iterations
         return None if device.type == "cpu" else _ACCELERATOR_ITERATIONS
-
-    def replays_on(self, device: torch.device) -> bool:
-        return self.cuda_graph and device.type == "cuda"
 
     def progress(self, step: int, seconds: float) -> float:
         """The used part of the budget that runs out first."""
@@ -96,3 +94,27 @@ class Settings:
     objective: WeightedSum
     make_generator: functools.partial[Generator]
     make_critic: functools.partial[Critic]
+
+    def replays(self, device: torch.device, processes: int, modules: Iterable[nn.Module]) -> bool:
+        """Whether a run with these networks and terms replays its updates as CUDA graphs."""
+        train, optimizer = self.train, self.optimizer
+        if not train.cuda_graph or not has_graphs(device):
+            return False
+        obstacles = {
+            "several processes": processes > 1,
+            "train.chunk_size": train.chunk_size is not None,
+            "train.solver_iterations=null": train.solver_iterations is None,
+            "optimizer.name=soap": optimizer.name == "soap",
+            "optimizer._target_": optimizer.make is not None,
+        }
+        found = [name for name, present in obstacles.items() if present]
+        if train.cuda_graph == "auto":
+            # A user's class may keep state in Python, which a graph would freeze.
+            return not found and all(type(each).__module__.startswith("wgan.") for each in modules)
+        if found:
+            raise WganError(f"train.cuda_graph does not work with {found[0]}. Give up one of them.")
+        return True
+
+
+def has_graphs(device: torch.device) -> bool:
+    return device.type == "cuda"

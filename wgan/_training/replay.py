@@ -1,75 +1,111 @@
 """An update that is recorded once as a CUDA graph, and then replayed with one launch."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+import contextlib
+import functools
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
-from wgan._runtime import randomness
-from wgan._runtime.errors import WganError, first_line, is_out_of_memory
-from wgan._runtime.processes import Processes
-from wgan._training.batches import Draw
-from wgan._training.options import Settings
+from wgan._runtime.device import pinned
+from wgan._runtime.errors import first_line, notify
+from wgan._training.batches import Drawn, seed_for_noise
+from wgan._training.monitoring.memory import PEAK
+from wgan.objectives._base import Phase
 
-Update = Callable[[Draw], Mapping[str, Tensor | float]]
+Statistics = dict[str, Tensor | float]
+Update = Callable[[Phase, Drawn], Statistics]
 _WARM_UPDATES = 3  # They make the optimisers' state and cuDNN's choices, which a graph must not.
 
 
-def check_replayable(settings: Settings, processes: Processes) -> None:
-    train, optimizer = settings.train, settings.optimizer.name
-    obstacles = {
-        "several processes": processes.size > 1,
-        "train.chunk_size": train.chunk_size is not None,
-        "train.solver_iterations=null": train.solver_iterations is None,
-        f"optimizer.name={optimizer}": optimizer not in ("adam", "adamw", "muon"),
-        "optimizer._target_": settings.optimizer.make is not None,
-    }
-    if found := [name for name, present in obstacles.items() if present]:
-        raise WganError(f"train.cuda_graph does not work with {found[0]}. Give up one of the two.")
+class Replays:
+    """Stands in for `update`, with a graph for each phase. If one fails to record, none is used."""
 
+    def __init__(self, update: Update, device: torch.device, forget: Callable[[], None]) -> None:
+        """`forget` drops the gradients that a failed recording has left, which hold no numbers."""
+        self.update, self.device, self.forget = update, device, forget
+        self.stream, self.has_failed = torch.cuda.Stream(), False
+        self.calls: Counter[Phase] = Counter()
+        self.graphs: dict[Phase, _Graph] = {}
 
-class Replay:
-    def __init__(self, update: Update, device: torch.device) -> None:
-        self.update, self.device, self.calls = update, device, 0
-        self.stream, self.graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-
-    def __call__(self, draw: Draw) -> Mapping[str, Tensor | float]:
-        self.calls += 1
+    def __call__(self, phase: Phase, drawn: Drawn) -> Statistics:
         # A graph cannot seed. Nor do the warm updates, so that a resumed run draws the same.
-        seed, draw = draw.seed, replace(draw, seed=None)
+        seed, drawn = drawn.seed, drawn._replace(seed=None)
         assert seed is not None
-        if self.calls == _WARM_UPDATES + 1:
-            self._capture(draw)
-        randomness.seed_torch(seed, self.device)
-        if self.calls <= _WARM_UPDATES:
-            return self._warm(draw)
-        for fixed, new in zip(self.inputs, draw.tensors(), strict=True):
-            fixed.copy_(new)
-        self.graph.replay()
-        # Copied, since the next replay overwrites them before the log is flushed.
-        return {
-            key: value.clone() if isinstance(value, Tensor) else value
-            for key, value in self.outputs.items()
-        }
-
-    def _warm(self, draw: Draw) -> Mapping[str, Tensor | float]:
+        if self.calls[phase] == _WARM_UPDATES and not self.has_failed:
+            self._try_to_record(phase, drawn)
+        self.calls[phase] += 1
+        seed_for_noise(seed, self.device)
+        if phase in self.graphs:
+            return self.graphs[phase].replay(drawn)
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
-            statistics = self.update(draw)
+            statistics = self.update(phase, drawn)
         torch.cuda.current_stream().wait_stream(self.stream)
         return statistics
 
-    def _capture(self, draw: Draw) -> None:
-        self.inputs = draw.tensors()
+    def _try_to_record(self, phase: Phase, drawn: Drawn) -> None:
+        update = functools.partial(self.update, phase)
         try:
-            with torch.cuda.graph(self.graph, stream=self.stream):
-                self.outputs = self.update(draw)
+            self.graphs[phase] = _Graph(update, drawn, self.stream, self.device)
         except RuntimeError as error:
-            if is_out_of_memory(error):
-                raise
-            raise WganError(
-                f"This step cannot be captured as a CUDA graph ({first_line(error)}). Exact "
-                "transport cannot, nor other code that reads from the GPU. Continue with "
-                "resume=true train.cuda_graph=false."
-            ) from error
+            self.graphs, self.has_failed = {}, True
+            self.forget()
+            notify(
+                f"This step cannot be recorded as a CUDA graph ({first_line(error)}), as happens "
+                "with exact transport. Training goes on without one, which is slower."
+            )
+
+
+class _Graph:
+    """One recorded update, with the memory that it reads and writes. Recording runs nothing."""
+
+    def __init__(
+        self,
+        update: Callable[[Drawn], Statistics],
+        drawn: Drawn,
+        stream: torch.cuda.Stream,
+        device: torch.device,
+    ) -> None:
+        self.graph, self.inputs, self.device = torch.cuda.CUDAGraph(), drawn.to(device), device
+        with _recording(self.graph, stream, device):
+            statistics = update(self.inputs)
+            tensors = {key: each for key, each in statistics.items() if isinstance(each, Tensor)}
+            self.outputs = torch.stack([tensor.reshape(()) for tensor in tensors.values()])
+        self.keys = list(tensors)
+        # torch's counters do not see a replay, which takes the memory that the recording did.
+        self.statistics = statistics | {PEAK: torch.cuda.max_memory_allocated(device)}
+
+    def replay(self, drawn: Drawn) -> Statistics:
+        for fixed, new in zip(self.inputs.tensors(), drawn.tensors(), strict=True):
+            fixed.copy_(pinned(new, self.device), non_blocking=True)
+        self.graph.replay()
+        # Copied, since the next replay overwrites them before the log is flushed.
+        return self.statistics | dict(zip(self.keys, self.outputs.clone().unbind(), strict=True))
+
+
+@contextlib.contextmanager
+def _recording(
+    graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream, device: torch.device
+) -> Iterator[None]:
+    """Leaves torch fit for use if it fails, which `torch.cuda.graph` alone does not."""
+    generator = torch.cuda.default_generators[device.index]
+    sound, mode = generator.clone_state(), torch.cuda.get_sync_debug_mode()
+    try:
+        with torch.cuda.stream(stream), torch.cuda.graph(graph, stream=stream):
+            # A read from the device then raises in torch, before CUDA itself gives up.
+            _set_sync_mode("error")
+            try:
+                yield
+            finally:
+                _set_sync_mode(mode)
+    except RuntimeError:
+        generator.graphsafe_set_state(sound)  # Its own state may still believe that it records.
+        raise
+
+
+def _set_sync_mode(mode: int | str) -> None:
+    with warnings.catch_warnings(action="ignore"):  # torch calls the feature a prototype.
+        torch.cuda.set_sync_debug_mode(mode)

@@ -70,12 +70,19 @@ class State:
         self.objective_parameters = [p for p in self.objective.parameters() if p.requires_grad]
         if self.objective_parameters:  # They are seldom matrices, and their decay would be a bias.
             self.optimizers["objective"] = torch.optim.Adam(self.objective_parameters)
-        if saved is not None:
-            self._restore(saved)
-        if settings.train.replays_on(device):  # A graph would keep a number's first value.
-            self.objective.set_clock(self.step, 0.0, device)
+        modules = [*self.networks.values(), *self.objective.objectives]
+        self.replays = settings.replays(device, processes.size, modules)
+        if self.replays:  # A graph would keep a number's first value.
+            self.objective.keep_clock_on(device)
             for optimizer in self.optimizers.values():
                 optimizer.param_groups[0].update(lr=torch.zeros((), device=device), capturable=True)
+                # torch would warn of the updates that come before the recording.
+                vars(optimizer)["_warned_capturable_if_run_uncaptured"] = True
+        if saved is not None:
+            self._restore(saved)
+        self._averaged: list[list[Tensor]] = [
+            [*network.parameters()] for network in (self.average, self.generator)
+        ]
 
     def set_progress(self, progress: float) -> float:
         """Tell the objective and the optimisers, and return the generator's rate."""
@@ -122,22 +129,26 @@ class State:
         self.optimizers["objective"].step()
         self.optimizers["objective"].zero_grad()
 
+    def drop_gradients(self) -> None:
+        for optimizer in self.optimizers.values():
+            optimizer.zero_grad()
+
     @torch.no_grad()
     def finish_step(self) -> None:
         """The average spans the last `train.ema` of the steps so far, whatever the run's length."""
         self.step += 1
         weight = 1 / max(1.0, self.settings.train.ema * self.step)
-        torch._foreach_lerp_([*self.average.parameters()], [*self.generator.parameters()], weight)
+        torch._foreach_lerp_(self._averaged[0], self._averaged[1], weight)
+
+    @torch.no_grad()
+    def complete_the_average(self) -> None:
+        """Before it is used, it gets the generator's buffers, which are too many for every step."""
         if buffers := [*self.average.buffers()]:
             torch._foreach_copy_(buffers, [*self.generator.buffers()])
 
     def is_finite(self) -> bool:
-        weights = [
-            parameter.detach()
-            for parameters in self.parameters.values()
-            for parameter in parameters
-        ]
-        return bool(torch.stack([weight.isfinite().all() for weight in weights]).all())
+        weights = [weight.detach() for own in self.parameters.values() for weight in own]
+        return bool(torch.stack(torch._foreach_norm(weights, 1)).isfinite().all())
 
     def weights(self) -> Checkpoint:
         """Enough to sample from; with `optimizer_states`, enough to resume."""

@@ -5,15 +5,15 @@ import copy
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from wgan._runtime.errors import WganError
 from wgan._training import limits
-from wgan._training.batches import Batches, Draw
-from wgan._training.replay import Replay, Update, check_replayable
+from wgan._training.batches import Batches, Draw, Drawn
+from wgan._training.replay import Replays, Statistics, Update
 from wgan._training.state import State
 from wgan._training.whole_batch import Penalty, WholeBatch
 from wgan.models._base import HasLearnedPrior
@@ -22,7 +22,6 @@ from wgan.objectives._base import Phase
 from wgan.objectives._loss import solve_together, weighted_sum
 from wgan.objectives._weighted_sum import Part
 
-Statistics = dict[str, Tensor | float]
 _REHEARSED = 128  # Samples from which the memory of a much larger batch is judged.
 
 
@@ -42,7 +41,7 @@ class Step:
         if at_once >= 16 * _REHEARSED:
             few = Batches(data, seed, _REHEARSED, 1, noise_size, slice(0, _REHEARSED), self.device)
             with contextlib.closing(few):
-                limits.check_activations(state.networks, few.get(0, 0), at_once)
+                limits.check_activations(state.networks, few.encoded(few.drawn(0, 0)), at_once)
         self.batches = Batches(data, seed, size, copies, noise_size, share, self.device)
         self.networks: dict[str, Callable[..., Any]] = {
             name: torch.compile(network) if self.options.compile else network
@@ -53,21 +52,24 @@ class Step:
         )
         mixed = self.options.precision == "bfloat16"
         self.autocast = functools.partial(torch.autocast, self.device.type, torch.bfloat16, mixed)
-        self.updates: dict[Phase, Update] = {
-            phase: functools.partial(self._update, phase) for phase in get_args(Phase)
-        }
-        if self.options.replays_on(self.device):
-            check_replayable(state.settings, self.processes)
-            self.updates = {k: Replay(update, self.device) for k, update in self.updates.items()}
+        self.update: Update = self._update
+        if state.replays:
+            self.update = Replays(self._update, self.device, state.drop_gradients)
+
+    def close(self) -> None:
+        self.batches.close()
+        # Left to the garbage collector, a graph could be freed while the next run records its own.
+        del self.update
 
     def __call__(self, progress: float) -> Statistics:
         statistics: Statistics = {"optimizer/lr": self.state.set_progress(progress)}
         for index, phase in enumerate(self.objective.phases(self.state.step)):
-            statistics |= self.updates[phase](self.batches.get(self.state.step, index))
+            statistics |= self.update(phase, self.batches.drawn(self.state.step, index))
         self.state.finish_step()
         return statistics
 
-    def _update(self, phase: Phase, draw: Draw) -> Statistics:
+    def _update(self, phase: Phase, drawn: Drawn) -> Statistics:
+        draw = self.batches.encoded(drawn)
         state, forward = self.state, functools.partial(self._forward, phase)
         batch = WholeBatch(forward, draw, self.options.chunk_size, self.processes)
 

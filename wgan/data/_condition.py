@@ -1,7 +1,7 @@
 """What samples are conditioned on. Nothing else compares labels."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,6 +64,12 @@ class Condition:
             raise WganError(f"There are {len(names):,} labels. Give one, or one for each sample.")
         return Condition(torch.tensor([*map(classes.index, names)]).expand(count).contiguous())
 
+    @staticmethod
+    def joined(parts: Sequence["Condition"]) -> "Condition":
+        fields = [part.classes for part in parts], [part.vectors for part in parts]
+        known = ([tensor for tensor in field if tensor is not None] for field in fields)
+        return Condition(*(torch.cat(tensors) if tensors else None for tensors in known))
+
     def __getitem__(self, rows: Any) -> "Condition":
         return self._changed(lambda part: part[rows])
 
@@ -100,7 +106,7 @@ class Condition:
         return vectors * (scale / (size if cost == "cityblock" else size**0.5))
 
     def twice(self) -> "Condition":
-        return self._changed(lambda part: torch.cat([part, part]))
+        return Condition.joined([self, self])
 
     def group_places(self, like: Tensor) -> tuple[Tensor, Tensor]:
         """For each row of `like`, how many are in groups before its own, and how many in that."""

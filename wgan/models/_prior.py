@@ -113,8 +113,9 @@ class GaussianPrior(nn.Module):
         """For each point and each Gaussian of its class: the slot, the noise that gives the point,
         and the logarithm of their joint density. `whiteners` are the inverses of the roots."""
         condition, count = Condition.of(labels), len(points)
-        first = torch.as_tensor(condition.group, device=points.device).view(-1, 1) * self.components
-        slots = first + torch.arange(self.components, device=points.device)
+        slots = torch.arange(self.components, device=points.device)[None]
+        if condition.classes is not None:
+            slots = slots + condition.classes[:, None] * self.components
         centres, log_widths = self.centres[slots], points.new_zeros(1, 1, 1)
         if self.experts is not None and condition.vectors is not None:
             centres, widths = self.experts.place(slots, self.experts.basis(condition.vectors))

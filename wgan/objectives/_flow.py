@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -15,8 +15,8 @@ from wgan.data._condition import Condition
 from wgan.objectives._base import Objective
 from wgan.objectives._batch import Batch
 from wgan.objectives._loss import Loss
-from wgan.transport._solvers.assignment import assign_in_groups
 
+_ROWS_IN_A_PROBLEM = 64
 _CONDITION_GAIN = 3.0  # How much more a step in the condition counts than one in a column.
 
 
@@ -29,13 +29,15 @@ class CoupledFlow(Objective):
 
     Args:
         group: At most so many rows of one Gaussian form a transport problem; 1 pairs at random.
+            "auto" is 64 on a CPU. Elsewhere it is 1, since the device would wait for each solve.
     """
 
-    group: Count = 64
+    group: Count | Literal["auto"] = "auto"
     _needs_samples = False
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
-        return Loss([], penalty=_Paths(real, self.group))
+        usual = _ROWS_IN_A_PROBLEM if real.samples.is_cpu else 1
+        return Loss([], penalty=_Paths(real, usual if self.group == "auto" else self.group))
 
 
 class _Paths:
@@ -52,6 +54,8 @@ class _Paths:
             ends, slots = generator._locate(self.whole.samples, self.whole.labels, self.pick)
         if self.group == 1:
             return self.noise, ends, slots
+        from wgan.transport._solvers.assignment import assign_in_groups  # numba loads slowly.
+
         vectors = Condition.of(self.whole.labels).vectors
         shared = [] if vectors is None else [_CONDITION_GAIN * vectors]
         sides = [torch.cat([side, *shared], 1) for side in (ends, self.noise)]

@@ -1,7 +1,7 @@
 """A run's whole loss: named terms, each with a weight."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +40,7 @@ class WeightedSum(nn.Module):
         self.terms, self.transport_every, self.period = dict(terms), transport_every, 1
         self.held = nn.ModuleDict({name: term.objective for name, term in terms.items()})
         self._counts_steps = [term for term in self.objectives if not hasattr(term, "step")]
+        self._clock: tuple[Tensor, Tensor] | None = None
 
     @property
     def objectives(self) -> list[Objective]:
@@ -93,12 +94,20 @@ class WeightedSum(nn.Module):
         for objective in self.objectives:
             objective.prepare(spec)
 
-    def set_clock(self, step: int, progress: float, device: torch.device | None = None) -> None:
-        """With a `device`, both become tensors there, since a CUDA graph would keep a number."""
-        for objective in self.objectives:
-            objective.progress = updated(objective.progress, progress, device)
+    def keep_clock_on(self, device: torch.device) -> None:
+        """The step and the progress become tensors, since a CUDA graph would keep a number."""
+        self._clock = (
+            torch.zeros((), dtype=torch.int64, device=device),
+            torch.zeros((), device=device),
+        )
+
+    def set_clock(self, step: int, progress: float) -> None:
+        clock = self._clock or (step, progress)
+        now = updated(clock[0], step), updated(clock[1], progress)
         for objective in self._counts_steps:
-            objective.step = updated(getattr(objective, "step", 0), step, device)
+            objective.step = now[0]
+        for objective in self.objectives:
+            objective.progress = now[1]
 
     def phases(self, step: int) -> Sequence[Phase]:
         """Those of the term that asks for most."""
@@ -132,8 +141,6 @@ def _needs_no_samples(term: Term) -> bool:
     return not term.objective._needs_samples
 
 
-def updated(old: Tensor | float, value: float, device: torch.device | None = None) -> Tensor:
+def updated(old: Tensor | float, value: float) -> Any:
     """A tensor is filled in place."""
-    if isinstance(old, Tensor):
-        return old.fill_(value)
-    return value if device is None else torch.tensor(value, device=device)  # type: ignore[return-value]
+    return old.fill_(value) if isinstance(old, Tensor) else value

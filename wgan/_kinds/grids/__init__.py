@@ -61,7 +61,8 @@ class Grids(Kind):
     def sampler(self, generator: Generator) -> Sampler:
         sampler = super().sampler(generator)
         if not self.spec.stationary:  # Each sample fetches its Gaussian's matrix.
-            sampler.rows_at_once = min(sampler.block_size, 64)
+            sampler.rows_in_cache = min(sampler.block_size, 64)
+            sampler.values_in_a_pass = self.block_values
         return sampler
 
     def initial_rows(self, train: Split) -> Indices:
@@ -89,11 +90,11 @@ class Grids(Kind):
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
         usual, seen = super().scorer(data, real, scoring), self._summaries(real)
-        planes = self._planes(real)
+        planes = self._planes(real).to(scoring.device)
         describe = Descriptor(planes)
         designs: dict[str, Callable[[Array], Array]] = {
             "detection_auc": self._design,
-            "texture_auc": lambda values: describe(self._planes(values)).numpy(),
+            "texture_auc": lambda values: describe(self._planes(values).to(planes)).cpu().numpy(),
         }
         others = scoring.other_times
         known = {
@@ -108,7 +109,7 @@ class Grids(Kind):
             }
             made = self._summaries(values)
             metrics |= {name: statistics.log_ratio(made[name], seen[name]) for name in made}
-            own_planes = self._planes(values)
+            own_planes = self._planes(values).to(planes)
             metrics["patch_distance"] = patch_distance(planes, own_planes)
             metrics["texture_distance"] = texture_distance(planes, own_planes)
             return metrics | self._phase_errors(real, values) | usual(values)

@@ -52,7 +52,10 @@ class Images(Kind):
         return lambda values: torch.tensor(values).flatten(1) / 255
 
     def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
-        usual, encode = super().scorer(data, real, scoring), self.codec.encode
+        usual = super().scorer(data, real, scoring)
+
+        def encode(values: Array) -> Tensor:
+            return self.codec.encode(values).to(scoring.device)
 
         def in_pixels(values: Array) -> dict[str, float]:
             return {"patch_distance": patch_distance(encode(real), encode(values))} | usual(values)
@@ -68,8 +71,8 @@ class Images(Kind):
 
         @torch.no_grad()
         def embed(values: Array) -> Tensor:
-            blocks = map(self.codec.encode, np.split(values, range(128, len(values), 128)))
-            return torch.cat([network(block.to(scoring.device)).cpu() for block in blocks])
+            blocks = np.split(values, range(128, len(values), 128))
+            return torch.cat([network(encode(block)) for block in blocks])
 
         name, seen = Path(scoring.network).name, embed(real)
 

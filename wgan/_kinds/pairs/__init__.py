@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from wgan._kinds.base import Kind, Subject, Writer, write_npy, write_parquet
+from wgan._kinds.base import Kind, Subject, Watcher, Writer, write_npy, write_parquet
 from wgan._kinds.grids import preview, writers
 from wgan._kinds.pairs.cases import MEMBERS, Cases, fitted_baseline, skills
 from wgan._runs.ensembles import Ensembles, PairSampler
@@ -58,14 +58,14 @@ class Pairs(Kind):
             return {".npy": write_npy, ".csv": _write_csv, ".parquet": _write_parquet}
         return {".npy": write_npy, ".tif": _write_tiff, ".tiff": _write_tiff, "": _write_folder}
 
-    def watcher(self, sampler: Sampler, data: Data, seed: int) -> Callable[[], tuple[None, Array]]:
+    def watcher(self, sampler: Sampler, data: Data, seed: int) -> Watcher:
         """Members would give their inputs away, so the run keeps none."""
         assert isinstance(sampler, PairSampler)
         cases = Cases.of(sampler, data.validation, slice(_PICTURED))
 
-        def picture() -> tuple[None, Array]:
+        def picture() -> tuple[None, Callable[[], Array]]:
             members = cases.members(sampler, 3, seed).reshape(-1, *cases.outcomes.shape[1:])
-            return None, self.preview(cases.outcomes, members)
+            return None, lambda: self.preview(cases.outcomes, members)
 
         return picture
 

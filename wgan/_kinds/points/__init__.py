@@ -30,7 +30,7 @@ class Points(Kind):
 
     def sampler(self, generator: Generator) -> Sampler:
         sampler = super().sampler(generator)
-        sampler.rows_at_once = min(1024, max(256, 2**14 // self.spec.shape[0]))  # In the cache.
+        sampler.rows_in_cache = min(1024, max(256, 2**14 // self.spec.shape[0]))
         return sampler
 
     def initial_rows(self, train: Split) -> Indices:

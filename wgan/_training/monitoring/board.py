@@ -1,9 +1,11 @@
 """The summaries that TensorBoard shows."""
 
+import io
 from collections.abc import Mapping
 from typing import Any
 
 import yaml
+from PIL import Image
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import summary
 
@@ -37,7 +39,11 @@ def scalars(values: Mapping[str, float]) -> Summary:
 
 
 def picture(tag: str, pixels: Array) -> Summary:
-    return summary.image(tag, pixels, dataformats="HWC")
+    image, encoded = Image.fromarray(pixels).convert("RGB"), io.BytesIO()
+    image.save(encoded, "PNG", compress_level=1)
+    size = {"height": image.height, "width": image.width, "colorspace": 3}
+    content = Summary.Image(**size, encoded_image_string=encoded.getvalue())
+    return Summary(value=[Summary.Value(tag=tag, image=content)])
 
 
 def opening(config: dict[str, Any]) -> list[Summary]:

@@ -6,6 +6,7 @@ import statistics
 import psutil
 import torch
 
+PEAK = "memory/gpu_peak_bytes"
 _WATCHED = {"memory/rss_bytes": "Process memory", "memory/gpu_allocated_bytes": "GPU memory"}
 
 
@@ -13,8 +14,11 @@ class MemoryMeter:
     def __init__(self, device: torch.device) -> None:
         self.device, self.process = device, psutil.Process()
 
-    def read(self) -> dict[str, float]:
-        """The peak is that since the last reading. What a device cannot give is left out."""
+    def read(self, least_peak: float = 0) -> dict[str, float]:
+        """The peak is that since the last reading, or the one that a replayed graph is known for.
+
+        What a device cannot give is left out.
+        """
         readings: dict[str, float] = {"memory/rss_bytes": self.process.memory_info().rss}
         if self.device.type == "cuda":
             counters = torch.cuda.memory_stats_as_nested_dict(self.device)
@@ -22,7 +26,7 @@ class MemoryMeter:
                 allocated = counters["allocated_bytes"]["all"]
                 readings["memory/gpu_allocated_bytes"] = allocated["current"]
                 readings["memory/gpu_reserved_bytes"] = counters["reserved_bytes"]["all"]["current"]
-                readings["memory/gpu_peak_bytes"] = allocated["peak"]
+                readings[PEAK] = max(allocated["peak"], int(least_peak))
             torch.cuda.reset_peak_memory_stats(self.device)
         elif self.device.type == "mps":
             readings["memory/gpu_allocated_bytes"] = torch.mps.current_allocated_memory()

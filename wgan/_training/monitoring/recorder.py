@@ -7,15 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
 from wgan._runtime.errors import WganError
 from wgan._training.monitoring import board
 from wgan._training.monitoring.journal import Journal
-from wgan._training.monitoring.memory import MemoryMeter
-from wgan._training.monitoring.step_log import StepLog, diverged, to_floats
+from wgan._training.monitoring.memory import PEAK, MemoryMeter
+from wgan._training.monitoring.pictures import Pictures
+from wgan._training.monitoring.step_log import Reading, StepLog, diverged
 from wgan._training.monitoring.validation import validator_for
 from wgan._training.state import State
 from wgan._training.step import Statistics
@@ -41,15 +40,15 @@ class Recorder:
             self.monitoring.best_score, self.monitoring.best_step = math.inf, 0
         folder.rewind(state.step, self.best)
         self.journal = Journal(folder, state.step, self.monitoring.log_ends, config)
-        self.log, self.meter = (
-            StepLog(self.journal, self.monitoring.progress),
-            MemoryMeter(state.device),
-        )
+        self.log = StepLog(self.journal, self.monitoring.progress, state.device)
+        self.meter = MemoryMeter(state.device)
         sampler = state.kind.sampler(state.average)
         self.validator = validator_for(sampler, state.data, self.settings.evaluation.score)
-        self.watch = state.kind.watcher(sampler, state.data, self.settings.seed)
+        watch = state.kind.watcher(sampler, state.data, self.settings.seed)
+        self.pictures = Pictures(watch, folder, self.journal)
         if state.step == 0:
-            self._picture()
+            if self.settings.log.pictures:
+                self.pictures.take(0)
             folder.save_start(state.weights())
             self._checkpoint()
 
@@ -64,7 +63,7 @@ class Recorder:
 
     def record(self, row: Statistics, progress: float, last: bool) -> None:
         """Log a step, and take the picture, the score and the checkpoint that are due after it."""
-        row |= self.meter.read()
+        row |= self.meter.read(least_peak=float(row.get(PEAK, 0)))
         self.log.add(row)
         pictured = self._due(self.settings.log.pictures, progress)
         validations = self.settings.evaluation.count
@@ -73,29 +72,33 @@ class Recorder:
         self.monitoring.progress = progress
         if pictured or scored or saving:
             self._require_folder()
+            self.log.wait_for_the_device()
+            self.state.complete_the_average()
             if not self.state.is_finite():
                 self.flush()
                 raise diverged(self.state.step, "the weights are not finite")
-        start = time.perf_counter()
         if pictured:
-            self._picture()
+            self.pictures.take(self.state.step)
         if scored:
+            start = time.perf_counter()
             row["validation/score"] = self._validate()
             levels = {"start": self.monitoring.first_score, "real": self.validator.real_score}
             row |= {f"validation/{name}": at for name, at in levels.items() if at is not None}
             row["time/validation_seconds"] = time.perf_counter() - start
             if self.callback is not None:
-                answer = self.callback(self.state.step, to_floats([row])[0])
+                answer = self.callback(self.state.step, Reading([row]).rows()[0])
                 self.called_off = answer is not None and not answer
         if saving or self.stops_early:
             self.flush()
             self._checkpoint()
         elif self.log.is_due:
-            self.flush()
+            self.flush(wait=False)
 
-    def flush(self) -> None:
+    def flush(self, wait: bool = True) -> None:
+        """Without `wait`, what is not ready yet is left for the next time."""
         self._require_folder()
-        self.log.flush(self.monitoring.progress)
+        self.pictures.log(wait)
+        self.log.flush(self.monitoring.progress, wait)
 
     def _require_folder(self) -> None:
         if not self.folder.is_still_ours():
@@ -107,13 +110,6 @@ class Recorder:
     def _due(self, count: int, progress: float) -> bool:
         """`count` moments, closer together early on, when things change fastest."""
         return int(count * progress**0.5) > int(count * self.monitoring.progress**0.5)
-
-    def _picture(self) -> None:
-        if self.settings.log.pictures:
-            values, pixels = self.watch()
-            if values is not None:
-                self.folder.save_snapshot(self.state.step, torch.from_numpy(values).contiguous())
-            self.journal.summary(self.state.step, board.picture("samples", pixels))
 
     def _validate(self) -> float:
         monitoring = self.monitoring
@@ -132,6 +128,7 @@ class Recorder:
         return monitoring.last_score
 
     def _checkpoint(self) -> None:
+        self.pictures.log(wait=True)
         self.monitoring.log_ends = self.journal.sync()
         optimizers, best = self.state.optimizer_states(), self.best
         saved = replace(
@@ -153,4 +150,5 @@ class Recorder:
         self.folder.update_meta(status="finished", steps=step, seconds=round(seconds, 3))
 
     def close(self) -> None:
+        self.pictures.close()
         self.log.close()

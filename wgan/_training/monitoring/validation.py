@@ -6,26 +6,29 @@ import statistics
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from wgan._kinds import kind_of
-from wgan._metrics.distances import sliced_wasserstein
+from wgan._metrics.distances import sliced_wasserstein, sorted_along
 from wgan._metrics.ensembles import crps
-from wgan._metrics.neighbours import neighbour_ratio, relative_gaps
+from wgan._metrics.neighbours import NeighbourRatio, relative_gaps
 from wgan._metrics.patches import patch_distance
 from wgan._metrics.texture import texture_distance
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
+from wgan._runtime.device import float64_device
 from wgan.data import Data
 from wgan.data._spec import PairSpec
 from wgan.models._base import HasLikelihood
 
-_DISTANCES: dict[str, Callable[[Tensor, Tensor], float]] = {
-    "sliced_w2": lambda x, y: sliced_wasserstein(x.flatten(1), y.flatten(1), directions=64),
-    "neighbours": lambda x, y: neighbour_ratio(x.flatten(1), y.flatten(1)),
-    "patches": patch_distance,
-    "texture": texture_distance,
+# Each takes the real samples, and gives the distance of others to them.
+_DISTANCES: dict[str, Callable[[Tensor], Callable[[Tensor], float]]] = {
+    "sliced_w2": lambda x: lambda y: sliced_wasserstein(x.flatten(1), y.flatten(1), directions=64),
+    "neighbours": NeighbourRatio,
+    "patches": lambda x: functools.partial(patch_distance, x),
+    "texture": lambda x: functools.partial(texture_distance, x),
 }
 _TRIALS, _VALUES = 5, 2**21
 _MEMORISABLE, _QUERIES, _ALLOWED_NEARNESS = 10_000, 1000, 0.95
@@ -36,12 +39,15 @@ class Validator:
     """Scores the validation split in the model's units, with the same noise every time."""
 
     def __init__(self, sampler: Sampler, data: Data, count: int) -> None:
-        self.generator, self.block_size = sampler.generator, sampler.block_size
-        self.real = data.codec.encode(data.validation.values(slice(count)))
+        self.generator, self.data, self.device = sampler.generator, data, sampler.device
+        self.block_size = max(sampler.block_size, sampler.rows_at_once)
+        self.scored_on = float64_device(self.device)
+        self.real = data.codec.encode(data.validation.values(slice(count))).to(self.scored_on)
         self.condition = data.validation.condition(slice(count))
-        self.device, self.data = sampler.device, data
-        rng = randomness.stream(0, "validation")
-        self.noise = randomness.normal(rng, len(self.real), self.generator.noise_size)
+        self.noise = self._noise(randomness.stream(0, "validation"))
+
+    def _noise(self, rng: np.random.Generator) -> Tensor:
+        return randomness.normal(rng, len(self.real), self.generator.noise_size).to(self.scored_on)
 
     def score(self) -> float:
         raise NotImplementedError
@@ -60,7 +66,7 @@ class Validator:
         for start in range(0, len(inputs), self.block_size):
             rows = slice(start, start + self.block_size)
             labels = self.condition[rows].to(self.device).labels
-            outputs.append(network(inputs[rows].to(self.device), labels).cpu())
+            outputs.append(network(inputs[rows].to(self.device), labels).to(self.scored_on))
         return torch.cat(outputs)
 
 
@@ -78,13 +84,12 @@ class _ByCrps(Validator):
         outputs, rng = self.data.spec.outputs, randomness.stream(0, "validation")
 
         def member() -> Tensor:
-            noise = randomness.normal(rng, *self.noise.shape)
-            paired = self.generator.paired_noise(noise, self.real, None)
+            paired = self.generator.paired_noise(self._noise(rng), self.real, None)
             return self._in_blocks(self.generator, paired)[:, :outputs]
 
         count = 2 * min(_MOST_MEMBERS // 2, max(1, _VALUES // self.real.numel()))
         misses = torch.stack([member() for _ in range(count)]) - self.real[:, :outputs]
-        return float(crps(misses.flatten(1).sort(0).values.numpy()).mean())
+        return float(crps(sorted_along(misses.flatten(1), 0)).mean())
 
     def is_clearly_worse(self, score: float, best: float) -> bool:
         return not score <= (1 + _CHANCE_IN_CRPS) * best
@@ -95,13 +100,13 @@ class _ByDistance(Validator):
 
     def __init__(self, sampler: Sampler, data: Data, count: int, name: str) -> None:
         super().__init__(sampler, data, count)
-        self.name, self.distance, self.sampler = name, _DISTANCES[name], sampler
+        self.name, self.distance, self.sampler = name, _DISTANCES[name](self.real), sampler
 
     def score(self) -> float:
         samples = self._in_blocks(self.generator, self.noise)
         kind = kind_of(self.data.spec, self.data.codec)
         factor = self._copying(samples) * kind.validation_factor(self.sampler, self.data.train)
-        return self.distance(self.real, samples) * factor
+        return self.distance(samples) * factor
 
     def _copying(self, samples: Tensor) -> float:
         """Above 1 where vectors are nearer to training rows than held-out ones are.
@@ -134,7 +139,7 @@ class _ByDistance(Validator):
         train, rng = self.data.train, randomness.stream(0, "validation")
         draws = (rng.permutation(len(train))[: len(self.real)] for _ in range(_TRIALS))
         batches = (self.data.codec.encode(train.values(rows)) for rows in draws)
-        return [self.distance(self.real, batch) for batch in batches]
+        return [self.distance(batch.to(self.scored_on)) for batch in batches]
 
 
 class _ByTexture(_ByDistance):

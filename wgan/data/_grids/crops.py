@@ -32,15 +32,17 @@ class Crops:
         depth, first = SLICES if self.stacked else 1, self.fields[0]
         shape = len(indices), depth, self.window, self.window, first.shape[-1]
         values = np.empty(shape, np.result_type(first.dtype, np.float32).newbyteorder("="))
-        for row, layer in np.ndindex(shape[:2]):
-            values[row, layer] = self._crop(int(indices[row]) + layer, layer // SLICES_PER_AXIS)
+        rows = (indices[:, None] + np.arange(depth)).ravel()
+        origins, side = self.origins[rows].tolist(), self.window
+        for place, crop in enumerate(values.reshape(-1, *shape[2:])):
+            field, *origin = origins[place]
+            cut: list[slice | int] = [slice(start, start + side) for start in origin]
+            if len(origin) == 3:  # One slice of the cube.
+                axis = place % depth // SLICES_PER_AXIS
+                cut[axis] = origin[axis] + int(rows[place]) % side
+            crop[...] = np.asarray(self.fields[field])[tuple(cut)]  # A memmap slices slowly.
         values = values if self.stacked else values[:, 0]
         return values if self.has_channels else values[..., 0]
-
-    def _crop(self, index: int, axis: int) -> Array:
-        field, *origin = self.origins[index].tolist()
-        crop = self.fields[field][tuple(slice(start, start + self.window) for start in origin)]
-        return crop if len(origin) == 2 else crop[(*[slice(None)] * axis, index % self.window)]
 
     def samples_among(self, rows: Indices, same_field: bool) -> Indices:
         """Those whose crops all lie in the consecutive `rows`."""

@@ -297,7 +297,8 @@ def iterate(
     sweeps = budget if accelerated else budget - 1  # `_finish` scales the rows once more.
     launches, rounds = (min(1, sweeps), sweeps) if each >= n else (sweeps, 1)
     tensors = costs, a, b, g, next_g, sums, work, state
-    numbers = n, m, each, symmetric_from, rounds, budget, float(tolerance if accelerated else -1)
+    goal = -1.0 if tolerance is None else float(tolerance)
+    numbers = n, m, each, symmetric_from, rounds, budget, goal
     constants = rows, width, min(width, 64 * warps), accelerated
     options = {"num_warps": warps, "enable_fp_fusion": True}
     iterations, residual = budget, math.nan
