@@ -1,10 +1,10 @@
 """Where each default stops gaining: its score at the validations of one long run. Lower is better.
 
-No test data is used. Pairs and the heartbeats give their validation score, textures the judge's
-figures against training crops, and CIFAR-10 its distance to validation images in DINOv2's features.
+No test data is used. Pairs, Adult and the heartbeats give their validation score, textures the
+judge's figures against training crops, and CIFAR-10 its distance to validation images in DINOv2.
 
---data and --judge are as for benchmark_textures.py, with ecg5000.npz, ETTh1.csv and
-cifar10-train.zip in the folder too.
+--data and --judge are as for benchmark_textures.py, with ecg5000.npz, ETTh1.csv, adult-train.csv
+and cifar10-train.zip in the folder too.
 """
 
 import runpy
@@ -27,7 +27,7 @@ from wgan.data import ImageSource
 
 Score = Callable[[Sampler], dict[str, float]]
 TEXTURES = "gravel", "berea", "rain", "sofc", "bearing", "ecg_long"
-STEPS = dict.fromkeys((*TEXTURES, "cifar"), 30_000) | {"forecast": 20_000}
+STEPS = dict.fromkeys((*TEXTURES, "cifar"), 30_000) | {"forecast": 20_000, "adult": 8000}
 STEPS |= dict.fromkeys(("downscale", "hole", "gap", "beats"), 12_000)
 
 
@@ -35,6 +35,8 @@ def task(name: str) -> tuple[Any, tuple[str, ...], Score]:
     """The data, its options, and any figures beside the validation score."""
     if name == "beats":
         return np.load(options.data / "ecg5000.npz")["signals"][:4000], ("data=signals",), _nothing
+    if name == "adult":
+        return options.data / "adult-train.csv", ("data=table",), _nothing
     if name == "cifar":
         data = ImageSource(str(path := options.data / "cifar10-train.zip")).load()
         judge = Judge(data.validation.values(), data.train.values(), ["DINOv2"])

@@ -3,7 +3,8 @@
 chunks     a batch of 4,096 images, whole and in chunks of 256: time and peak memory
 processes  two processes of one thread against one, on the image default; the ceiling is the
            gain from two unrelated runs side by side, which is under 2 if the cores share hardware
-streaming  Sinkhorn between 20,000 and 20,000 points in 64 dimensions: memory beyond the inputs
+streaming  Sinkhorn between 20,000 and 20,000 points in 64 dimensions, as on a machine of 8 GB:
+           memory beyond the inputs
 long       growth of process memory over 20,000 small steps, with pictures and validation, on the
            ring and on Fashion-MNIST at 14 pixels
 """
@@ -20,7 +21,9 @@ from _shared import command, cost_of, logged, parser, show, step_seconds, train
 IMAGES = "data=fashion_mnist", "log.gallery=false", "log.pictures=0", "evaluation.count=0"
 STREAMING = """
 import torch
+from wgan._runtime import device
 from wgan.transport import sinkhorn_divergence
+device.total_memory = lambda: 8e9
 x, y = torch.randn(20_000, 64, requires_grad=True), torch.randn(20_000, 64)
 """
 SOLVE = "sinkhorn_divergence(x, y, epsilon=6.4).backward()"

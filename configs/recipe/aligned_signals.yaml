@@ -8,6 +8,7 @@ data:
 
 train:
   minutes: 2
+  steps: 5000
   batch_size: auto
   ema: 0.3
 

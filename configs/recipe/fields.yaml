@@ -6,6 +6,7 @@ defaults:
 
 train:
   minutes: 5
+  steps: 8000
   batch_size: auto
   ema: 0.1
 

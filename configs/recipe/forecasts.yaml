@@ -6,6 +6,7 @@ defaults:
 
 train:
   minutes: 2
+  steps: 4000
   batch_size: 64
   ema: 0.1
 

@@ -5,6 +5,7 @@ defaults:
 
 train:
   minutes: 5
+  steps: 30000
   batch_size: 64
   chroma_noise: 0.12
 

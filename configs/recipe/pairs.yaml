@@ -6,6 +6,7 @@ defaults:
 
 train:
   minutes: 2
+  steps: 12000
   batch_size: auto
   ema: 0.1
 

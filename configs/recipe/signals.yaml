@@ -6,6 +6,7 @@ defaults:
 
 train:
   minutes: 2
+  steps: 30000
   batch_size: auto
   ema: 0.02  # Weights from a longer stretch average to another level of faint noise.
 

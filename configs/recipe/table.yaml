@@ -4,6 +4,7 @@ defaults:
 
 train:
   minutes: 2
+  steps: 6000
   batch_size: 128
   ema: 0.15
 

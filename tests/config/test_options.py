@@ -10,6 +10,7 @@ from wgan import WganError
 from wgan._config import build
 from wgan._config.compose import compose
 from wgan._config.overrides import parse
+from wgan._config.sources import Sources
 
 
 def config(*overrides):
@@ -79,6 +80,30 @@ def test_data_chooses_the_recipe_and_overrides_win():
     assert config("data=table", "data.types.Mass (g)=integer")["data"]["types"] == {
         "Mass (g)": "integer"
     }
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/recipe/*.yaml")), ids=lambda p: p.stem)
+def test_every_default_has_a_budget_in_steps(path):
+    assert config(f"recipe={path.stem}")["train"]["steps"] >= 1000
+
+
+@pytest.mark.parametrize("primary", [False, True])
+@pytest.mark.parametrize(
+    ("written", "budget"),
+    [
+        ({}, (8000, 5)),
+        ({"minutes": 20}, (None, 20)),
+        ({"steps": 9}, (9, None)),
+        ({"minutes": 20, "steps": 8000}, (8000, 20)),
+    ],
+)
+def test_a_budget_in_a_users_file_replaces_the_default(primary, written, budget):
+    Path("conf/experiment").mkdir(parents=True)
+    Path("conf/mine.yaml").write_text(f"defaults: [train, _self_]\ntrain: {written}")
+    Path("conf/experiment/mine.yaml").write_text(f"# @package _global_\ntrain: {written}")
+    given = parse(["data=fields", *["experiment=mine"] * (not primary)])
+    train = compose(given, Sources("conf", "mine" if primary else "train"))["train"]
+    assert (train["steps"], train["minutes"]) == budget
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from functools import partial
+from importlib.metadata import version
 from unittest import mock
 
 import numpy as np
@@ -152,7 +153,7 @@ def torch_does_the_rest():
     with launches() as seen:
         sinkhorn(x, y, epsilon=20.0, rho=50.0)
         sinkhorn(x, y, epsilon=20.0, backend="torch")
-        sinkhorn(x.double(), y.double(), epsilon=20.0, iterations=2)
+        sinkhorn(x.double(), y.double(), epsilon=20.0)
     assert not seen
 
 
@@ -196,7 +197,14 @@ CHECKS = [
 @pytest.mark.parametrize("check", CHECKS)
 def test_the_kernels(check, tmp_path):
     require(importlib.util.find_spec("triton") is not None, "Triton")
-    mode = {"TRITON_INTERPRET": str(int(check is not compiles_for_a_t4_an_a100_and_an_h100))}
+    interprets = check is not compiles_for_a_t4_an_a100_and_an_h100
+    if (
+        interprets
+        and version("triton").startswith("3.6.")
+        and np.lib.NumpyVersion(np.__version__) >= "2.4.0"
+    ):
+        pytest.skip("the interpreter of Triton 3.6 fails beside this NumPy")
+    mode = {"TRITON_INTERPRET": str(int(interprets))}
     environment = ENVIRONMENT | mode | {"TRITON_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, __file__, check.__name__], env=environment, check=True)
 

@@ -120,12 +120,26 @@ def _by_groups(overrides: Sequence[Override], name: str) -> tuple[Config, Config
             name,
             [*(choice for choice in chosen if not choice.startswith("experiment=")), "~experiment"],
         )
+    if config["choices"]["experiment"] or name != "train":
+        _keep_the_users_budget(config["train"], name, chosen)
     config["objective"].pop("tuning", None)
     patience = config["evaluation"]["patience"]
     config["choices"]["default_patience"] = patience == defaults["evaluation"]["patience"]
     if given.get("optimizer") and "_target_" not in config["optimizer"]:
         config["optimizer"]["name"] = defaults["optimizer"]["name"]  # Also over an experiment's.
     return config, settings
+
+
+def _keep_the_users_budget(train: Config, name: str, chosen: list[str]) -> None:
+    """As on the command line, steps or minutes in a user's file replace the default of both."""
+    ConfigStore.instance().store("_none", {}, "recipe", package="_global_")
+    others = [choice for choice in chosen if not choice.startswith(("recipe=", "tuning="))]
+    own = _compose(name, ["recipe=_none", *others])[0]["train"]
+    given = {
+        key: own[key] for key in ("steps", "minutes") if own.get(key) and own[key] == train[key]
+    }
+    if given:
+        train |= {"steps": None, "minutes": None} | given
 
 
 def _offer_tuning(recipe: str, config: Config) -> None:

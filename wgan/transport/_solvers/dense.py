@@ -191,7 +191,7 @@ def _run_on_gpu(
     single = left.sub_(f.unsqueeze(2)).float()
     del left
     goal, symmetric_from = max(tolerance * _GPU_MARGIN, _GPU_FLOOR), 0 if symmetric else len(a)
-    start, allowed = single.amin(1), min(budget, NEWTON_AFTER)
+    start, allowed = torch.zeros_like(single[:, 0]), min(budget, NEWTON_AFTER)
     given = single, a.float(), b.float()
     solved = dense_gpu.iterate(*given, start, allowed, goal, symmetric_from, reads=True)
     solved = dense_gpu.with_weightless_columns(solved, *given)

@@ -102,7 +102,7 @@ def _by_launches(scaled: _Scaled, symmetric_from: int) -> _Outcome | None:
     """By the GPU's dense kernel alone. None where that lacks the digits, or stalls."""
     problem = scaled.problem
     assert problem.tolerance is not None
-    if not gpu.takes_dense(problem) or scaled.like.dtype != torch.float32 or _large(problem):
+    if not _iterates_on_gpu(scaled) or _large(problem):
         return None
     # The kernel holds whole potentials in float32, whose rounding must stay below the tolerance.
     resolves = problem.x.dtype == torch.float32 and scaled.spread * 1e-7 <= problem.tolerance
@@ -124,7 +124,7 @@ def _by_scaling(scaled: _Scaled) -> _Outcome:
         found = solve_streamed(x, y, a, b, cost, tolerance, budget, spread, problem.symmetric)
         blocks = functools.partial(plan_blocks, x, y, a, b, cost, found.log_v)
         return _Outcome(found, Plans(blocks, x, y, scaled.length))
-    costs, on_gpu = _costs(problem), gpu.takes_dense(problem)
+    costs, on_gpu = _costs(problem), _iterates_on_gpu(scaled)
     if problem.iterations is not None:
         found, plan = solve_fixed(costs, a, b, problem.iterations)
     elif problem.symmetric:
@@ -245,6 +245,11 @@ def _is_narrow(problem: Problem) -> bool:
         and problem.x.is_cpu
         and not (gpu.takes_dense(problem) or gpu.takes_streamed(problem) or _streams(problem))
     )
+
+
+def _iterates_on_gpu(scaled: _Scaled) -> bool:
+    """A caller in float64 wants more digits than the kernel has."""
+    return scaled.like.dtype == torch.float32 and gpu.takes_dense(scaled.problem)
 
 
 def _streams_on_gpu(problem: Problem) -> bool:
