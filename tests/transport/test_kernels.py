@@ -161,12 +161,14 @@ def compiles_for_a_t4_an_a100_and_an_h100():
     from triton.backends.compiler import GPUTarget
     from triton.runtime import driver
 
+    from wgan.transport._solvers import dense_gpu
+
     with mock.patch.object(gpu, "has_kernels", return_value=True), launches(run=False) as seen:
         # Triton makes a size of 1 a constant. The longest row takes the most registers.
         for n, m in ((1, 1), (16, 2**14)):
             cloud, other = (Batch(torch.ones(side, 2)).cloud() for side in (n, m))
             solve_all([Transport(cloud, other, epsilon=1.0)], Processes(), 1)
-        sinkhorn(torch.ones(250, 2), torch.ones(256, 2), iterations=2)
+        dense_gpu.try_out(torch.device("cpu"))
         for d in (3, 64):
             sinkhorn(torch.ones(70, d, requires_grad=True), torch.ones(96, d), iterations=1, rho=1)
     assert set(names(seen)) == {"_iterate", "_finish", "_soft_rows"}
@@ -217,12 +219,11 @@ def test_a_backend_that_cannot_serve_is_named(backend, message):
 
 @pytest.mark.parametrize("lacking", [None, "triton", "a compiler", "a recent card"])
 def test_a_gpu_without_what_the_kernels_need_goes_without_them(monkeypatch, lacking):
-    triton = mock.MagicMock()
-    target = triton.runtime.driver.active.get_current_target
-    target.return_value.backend = "cuda"
-    target.side_effect = RuntimeError("no C compiler") if lacking == "a compiler" else None
+    failure = RuntimeError("no C compiler") if lacking == "a compiler" else None
+    kernels = None if lacking == "triton" else mock.Mock(**{"try_out.side_effect": failure})
+    monkeypatch.delattr("wgan.transport._solvers.dense_gpu", raising=False)
+    monkeypatch.setitem(sys.modules, "wgan.transport._solvers.dense_gpu", kernels)
     capability = (6, 1) if lacking == "a recent card" else (8, 0)
-    monkeypatch.setitem(sys.modules, "triton", None if lacking == "triton" else triton)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
     assert gpu.has_kernels.__wrapped__(torch.device("cuda")) == (lacking is None)
 

@@ -329,3 +329,10 @@ def with_weightless_columns(solved: Solved, costs: Tensor, a: Tensor, b: Tensor)
     """They get the potential at which a little weight would be served."""
     prices = -((a.log() + solved.f).unsqueeze(2) - costs).logsumexp(1)
     return solved._replace(g=torch.where(b > _LEAST_WEIGHT.value, solved.g, prices))
+
+
+def try_out(device: torch.device) -> None:
+    """Compile and launch the kernels, in a size that several defaults need anyway."""
+    costs = torch.zeros(1, 256, 256, dtype=torch.float32, device=device)
+    weights = torch.full_like(costs[:, 0], 1 / 256)
+    iterate(costs, weights, weights, torch.zeros_like(weights), 2, None, 1, reads=False)

@@ -19,15 +19,16 @@ def has_kernels(device: torch.device) -> bool:
     if not interpreted and (device.type != "cuda" or torch.version.hip):
         return False
     try:
-        import triton
+        from wgan.transport._solvers import dense_gpu
 
-        # This builds Triton's launcher, which fails on a machine without a C compiler.
-        return interpreted or (
-            torch.cuda.get_device_capability(device) >= (7, 5)
-            and triton.runtime.driver.active.get_current_target().backend == "cuda"
-        )
-    except Exception:
+        if interpreted:
+            return True
+        if torch.cuda.get_device_capability(device) < (7, 5):
+            return False
+        dense_gpu.try_out(device)
+    except Exception:  # No Triton, no C compiler for its launcher, or no code for this card.
         return False
+    return True
 
 
 def _may_launch(problem: Problem) -> bool:
