@@ -24,6 +24,7 @@ from wgan.data import (
     _mnist,
     from_images,
 )
+from wgan.data._array_files import read_labels, read_numpy
 
 
 def folder_of(images, root="photos"):
@@ -189,3 +190,10 @@ def test_fashion_mnist():
 def test_cifar(fit):
     run = fit(outside_data("cifar10-test.zip"), "data.label=true")
     assert run.sample(2, label="cat").shape == (2, 32, 32, 3)
+
+
+def test_an_array_whose_end_looks_like_a_zips_is_read():
+    values = np.zeros((40, 4), np.uint8)
+    values.reshape(-1)[-22:-18] = 80, 75, 5, 6
+    np.save("a.npy", values)
+    assert np.array_equal(read_numpy(Path("a.npy")), values) and read_labels(Path("a.npy")) is None

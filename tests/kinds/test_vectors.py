@@ -188,3 +188,10 @@ def test_a_cell_that_is_no_number_is_named(cell, message):
     Path("a.csv").write_text("a,b\n" + "1.5,2.5\n" * 10 + f"3,{cell}\n")
     with pytest.raises(WganError, match=f"{message}.*data=table"):
         ArraySource("a.csv").load()
+
+
+@pytest.mark.parametrize("generator", ["warp", "residual"])
+def test_the_gallery_draws_a_gradient_only_where_there_is_one(fit, capsys, generator):
+    page = fit(blobs(100)[0], f"generator={generator}").gallery().read_text("utf-8")
+    assert "no gradient" not in capsys.readouterr().err and "Transport plan" in page
+    assert ("arrows" in page) == (generator == "residual")

@@ -1,11 +1,12 @@
 """Nothing of a user's is replaced unasked, and their training data never."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support import blobs, people, pictures
+from support import blobs, maps, people, pictures
 
 import wgan
 from wgan import WganError
@@ -89,3 +90,77 @@ def test_a_comparison_leaves_another_gallery_alone(fit, call):
     with pytest.raises(SystemExit, match="no comparison"):
         call("gallery", "run=study")
     assert Path("study/gallery/index.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["20240131.tif", "000000.png", "000001-002.png"])
+def test_a_users_file_is_kept_whatever_its_name(fit, name):
+    Path("scans").mkdir()
+    Path("scans", name).write_text("mine")
+    with pytest.raises(WganError, match=f"did not write .*{name}"):
+        fit(pictures()).write_samples("scans", 3, overwrite=True)
+    assert [path.read_text() for path in Path("scans").iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("change", ["edited", "added", "linked", "a folder"])
+def test_a_folder_of_samples_that_the_user_has_worked_in_is_kept(fit, change):
+    run = fit(pictures())
+    run.write_samples("out", 2)
+    mine = Path("out", "000001.png" if change == "edited" else "000002.png")
+    if change == "linked":
+        mine.symlink_to("000000.png")
+    elif change == "a folder":
+        mine.mkdir()
+    else:
+        mine.write_text("mine")
+    with pytest.raises(WganError, match=mine.name):
+        run.write_samples("out", 1, overwrite=True)
+    assert mine.exists()
+
+
+def test_another_run_replaces_an_output_of_which_some_is_gone(fit):
+    fit(pictures()).write_samples("out", 4)
+    Path("out/000002.png").unlink()
+    fit(pictures(), "seed=1").write_samples("out", 2, overwrite=True)
+    assert sorted(path.name for path in Path("out").iterdir()) == ["000000.png", "000001.png"]
+
+
+def test_an_exported_run_is_replaced_unless_something_was_added(fit):
+    run = fit(blobs()[0])
+    run.export("shared", "run")
+    run.export("shared", "run", overwrite=True)
+    Path("shared/checkpoints/notes.txt").write_text("mine")
+    with pytest.raises(WganError, match=r"notes\.txt"):
+        run.export("shared", "run", overwrite=True)
+
+
+def test_a_users_copy_of_a_checkpoint_is_not_pruned(fit):
+    run = fit(None, "checkpoint.keep=1").path
+    copy = shutil.copy(run / "checkpoints/step-000000003.pt", run / "checkpoints/step-0-good.pt")
+    assert wgan.fit(None, [f"run={run}", "resume=true", "train.steps=5"]).step == 5
+    assert copy.exists()
+
+
+@pytest.mark.parametrize("how", ["renamed", "renamed, an earlier release", "scattered", "memory"])
+def test_neither_side_of_the_training_pairs_is_replaced(fit, how):
+    Path("project/inputs").mkdir(parents=True)
+    files, sides = ["project/fine.npy", "project/inputs/coarse.npy"], (maps(), maps()[:, :, ::2])
+    for file, side in zip(files, sides, strict=True):
+        np.save(file, side)
+    if how == "memory":
+        run = fit(sides, "data=fields", "data.given=true")
+    else:
+        run = fit(files[0], "data=fields", f"data.given={files[1]}")
+    if how == "scattered":
+        files = [Path(file).rename(f"{index}.npy") for index, file in enumerate(files)]
+    elif how != "memory":
+        Path("project").rename("moved")
+        files = [file.replace("project", "moved") for file in files]
+    if "earlier" in how:
+        run._trained.folder.update_meta(data_parts=[])
+    for file, side in zip(files, sides, strict=True):
+        with pytest.raises(WganError, match="training data"):
+            wgan.load(run.path).write_samples(file, 2, given=sides[1][:2], overwrite=True)
+        assert np.array_equal(np.load(file), side)
+    np.save("other.npy", sides[1] + 1)
+    run.write_samples("other.npy", 2, given=sides[1][:2], overwrite=True)
+    assert len(np.load("other.npy")) == 2

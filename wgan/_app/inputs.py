@@ -93,4 +93,7 @@ def given_inputs(run: Trained, given: Any) -> Inputs:
         given = given if (inside := read_given(given)) is None else inside
     source = build.source(run.config, run.folder.path, run.trust)
     assert isinstance(source, InputSource)
-    return source._inputs(given, run.schema)
+    try:
+        return source._inputs(given, run.schema)
+    except WganError as error:  # The readers are those of training, whose argument is `data`.
+        raise WganError(str(error).replace("argument `data`", "argument `given`")) from None

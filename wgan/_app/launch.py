@@ -13,6 +13,7 @@ import torch
 
 from wgan._app.own_data import own_data
 from wgan._app.trained import Trained, read_run
+from wgan._app.training_files import marks_of_the_parts
 from wgan._config import alignment, build, compose, editing, resuming
 from wgan._config.overrides import Override
 from wgan._config.schema import checked
@@ -168,7 +169,7 @@ def _train(
         if not plan.resumed:
             stack.enter_context(folder.locked())
             folder.clear()
-        folder.begin(config, _meta(state, plan))
+        folder.begin(config, _meta(state, plan, given))
         _introduce(folder, config["choices"], state)
         with (
             _noting_the_end(folder),
@@ -242,7 +243,7 @@ def _noting_the_end(folder: RunFolder) -> Iterator[None]:
         raise
 
 
-def _meta(state: State, plan: _Plan) -> dict[str, Any]:
+def _meta(state: State, plan: _Plan, given: Any) -> dict[str, Any]:
     path = build.data_path(plan.config, plan.folder.path)
     versions = {"wgan": __version__, "python": platform.python_version()}
     return {
@@ -253,6 +254,7 @@ def _meta(state: State, plan: _Plan) -> dict[str, Any]:
         "processes": state.processes.size,
         "data_fingerprint": state.data.fingerprint,
         "data_bytes": _possible_sizes(path, state.data),
+        "data_parts": marks_of_the_parts(plan.config, plan.folder.path, given),
         "launch": plan.token,
     }
 

@@ -3,38 +3,32 @@
 import contextlib
 import dataclasses
 import math
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from wgan._app.own_data import own_data
 from wgan._app.trained import Trained
-from wgan._config import build
+from wgan._app.training_files import refuse_training_data
+from wgan._app.written import foreign_entry, recorded_content
 from wgan._kinds.base import Writer
 from wgan._runs.ensembles import Ensembles
-from wgan._runs.folder import RunFolder
 from wgan._runs.painting import Paintings
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError
-from wgan._runtime.files import replacing, replacing_content
-
-_NUMBERED_SAMPLE = re.compile(r"\d{6,}(-\d{3,})?\.(png|tif|wav)")
+from wgan._runtime.files import replacing
 
 
 @contextlib.contextmanager
 def writing(out: Path, run: Trained, overwrite: bool, is_folder: bool = False) -> Iterator[Path]:
     """Yield a scratch file or folder, which becomes `out` once it is whole."""
-    _refuse_training_data(out, run)
+    refuse_training_data(out, run)
     if out.is_dir() != is_folder and out.exists():
         raise WganError(f"out={out} is a {'file' if is_folder else 'folder'}. Choose another name.")
-    if is_folder and _is_taken(out) and not _is_earlier_output(out):
-        raise WganError(f"out={out} is a folder that is not empty. Choose another.")
     _refuse_to_replace(out, overwrite)
-    with (replacing_content if is_folder else replacing)(out) as scratch:
+    with (recorded_content if is_folder else replacing)(out) as scratch:
         yield scratch
-        _refuse_to_replace(out, overwrite)  # Another process may have been quicker.
+        _refuse_to_replace(out, overwrite)  # Someone may have put something there meanwhile.
 
 
 def write_samples(out: Path, run: Trained, samples: Samples, overwrite: bool) -> None:
@@ -47,48 +41,15 @@ def write_samples(out: Path, run: Trained, samples: Samples, overwrite: bool) ->
         writers[suffix](scratch, samples)
 
 
-def _is_taken(out: Path) -> bool:
-    return any(out.iterdir()) if out.is_dir() else out.exists()
-
-
 def _refuse_to_replace(out: Path, overwrite: bool) -> None:
-    if _is_taken(out) and not overwrite:
+    if out.is_dir() and (foreign := foreign_entry(out)):
+        raise WganError(
+            f"out={out} is a folder that is not empty, and wgan did not write {foreign} as it is "
+            "now. Choose another folder, or empty this one yourself."
+        )
+    is_taken = any(out.iterdir()) if out.is_dir() else out.exists()
+    if is_taken and not overwrite:
         raise WganError(f"{out} exists already. Choose another out=, or add overwrite=true.")
-
-
-def _is_earlier_output(folder: Path) -> bool:
-    """Even overwrite=true empties no folder that holds anything else."""
-    pictures = all(_NUMBERED_SAMPLE.fullmatch(entry.name) for entry in folder.iterdir())
-    return pictures or RunFolder(folder).is_bare_export()
-
-
-def _refuse_training_data(out: Path, run: Trained) -> None:
-    """It may have moved since training, so what would be replaced is also read."""
-    original, places = build.data_path(run.config, run.folder.path), [out, *out.resolve().parents]
-    if original is not None and original.exists():
-        found = any(place.exists() and place.samefile(original) for place in places)
-    else:
-        moved = [place for place in places[1:] if original and place.name == original.name]
-        found = any(_holds_the_data(place, run) for place in moved)
-    inputs = run.config["data"].get("given")
-    if isinstance(inputs, str) and Path(inputs).exists():
-        found |= any(place.exists() and place.samefile(inputs) for place in places)
-    if found or (_is_taken(out) and _holds_the_data(out, run)):
-        raise WganError(f"out={out} is, or lies in, the run's training data. Choose another name.")
-
-
-def _holds_the_data(path: Path, run: Trained) -> bool:
-    least, most = run.folder.meta().get("data_bytes", (0, math.inf))
-    if "path" not in run.config["data"]:
-        return False
-    if path.is_file() and not least <= path.stat().st_size <= most:
-        return False
-    config = run.config | {"data": run.config["data"] | {"path": str(path.absolute())}}
-    try:
-        own_data(run.folder, config, run.schema, run.trust)
-    except WganError:
-        return False
-    return True
 
 
 def _require_space(out: Path, writer: Writer, samples: Samples) -> None:

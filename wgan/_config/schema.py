@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import pydantic
-from torch import nn
 
 from wgan._runtime.errors import WganError, first_line, suggest
 
@@ -55,7 +54,8 @@ def checked(
 
 def arguments_of(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     """A torch module without a constructor of its own takes none, whatever its signature says."""
-    if not (isinstance(target, type) and issubclass(target, nn.Module)):
+    nn = sys.modules.get("torch.nn")  # A command's options are checked before torch loads.
+    if not (nn and isinstance(target, type) and issubclass(target, nn.Module)):
         return inspect.signature(target).parameters
     _, *parameters = inspect.signature(target.__init__).parameters.items()
     return {} if target.__init__ is nn.Module.__init__ else dict(parameters)

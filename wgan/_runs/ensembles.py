@@ -111,10 +111,12 @@ class Ensembles(Samples):
 
     def whole(self) -> Array:
         filled, total = 0, self.count * len(self.inputs)
+        codec, remedy = self.sampler.codec, "Lower n, or write them to a file."
+        each = self.inputs[:1].itemsize if codec.fills_gaps else np.dtype(codec.dtype).itemsize
+        needed = self.count * math.prod(self.grid) * codec.channels * each
+        require_memory(needed, CPU, f"n={self.count:,}", remedy)
         for (rows,) in self.pieces():
             if not filled:
-                remedy = "Lower n, or write them to a file."
-                require_memory(total * rows[0].nbytes, CPU, f"n={self.count:,}", remedy)
                 values = np.empty((total, *rows.shape[1:]), rows.dtype)
             values[filled : filled + len(rows)], filled = rows, filled + len(rows)
         return values.reshape(self.count, len(self.inputs), *values.shape[1:])

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import secrets
 import time
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from wgan._runtime.files import PARTIAL, remove, write_atomically
 
 EXPORTED = "exported"  # The status of a folder that only samples.
 _MAX_SNAPSHOTS = 64
+_STEP_FILE = re.compile(r"step-\d{9,}\.pt")  # A user's copy under another name is left alone.
 
 
 class RunFolder:
@@ -80,11 +82,6 @@ class RunFolder:
     def is_sweep(self) -> bool:
         """Hydra writes its file before the first job begins."""
         return not self.is_run() and (bool(self.jobs()) or self._hydras_file.exists())
-
-    def is_bare_export(self) -> bool:
-        """Whether it holds what `format=run` wrote, and nothing else."""
-        written = {self._config_file, self._meta_file, self._checkpoints}
-        return set(self.path.iterdir()) == written and self.meta()["status"] == EXPORTED
 
     def is_vacant(self) -> bool:
         """Whether it holds nothing, or only what a start left that never came to its first step."""
@@ -275,7 +272,7 @@ class RunFolder:
 def _steps_in(folder: Path) -> list[Path]:
     """In order. glob would pass over a folder that cannot be read just now."""
     try:
-        return sorted(path for path in folder.iterdir() if path.match("step-*.pt"))
+        return sorted(path for path in folder.iterdir() if _STEP_FILE.fullmatch(path.name))
     except FileNotFoundError:
         return []
 
@@ -301,5 +298,4 @@ def _read_if_sound(path: Path) -> Checkpoint | None:
 
 
 def _step_of(path: Path) -> int:
-    digits = path.stem.removeprefix("step-")
-    return int(digits) if digits.isdigit() else -1
+    return int(path.stem.removeprefix("step-"))

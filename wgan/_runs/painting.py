@@ -71,15 +71,25 @@ class Paintings(Samples):
         return self.size
 
     def blocks(self) -> Iterator[tuple[int, Array]]:
+        remedy = "Lower it, or write the sample to an npy or TIFF file."
+        require_memory(self._bytes_of_one(), CPU, f"size={list(self.size)}", remedy)
         for index in range(self.count):
             for start, band in self._bands(index):
                 if start == 0:
-                    remedy = "Lower it, or write the sample to an npy or TIFF file."
-                    needed = self.size[0] * band[0].nbytes
-                    require_memory(needed, CPU, f"size={list(self.size)}", remedy)
                     sample = np.empty((self.size[0], *band.shape[1:]), band.dtype)
                 sample[start : start + len(band)] = band
             yield index, sample[None]
+
+    def whole(self) -> Array:
+        what = f"n={self.count:,} at size={list(self.size)}"
+        remedy = "Lower n or size, or write them to an npy or TIFF file."
+        require_memory(self.count * self._bytes_of_one(), CPU, what, remedy)
+        return super().whole()
+
+    def _bytes_of_one(self) -> int:
+        """From one decoded place, so that a refusal comes before any painting."""
+        place = torch.zeros(1, self.sampler.spec.shape[0], *[1] * len(self.size))
+        return math.prod(self.size) * int(self.sampler.codec(place, None, None).nbytes)
 
     def pieces(self) -> Iterator[Array]:
         return (band[None] for index in range(self.count) for _, band in self._bands(index))

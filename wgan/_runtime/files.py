@@ -1,6 +1,7 @@
 """Writing a file so that it appears only once it is whole."""
 
 import contextlib
+import hashlib
 import os
 import secrets
 import shutil
@@ -69,6 +70,11 @@ def replacing_content(folder: Path) -> Iterator[Path]:
             shutil.move(entry, folder)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def remove(path: Path) -> None:

@@ -3,7 +3,6 @@
 import gzip
 import math
 import struct
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -32,10 +31,18 @@ def is_numpy_file(path: Path) -> bool:
         return file.read(6) == b"\x93NUMPY"
 
 
+def _is_archive(path: Path) -> bool:
+    """By its start, as `np.load` tells. An array's values may happen to look like a zip's end."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
 def read_numpy(path: Path, key: str | None = None) -> Array:
     """An npy file, which is mapped and not read; or an npz file, in which `key` picks an array."""
     with reading(path, "an npy or npz file of numbers, in which no row is ragged"):
-        if not zipfile.is_zipfile(path):
+        if not _is_archive(path):
             return np.lib.format.open_memmap(path, mode="r")
         with np.load(path, allow_pickle=False) as archive:
             check_unpacked_size(path, sum(entry.file_size for entry in archive.zip.infolist()))
@@ -72,7 +79,7 @@ def read_given(path: Path) -> Array | None:
 
 
 def _beside_the_samples(path: Path, keys: tuple[str, ...]) -> Array | None:
-    if not zipfile.is_zipfile(path):
+    if not _is_archive(path):
         return None
     with reading(path, "an npz file of numbers"), np.load(path, allow_pickle=False) as archive:
         return next((archive[key] for key in keys if key in archive.files), None)

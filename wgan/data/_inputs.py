@@ -162,7 +162,7 @@ def _from_memory(given: Any, labelled: bool, conditioned: bool) -> Samples:
         values, *others = map(as_array, parts)
     if values.dtype.kind not in "fiub":
         raise WganError(
-            "fit takes numbers, a DataFrame, a Dataset or a path; mixed columns need a DataFrame."
+            f"{IN_MEMORY} takes numbers, a DataFrame or a path; mixed columns need a DataFrame."
         )
     found = dict(zip(extras, others, strict=True))
     return Samples(IN_MEMORY, values, found.get("labels"), found.get("conditions"))

@@ -172,36 +172,40 @@ def transport(view: View, subject: Subject, data: Data) -> Exhibit:
     real, condition, sampler = data.train.values(rows), data.train.condition(rows), subject.sampler
     fake = sampler.generate(sampler.draw(len(real), randomness.stream(0, "plan"))[0], condition)
     x, y = data.codec.encode(real), data.codec.encode(fake)
-    figure, (plan, field) = style.panels(2, 2, 3.75, 3.9)
+    try:
+        gradient = _gradient(subject, x, y, condition.labels)
+    except Exception as error:  # A user's objective may not be trusted, or need its own batch.
+        gradient = None
+        notify(f"The gallery shows no gradient: {reason(error)}")
+    titles = ["exact plan", *["this run's gradient"] * (gradient is not None)]
+    figure, panels = style.panels(len(titles), len(titles), 3.75, 3.9)
     starts = view.project(fake)
     lines = np.stack([starts, view.project(real)[partners(y, x).numpy()]], 1)
-    plan.add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.6))
-    try:
-        descent = -_gradient(subject, x, y, condition.labels)
-    except Exception as error:  # A user's objective may not be trusted, or need its own batch.
-        descent = torch.zeros_like(y)
-        notify(f"The gallery shows no gradient: {reason(error)}")
-    descent *= 0.25 * x.std(0).norm() / descent.norm(dim=1).quantile(0.9).clamp(min=1e-30)
-    arrows = view.project(data.codec(y + descent, y, None).numpy()) - starts
-    field.quiver(
-        *starts.T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=0.004, zorder=3
-    )
-    for axes, title in ((plan, "exact plan"), (field, "this run's gradient")):
+    panels[0].add_collection(LineCollection(list(lines), colors="0.3", linewidths=0.6))
+    caption = f"One batch of {len(real)}, and where the optimal plan sends each sample."
+    if gradient is not None:
+        length = 0.25 * x.std(0).norm() / gradient.norm(dim=1).quantile(0.9).clamp(min=1e-30)
+        arrows = view.project(data.codec(y - length * gradient, y, None).numpy()) - starts
+        panels[1].quiver(
+            *starts.T, *arrows.T, angles="xy", scale_units="xy", scale=1, width=0.004, zorder=3
+        )
+        caption += (
+            " On the right is the direction in which this run's objective moves it; only the "
+            "arrows' relative lengths count."
+        )
+    for axes, title in zip(panels, titles, strict=True):
         view.scatter(axes, real, real=True, size=10)
         view.scatter(axes, fake, real=False, size=10)
         view.frame(axes, title)
-    style.legend(figure, plan)
-    caption = (
-        f"One batch of {len(real)}. Left: where the optimal plan sends each sample. Right: the "
-        "direction in which this run's objective moves it; only the arrows' relative lengths "
-        "count. Even a perfect generator shows the noise of a batch."
-    )
-    return Exhibit("transport", "Transport plan and gradient field", caption, figure)
+    style.legend(figure, panels[0])
+    heading = "Transport plan" if gradient is None else "Transport plan and gradient field"
+    caption += " Even a perfect generator shows the noise of a batch."
+    return Exhibit("transport", heading, caption, figure)
 
 
 @torch.enable_grad()
-def _gradient(subject: Subject, x: Tensor, y: Tensor, labels: Tensor | None) -> Tensor:
-    """That of the generator's loss in its samples `y`."""
+def _gradient(subject: Subject, x: Tensor, y: Tensor, labels: Tensor | None) -> Tensor | None:
+    """That of the generator's loss in its samples `y`. None if no term reads them, as in a flow."""
     y, critic = y.clone().requires_grad_(), subject.critic()
     sides = [
         Batch(points, labels, None, *(critic[0](points, labels) if critic else ()))
@@ -212,7 +216,9 @@ def _gradient(subject: Subject, x: Tensor, y: Tensor, labels: Tensor | None) -> 
     # A fixed count needs no compiling.
     values, _ = solve_together([part.loss for part in parts], Processes(), iterations=200)
     loss = weighted_sum(zip([part.weight for part in parts], values, strict=True))
-    return torch.autograd.grad(torch.as_tensor(loss), y, materialize_grads=True)[0]
+    if not (isinstance(loss, Tensor) and loss.requires_grad):
+        return None
+    return torch.autograd.grad(loss, y, allow_unused=True)[0]
 
 
 def landscape(

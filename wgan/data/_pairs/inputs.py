@@ -106,9 +106,12 @@ def _check_values(inputs: Inputs, may_have_holes: bool) -> None:
             raise WganError(f"{cause} Put NaN in its place.") from None
         if (flawed := np.isinf(block) if may_have_holes else ~np.isfinite(block)).any():
             index = start + int(flawed.reshape(len(block), -1).any(1).argmax())
+            which = f"Input {index} of {inputs.origin} has"
+            if may_have_holes:
+                raise WganError(f"{which} an infinite value. Put NaN in its place.")
             raise WganError(
-                f"Input {index} of {inputs.origin} has a missing or infinite value, which this run "
-                "has not learned to read. Fill it, as a run with data.gaps=true does."
+                f"{which} a missing or infinite value, which this run has not learned to read. "
+                "Fill it, as a run with data.gaps=true does."
             )
 
 
