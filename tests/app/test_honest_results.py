@@ -85,8 +85,7 @@ def test_a_texture_is_not_set_back_for_outgrowing_an_untypical_held_out_region(f
     data = replace(trained.data, validation=shuffled(fields(1.2)))
     validator = validator_for(trained.sampler, data, "texture")
     halfway, learned, spoiled = (
-        validator.distance(validator.real, data.codec.encode(fields(blur)))
-        for blur in (1.3, 1.5, 2)
+        validator.distance(data.codec.encode(fields(blur))) for blur in (1.3, 1.5, 2)
     )
     assert learned < halfway / 2 and validator.is_clearly_worse(spoiled, best=learned)
     assert not validator.is_clearly_worse(0.012, best=0.01)  # A fifth more, but within chance.

@@ -20,8 +20,9 @@ def test_nothing_is_read_so_meta_tensors_do(loss, cost, rho):
     assert values.shape == (2,) and [each.shape for each in gradients] == list(shapes[:3])
 
 
-def test_a_cloud_that_is_streamed_reads_nothing_either():
-    x = torch.empty(170_000, 3, device="meta", requires_grad=True)
+def test_a_cloud_that_is_streamed_reads_nothing_either(monkeypatch):
+    monkeypatch.setattr("wgan._runtime.device.total_memory", lambda: 2**30)
+    x = torch.empty(17_000, 3, device="meta", requires_grad=True)
     assert torch.autograd.grad(sinkhorn(x, x.detach(), iterations=1), x)[0].shape == x.shape
 
 

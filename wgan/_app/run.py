@@ -35,7 +35,10 @@ def _amount(n: Count, seed: Natural) -> None: ...
 
 
 class Run:
-    """A `trained` run, as `fit` and `load` return it. `step` is that of the weights in use."""
+    """A `trained` run, as `fit` and `load` return it. `step` is that of the weights in use.
+
+    Its `generator` and `critic` are handed out on the device `modules_on`.
+    """
 
     def __init__(self, trained: Trained, modules_on: torch.device = CPU) -> None:
         self._trained, self._modules_on = trained, modules_on

@@ -57,8 +57,9 @@ def arguments_of(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     nn = sys.modules.get("torch.nn")  # A command's options are checked before torch loads.
     if not (nn and isinstance(target, type) and issubclass(target, nn.Module)):
         return inspect.signature(target).parameters
-    _, *parameters = inspect.signature(target.__init__).parameters.items()
-    return {} if target.__init__ is nn.Module.__init__ else dict(parameters)
+    constructor = inspect.getattr_static(target, "__init__")
+    _, *parameters = inspect.signature(constructor).parameters.items()
+    return {} if constructor is nn.Module.__init__ else dict(parameters)
 
 
 def _annotation(target: Callable[..., Any], parameter: inspect.Parameter) -> Any:
