@@ -1,7 +1,7 @@
 """The default settings on points.
 
 ring      the bare command: its wall time, its samples against the true law, and logging's cost
-mixtures  gaussians8 and gaussians25 over three seeds, and a clustered array with rare modes
+mixtures  gaussians8 and gaussians25 over three seeds and after one step, and an array of clusters
 pot       the setting of POT's gallery example, scored like the ring
 """
 
@@ -45,6 +45,8 @@ def mixtures(runs: Path) -> None:
             )
             figures = mode_metrics(wgan.load(run).sample(20_000), *modes)
             show(run.name, figures | {"seconds": meta(run)["seconds"]})
+        run = train(runs / f"{name}-one-step", f"data={name}", "train.steps=1", "log.gallery=false")
+        show(run.name, mode_metrics(wgan.load(run).sample(20_000), *modes))
     rng, sigma = np.random.default_rng(0), 3.0
     centres, due = rng.uniform(-200, 200, (12, 2)) + 5000, np.geomspace(1, 0.01, 12)
     due /= due.sum()
