@@ -1,6 +1,6 @@
 """The default settings on points.
 
-ring      the bare command: its wall time, its samples against the true law, and logging's cost
+ring      the bare command: its wall time, and its samples against the true law
 mixtures  gaussians8 and gaussians25 over three seeds and after one step, and an array of clusters
 pot       the setting of POT's gallery example, scored like the ring
 """
@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from _shared import logged, meta, parser, show, train
+from _shared import meta, parser, show, train
 from scipy import stats
 
 import wgan
@@ -24,14 +24,11 @@ def ring(run: Path, *overrides: str) -> None:
     train(run, *overrides)
     seconds, (x, y) = time.perf_counter() - start, wgan.load(run).sample(20_000).T
     radius, angle = np.hypot(x, y), np.arctan2(y, x)
-    stepping = sum(logged(run, "time/step_seconds")[1:])
     figures = {
         "wall seconds": seconds,
         "% at radius < 0.6": 100 * (radius < 0.6).mean(),
         "KS radius": stats.kstest(radius, stats.rice(10, scale=0.1).cdf).statistic,
         "KS angle": stats.kstest(angle, stats.uniform(-np.pi, 2 * np.pi).cdf).statistic,
-        # All of the loop but the steps: logs, pictures, validation and checkpoints.
-        "% logging": 100 * (1 - stepping / meta(run)["seconds"]) if stepping else 0,
     }
     show(run.name, figures)
 

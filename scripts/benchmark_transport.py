@@ -23,16 +23,16 @@ from wgan.transport import emd, sinkhorn_divergence
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
+def ring(n: int) -> Tensor:
+    angle = 2 * math.pi * torch.rand(n)
+    return torch.stack([angle.cos(), angle.sin()], 1) + 0.1 * torch.randn(n, 2)
+
+
 def clouds(n: int, fashion: Path) -> dict[str, tuple[Tensor, Tensor]]:
     torch.manual_seed(n)
-
-    def ring() -> Tensor:
-        angle = 2 * math.pi * torch.rand(n)
-        return torch.stack([angle.cos(), angle.sin()], 1) + 0.1 * torch.randn(n, 2)
-
     pairs = {
-        "ring-ring": (ring(), ring()),
-        "blob-ring": (0.1 * torch.randn(n, 2), ring()),
+        "ring-ring": (ring(n), ring(n)),
+        "blob-ring": (0.1 * torch.randn(n, 2), ring(n)),
         "gauss-64": (torch.randn(n, 64), torch.randn(n, 64)),
     }
     if fashion.exists():

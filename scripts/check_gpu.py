@@ -11,7 +11,6 @@ divergence  value and gradient, beside torch's path, and GeomLoss and flash-sink
 import argparse
 import importlib.util
 import json
-import math
 import os
 import subprocess
 import sys
@@ -24,7 +23,7 @@ from pathlib import Path
 import _step_times
 import torch
 from _shared import ROOT, meta, show, train
-from benchmark_transport import Loss, against_peers, geomloss, reference_gradient, report
+from benchmark_transport import Loss, against_peers, geomloss, reference_gradient, report, ring
 from torch import Tensor
 
 from wgan.transport import sinkhorn_divergence
@@ -78,10 +77,7 @@ def divergence() -> None:
 
 
 def _cloud(n: int, d: int) -> Tensor:
-    if d > 2:
-        return torch.randn(n, d)
-    angle = 2 * math.pi * torch.rand(n)
-    return torch.stack([angle.cos(), angle.sin()], 1) + 0.1 * torch.randn(n, 2)
+    return ring(n) if d == 2 else torch.randn(n, d)
 
 
 def _losses(epsilon: float) -> dict[str, Loss]:

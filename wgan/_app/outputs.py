@@ -16,7 +16,7 @@ from wgan._runs.ensembles import Ensembles
 from wgan._runs.painting import Paintings
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError
-from wgan._runtime.files import replacing
+from wgan._runtime.files import is_taken, replacing
 
 
 @contextlib.contextmanager
@@ -47,8 +47,7 @@ def _refuse_to_replace(out: Path, overwrite: bool) -> None:
             f"out={out} is a folder that is not empty, and wgan did not write {foreign} as it is "
             "now. Choose another folder, or empty this one yourself."
         )
-    is_taken = any(out.iterdir()) if out.is_dir() else out.exists()
-    if is_taken and not overwrite:
+    if is_taken(out) and not overwrite:
         raise WganError(f"{out} exists already. Choose another out=, or add overwrite=true.")
 
 

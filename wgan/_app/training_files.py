@@ -12,7 +12,7 @@ from wgan._app.own_data import own_data
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._runtime.errors import WganError
-from wgan._runtime.files import digest
+from wgan._runtime.files import digest, is_taken
 from wgan.data._array_files import is_numpy_file, read_numpy
 from wgan.data._base import fingerprint
 from wgan.data._inputs import as_array, is_path
@@ -60,8 +60,7 @@ def _touches_the_data(out: Path, run: Trained) -> bool:
     marks = run.folder.meta().get("data_parts", [])
     if marks and out.is_file() and _mark(out) in marks:
         return True
-    is_taken = any(out.iterdir()) if out.is_dir() else out.exists()
-    return is_taken and any(_holds_the_data(run, files, key, out) for key in {"path", *files})
+    return is_taken(out) and any(_holds_the_data(run, files, key, out) for key in {"path", *files})
 
 
 def _holds_the_data(run: Trained, files: dict[str, Path], key: str, place: Path) -> bool:

@@ -72,6 +72,11 @@ def replacing_content(folder: Path) -> Iterator[Path]:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
+def is_taken(path: Path) -> bool:
+    """Whether writing there would replace something. An empty folder is free."""
+    return any(path.iterdir()) if path.is_dir() else path.exists()
+
+
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -43,7 +43,8 @@ class Recorder:
         self.log = StepLog(self.journal, self.monitoring.progress, state.device)
         self.meter = MemoryMeter(state.device)
         sampler = state.kind.sampler(state.average)
-        self.validator = validator_for(sampler, state.data, self.settings.evaluation.score)
+        if self.settings.evaluation.count:  # Making one may already search the validation data.
+            self.validator = validator_for(sampler, state.data, self.settings.evaluation.score)
         watch = state.kind.watcher(sampler, state.data, self.settings.seed)
         self.pictures = Pictures(watch, folder, self.journal)
         if state.step == 0:
