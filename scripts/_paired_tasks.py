@@ -43,11 +43,31 @@ def task(name: str, folder: Path, tuning: bool) -> Task:
     return peaks(np.random.default_rng(int(tuning)))
 
 
+def with_residuals(single: Array, foretold: Array, true: Array, by_place: bool = False) -> Array:
+    """32 members around a `single` guess. Each place draws the errors of training places whose
+    `foretold` value is alike; `by_place`, only those at the same index of the last axis."""
+    if by_place:
+        columns = zip(single.T, foretold.T, true.T, strict=True)
+        return np.stack([with_residuals(*column) for column in columns], -1)
+    rng, members = np.random.default_rng(0), np.repeat(single[None], 32, 0).astype(float)
+    edges = np.unique(np.quantile(foretold, np.arange(1, 20) / 20))
+    own, known = np.searchsorted(edges, single), np.searchsorted(edges, foretold)
+    for level in np.intersect1d(own, known):
+        misses = (true - foretold)[known == level]
+        members[:, own == level] += rng.choice(misses, (32, (own == level).sum()))
+    return members.clip(min=0) if true.min() == 0 else members
+
+
 def downscale(seen: Array, test: Array) -> Task:
     coarse, inputs = (side.reshape(-1, 8, 4, 8, 4).mean((2, 4)) for side in (seen, test))
-    bicubic = torch.nn.functional.interpolate(torch.tensor(inputs)[None], (32, 32), mode="bicubic")
+    foretold, single = (
+        torch.nn.functional.interpolate(torch.tensor(side)[None], (32, 32), mode="bicubic")[0]
+        .clamp(min=0)
+        .numpy()
+        for side in (coarse, inputs)
+    )
     options = "data=fields", "data.given=true"
-    return Task((seen, coarse), options, inputs, test, bicubic.clamp(min=0).numpy())
+    return Task((seen, coarse), options, inputs, test, with_residuals(single, foretold, seen))
 
 
 def hole(seen: Array, test: Array) -> Task:
@@ -55,22 +75,32 @@ def hole(seen: Array, test: Array) -> Task:
     hidden[10:22, 10:22] = True
     units = np.eye(1024).reshape(-1, 32, 32)
     rows = np.stack([ndimage.laplace(ndimage.laplace(unit)) for unit in units])[:, hidden]
-    filled = test.copy()
-    filled[:, hidden] = (
-        -test[:, ~hidden] @ rows[~hidden.ravel()] @ np.linalg.inv(rows[hidden.ravel()])
-    )
-    filled = filled.clip(*(of(test[:, ~hidden], 1)[:, None, None] for of in (np.min, np.max)))
+
+    def filling(fields: Array) -> Array:
+        rim = fields[:, ~hidden]
+        smooth = -rim @ rows[~hidden.ravel()] @ np.linalg.inv(rows[hidden.ravel()])
+        return smooth.clip(rim.min(1, keepdims=True), rim.max(1, keepdims=True))
+
+    members = np.repeat(test[None], 32, 0)
+    members[:, :, hidden] = with_residuals(filling(test), filling(seen), seen[:, hidden], True)
     inputs, options = np.where(hidden, np.nan, test), ("data=fields", "data.gaps=true")
-    return Task(seen, options, inputs, test, filled[None], (slice(None), hidden))
+    return Task(seen, options, inputs, test, members, (slice(None), hidden))
 
 
 def gap(seen: Array, test: Array) -> Task:
-    windows = sliding_window_view(test, 256, axis=1)[:, ::64].reshape(-1, 256, 1)
-    inputs, line, hidden = windows.copy(), windows.copy(), slice(96, 160)
+    def line(windows: Array) -> Array:
+        return np.linspace(windows[:, 95], windows[:, 160], 66, axis=1)[:, 1:-1]
+
+    known, windows = (
+        sliding_window_view(side, 256, axis=1)[:, ::step].reshape(-1, 256)
+        for side, step in ((seen, 8), (test, 64))
+    )
+    inputs, members, hidden = windows.copy(), np.repeat(windows[None], 32, 0), slice(96, 160)
     inputs[:, hidden] = np.nan
-    line[:, hidden] = np.linspace(windows[:, 95], windows[:, 160], 66, axis=1)[:, 1:-1]
+    members[..., hidden] = with_residuals(line(windows), line(known), known[:, hidden], True)
     options = "data=signals", "data.window=256", "data.gaps=true"
-    return Task(seen[..., None], options, inputs, windows, line[None], (slice(None), hidden))
+    inputs, windows, members = (side[..., None] for side in (inputs, windows, members))
+    return Task(seen[..., None], options, inputs, windows, members, (slice(None), hidden))
 
 
 def forecast(table: pd.DataFrame) -> Task:
@@ -103,6 +133,5 @@ def peaks(rng: np.random.Generator) -> Task:
     smooth = inputs.repeat(4, 1).repeat(4, 2)
     fields = smooth + signs + 0.1 * rng.normal(size=smooth.shape)
     options = "data=fields", "data.given=true"
-    return Task(
-        (fields[200:], inputs[200:]), options, inputs[:200], fields[:200], smooth[None, :200]
-    )
+    members = with_residuals(smooth[:200], smooth[200:], fields[200:])
+    return Task((fields[200:], inputs[200:]), options, inputs[:200], fields[:200], members)

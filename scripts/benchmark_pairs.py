@@ -6,6 +6,7 @@ hole       rain with a hole of 12×12; beside biharmonic interpolation, within t
 gap        an ECG with a gap of 64; beside linear interpolation
 peaks      made-up fields with two peaks, against their known shares
 
+Every baseline is an ensemble: each interpolation gets training residuals from like places.
 --data is a folder with rain.npz, ecg_long.npz and ETTh1.csv.
 """
 

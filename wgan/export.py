@@ -7,6 +7,7 @@ usage: python -m wgan.export run=FOLDER [key=value ...]
   format=run       write a run folder that samples, with no real sample, picture or path in it
   any_size=true    for signals and fields: the size of the noise sets that of the samples
   overwrite=true   replace an earlier export
+  allow_copies=true  write the model even if it repeats its training data
   checkpoint=auto|last|best  trust=true
 
 examples:
@@ -28,12 +29,13 @@ def _export(
     format: Literal["onnx", "pt2", "run"] | None = None,
     any_size: bool = False,
     overwrite: bool = False,
+    allow_copies: bool = False,
     checkpoint: str | None = None,
     trust: bool = False,
 ) -> None:
     loaded = wgan.load(run, device="cpu", checkpoint=checkpoint, trust=trust)
     usual = "model" if format == "run" else f"generator.{format or 'onnx'}"
-    written = loaded.export(out or loaded.path / usual, format, overwrite, any_size)
+    written = loaded.export(out or loaded.path / usual, format, overwrite, any_size, allow_copies)
     print(f"Wrote {' and '.join(map(str, written))}")
 
 

@@ -21,3 +21,4 @@ aligned: null
 given: false
 past: null
 gaps: false
+serial_dates: null

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import tifffile
 
+import wgan
 from wgan import WganError
 
 RNG = np.random.default_rng(0)
@@ -77,3 +78,20 @@ def test_a_tiff_files_own_mark_is_missing(fit, tmp_path):
         tag = 42113, "s", 0, "-3.4028234663852886e+38"
         tifffile.imwrite(f"tiles/{index}.tif", field, photometric="minisblack", extratags=[tag])
     assert_plausible(fit("tiles", "data=fields").sample(50))
+
+
+@pytest.mark.parametrize("fill", [-99, -99.9, 99.9])
+def test_a_fill_value_that_is_not_very_far_is_refused_too(fit, fill):
+    rng = np.random.default_rng(0)
+    temperatures = np.where(rng.random(3000) < 0.02, fill, rng.normal(10, 8, 3000).round(1))
+    with pytest.raises(wgan.WganError, match=rf"data\.missing=\[{fill}\]"):
+        fit(temperatures, "data=signals", "data.window=8")
+
+
+def test_a_fill_value_is_no_third_phase_and_a_long_tail_holds_none(fit):
+    rng = np.random.default_rng(0)
+    phases = np.where(rng.random((64, 64)) < 0.02, -9999, rng.integers(0, 2, (64, 64)))
+    with pytest.raises(wgan.WganError, match=r"data\.missing=\[-9999\]"):
+        fit(phases, "data=fields", "data.window=8")
+    gains = np.r_[np.zeros(900), rng.integers(100, 41_000, 95), [99_999] * 5]
+    assert fit(np.c_[gains, rng.normal(size=1000)]).sample(2000).max() > 41_000

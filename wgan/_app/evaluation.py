@@ -5,11 +5,14 @@ import math
 from pathlib import Path
 from typing import Any, cast
 
+import numpy as np
 import torch
+from tqdm import tqdm
 
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._kinds.base import Scoring
+from wgan._kinds.copying import CopyFinder
 from wgan._kinds.pairs import Pairs
 from wgan._metrics import detection, neighbours
 from wgan._runs.ensembles import PairSampler
@@ -18,7 +21,7 @@ from wgan._runtime import randomness
 from wgan._runtime.device import float64_device, unrounded_convolutions
 from wgan._runtime.errors import WganError, notify
 from wgan.data import Data
-from wgan.data._base import Array, Split, existing_path
+from wgan.data._base import Array, Schema, Split, existing_path
 from wgan.data._condition import Condition
 from wgan.data._grids.recording import alternate_stretches
 from wgan.data._inputs import is_path
@@ -26,9 +29,8 @@ from wgan.data._pairs.assembly import as_reference
 
 Report = dict[str, Any]
 Metrics = dict[str, float]
-_MAX_VALUES = 2**26  # Numbers of one set that are held at once.
+_FEWEST_SCORED = 32
 _LEADING_AXES = 16
-_QUERIES = 2000
 _SCORED_OUTCOMES = 2**22  # Numbers in the stacks of paired data.
 
 
@@ -47,7 +49,8 @@ def full(
     if against is None:
         data, reference = run.data, run.data.test
     else:
-        reference, data = _reference(run, against, given), _training_data_if_at_hand(run)
+        data = _training_data_if_at_hand(run)
+        reference = _reference(run, against, given, data)
     if isinstance(run.kind, Pairs):
         count = min(samples.count, max(16, _SCORED_OUTCOMES // math.prod(run.kind.spec.shape)))
         report = _of_pairs([run], data, reference, count, samples.seed)
@@ -79,10 +82,13 @@ def quick(run: Trained, on_validation: bool = False, start: Trained | None = Non
     return report
 
 
-def _reference(run: Trained, against: Any, given: Any) -> Split:
+def _reference(run: Trained, against: Any, given: Any, data: Data | None) -> Split:
     if not isinstance(run.kind, Pairs):
         source = build.source(run.config, run.folder.path, run.trust)
-        return source.load_like(Path(against), run.schema)
+        spec, codec = run.schema
+        if data is not None and data.withheld:
+            spec = dataclasses.replace(spec, reading=spec.reading | {"withheld": data.withheld})
+        return source.load_like(Path(against), Schema(spec, codec))
     options = run.config["data"] | {"given": bool(run.config["data"]["given"]), "holdout": None}
     source = build.source(run.config | {"data": options}, run.folder.path, run.trust)
     outcomes, inputs = (
@@ -97,8 +103,7 @@ def _reference(run: Trained, against: Any, given: Any) -> Split:
 def _of_pairs(runs: list[Trained], data: Data | None, test: Split, count: int, seed: int) -> Report:
     kind, samplers = runs[0].kind, [cast(PairSampler, run.sampler) for run in runs]
     assert isinstance(kind, Pairs)
-    train = None if data is None else data.train
-    return {"step": runs[0].step, **kind.evaluation(samplers, train, test, count, seed)}
+    return {"step": runs[0].step, **kind.evaluation(samplers, data, test, count, seed)}
 
 
 def _training_data_if_at_hand(run: Trained) -> Data | None:
@@ -124,12 +129,12 @@ def _evaluate(
     other_times = known.train if reference.overlap else None
     if reference.overlap and not (data and reference.store is data.train.store):
         reference, other_times = alternate_stretches(reference)
-    fitting = max(500, _MAX_VALUES // math.prod(known.spec.shape))
+    fitting = max(_FEWEST_SCORED, run.kind.scored_values // math.prod(run.kind.generated_shape))
     count = min(samples.count, len(reference), len(known.train), fitting)
     if count < 2:
         raise WganError("Evaluation needs at least 2 samples. Raise n, or give more with against=.")
     real, as_data = reference.values(slice(count)), run.kind.as_data
-    fake = as_data(dataclasses.replace(samples, count=count).whole())
+    fake = _drawn(run, dataclasses.replace(samples, count=count))
     if not run.kind.embedding(known)(fake).isfinite().all():
         raise WganError(
             f"The samples of step {run.step:,} are not finite, so the generator has diverged. Try "
@@ -146,33 +151,32 @@ def _evaluate(
         ours |= detect(as_data(run.sampler.generate(noise, drawn)), drawn)
         if data is not None:
             floor |= detect(data.train.values(slice(count)), data.train.condition(slice(count)))
-    if data is not None and run.kind.can_be_copied:
-        of_samples, of_real = _copying(run, data, fake, real, searched)
-        ours, floor = ours | of_samples, floor | of_real
+    copies = None
+    if data is not None:
+        finder = CopyFinder(run.kind, data, real, searched, device)
+        ours |= finder(fake) | run.kind.copying(data.train, fake)
+        # Training data is its own copy, so validation data stands beside the samples.
+        floor |= finder(data.validation.values(slice(count))) | run.kind.copying(data.train, real)
+        copies = finder.shows_copying(ours)
         protocol["training_samples_searched"] = min(searched, len(data.train))
     metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
     if start is not None:
-        for key, value in score(as_data(start.sampler.sample(count, samples.seed))).items():
+        for key, value in score(
+            _drawn(start, Samples(start.sampler, count, samples.seed, None))
+        ).items():
             if key in metrics:
                 metrics[key]["start"] = value
-    return {"step": run.step, "protocol": protocol, "metrics": metrics}
+    return {"step": run.step, "protocol": protocol, "metrics": metrics, "copies": copies}
 
 
-def _copying(
-    run: Trained, data: Data, fake: Array, real: Array, searched: int
-) -> tuple[Metrics, Metrics]:
-    """For the samples, and for validation data, since training data is its own copy."""
-    embed = run.kind.embedding(data)
-    queries = [
-        embed(part[:_QUERIES]) for part in (fake, data.validation.values(slice(_QUERIES)), real)
-    ]
-    together = torch.cat(queries).to(float64_device(run.sampler.device))
-    gaps = neighbours.relative_gaps(data.train, embed, together, searched)
-    of_fake, of_validation, of_real = gaps.split([*map(len, queries)])
-    return (
-        neighbours.closeness(of_fake, of_real) | run.kind.copying(data.train, fake),
-        neighbours.closeness(of_validation, of_real) | run.kind.copying(data.train, real),
-    )
+def _drawn(run: Trained, samples: Samples) -> Array:
+    """In the form of the training data. A wait of over a few seconds shows its progress."""
+    parts = []
+    with tqdm(desc="Drawing samples", total=samples.count, delay=3, leave=False) as progress:
+        for block in samples.pieces():
+            parts.append(run.kind.as_data(block))
+            progress.update(len(block))
+    return np.concatenate(parts)
 
 
 class _ConditionalDetector:

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wgan._app import evaluation
+from wgan._app import evaluation, verdict
 from wgan._app.trained import Trained
-from wgan._app.verdict import verdict
 from wgan._kinds.base import Subject
 from wgan._metrics import report
 from wgan._plots import curves, style
 from wgan._plots.page import Listing, Page
-from wgan._runtime.errors import WganError, notify
+from wgan._runtime.errors import WganError, notify, say
 
 
 def render(run: Trained, formats: Sequence[str] = ()) -> Path:
@@ -32,7 +31,8 @@ def render(run: Trained, formats: Sequence[str] = ()) -> Path:
     if data is not None:
         quick = evaluation.quick(run, start=run.at_the_start())
         folder.save_evaluation(quick, quick=True)
-        page.add(verdict(quick, run.kind.headlines))
+        page.add(opening := verdict.listing(quick, run.kind.headlines))
+        say(f"{opening.title} {opening.caption}")
         if scores is None:
             scores, hint = (
                 quick,

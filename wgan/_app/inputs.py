@@ -1,5 +1,6 @@
 """What a caller passes as data, as conditions or as inputs."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +17,8 @@ from wgan.data import Spec
 from wgan.data._array_files import is_numpy_file, read_given, read_numpy
 from wgan.data._base import existing_path
 from wgan.data._condition_vectors import law_of, requested_vectors
+from wgan.data._grids.sound import SOUND_SUFFIXES
+from wgan.data._image_files import picture_formats
 from wgan.data._inputs import InputSource, Items, Wanted, is_frame, is_path, read_samples
 from wgan.data._pairs.inputs import Inputs
 from wgan.data._spec import PairSpec
@@ -44,10 +47,12 @@ def implied_overrides(data: Any, given: Sequence[Override]) -> list[Override]:
 
 def _kind_of_source(data: Any, said: dict[str, Any]) -> str:
     suffix = data.suffix.lower() if is_path(data) else ""
-    is_picture = suffix in (".png", *TIFF_SUFFIXES)
+    is_picture = bool(suffix) and suffix in picture_formats()
     if said.get("data.volume") or (is_picture and said.get("data.window")):
         return "fields"
-    if suffix == ".wav" or any(said.get(f"data.{key}") for key in ("window", "series", "past")):
+    if suffix in SOUND_SUFFIXES or any(
+        said.get(f"data.{key}") for key in ("window", "series", "past")
+    ):
         return "signals"
     if said.get("data.given") or said.get("data.gaps"):
         raise WganError(
@@ -76,7 +81,7 @@ def condition_vectors(spec: Spec, condition: Any) -> Tensor:
     from wgan.data._table import files, numbers  # They load pandas, which is slow.
 
     detected = SimpleNamespace(header=None, separator=None, decimal=None, encoding=None)
-    samples = numbers.to_samples(files.read_sheet(path, detected), Wanted())
+    samples = numbers.to_samples(files.read_sheet(path, detected, like=spec.reading), Wanted())
     return requested_vectors(spec, samples.values)
 
 
@@ -95,5 +100,12 @@ def given_inputs(run: Trained, given: Any) -> Inputs:
     assert isinstance(source, InputSource)
     try:
         return source._inputs(given, run.schema)
-    except WganError as error:  # The readers are those of training, whose argument is `data`.
-        raise WganError(str(error).replace("argument `data`", "argument `given`")) from None
+    except WganError as error:
+        raise WganError(_for_sampling(str(error))) from None
+
+
+def _for_sampling(message: str) -> str:
+    """The readers are those of training, whose argument is `data`, and which has its options."""
+    cause, *remedies = re.split(r"(?<=\.) (?=[A-Z])", message.replace("`data`", "`given`"))
+    usable = [text for text in remedies if "data." not in text or re.search("train|a run", text)]
+    return " ".join([cause, *(usable or ["Save it as the run's own data was."])])

@@ -19,7 +19,7 @@ from wgan._config.overrides import Override
 from wgan._config.schema import checked
 from wgan._config.sources import Sources
 from wgan._kinds import kind_of
-from wgan._runs.checkpoint import Checkpoint
+from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
 from wgan._runs.legacy.checkpoints import inheritable
 from wgan._runtime import downloads, randomness
@@ -38,6 +38,7 @@ from wgan._training.step import Step
 from wgan._version import __version__
 from wgan.data import Data
 from wgan.data._base import Schema
+from wgan.data._handfuls import refuse_small_classes
 
 _LIBRARIES = ("torch", "numpy", "POT", "numba", "hydra-core", "tensorboard")
 
@@ -179,9 +180,21 @@ def _train(
     early = " (early: the validation score stopped improving)" if recorder.out_of_patience else ""
     early = " (early: the callback asked for it)" if recorder.called_off else early
     say(f"Trained {state.step:,} steps in {state.seconds + first_seconds:.1f} s{early}.")
-    if recorder.monitoring.prefers_best(settings.evaluation.use) and recorder.best is not None:
-        say(f"Samples come from step {recorder.monitoring.best_step:,}, which validated best.")
+    _explain_the_choice(recorder.monitoring, settings.evaluation.use)
     return data, device
+
+
+def _explain_the_choice(monitoring: MonitoringState, use: str) -> None:
+    takes_best = monitoring.prefers_best(use) and monitoring.best_step > 0
+    if monitoring.best_copies if takes_best else monitoring.last_copies:
+        say("The model copies its training data. Train on more data before you share its samples.")
+    elif takes_best and monitoring.last_copies:
+        say(
+            f"The last weights copy the training data, so samples come from step "
+            f"{monitoring.best_step:,}. More data would let the model train for longer."
+        )
+    elif takes_best:
+        say(f"Samples come from step {monitoring.best_step:,}, which validated best.")
 
 
 def _load(plan: _Plan, given: Any, saved: Checkpoint | None) -> Data:
@@ -192,7 +205,9 @@ def _load(plan: _Plan, given: Any, saved: Checkpoint | None) -> Data:
         raise WganError(f"{plan.folder.path} has not begun. Start it again, without resume=true.")
     if given is not None and "path" in plan.config["data"]:
         plan.config["data"]["path"] = None
-    return build.source(plan.config, plan.folder.path, plan.trust)._load(given, None)
+    data = build.source(plan.config, plan.folder.path, plan.trust)._load(given, None)
+    refuse_small_classes(data)
+    return data
 
 
 def _earlier_run(path: str, data: Data) -> EarlierRun:

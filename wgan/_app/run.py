@@ -250,6 +250,7 @@ class Run:
         format: str | None = None,
         overwrite: bool = False,
         any_size: bool = False,
+        allow_copies: bool = False,
     ) -> list[Path]:
         """Write the generator for use elsewhere, and return the paths written.
 
@@ -259,10 +260,16 @@ class Run:
                 sample, picture or path. By default it is the suffix of `out`.
             overwrite: Whether an earlier file may be replaced.
             any_size: Whether the file takes a map of noise, whose size sets that of the samples.
+            allow_copies: Whether to write a model that repeats its training data.
         """
         from wgan._app.export import export
 
         with explained():
+            if not allow_copies and self._trained.copies():
+                raise WganError(
+                    f"The weights of step {self.step:,} copy the training data, and would give it "
+                    "away. Train on more data; or, if that may be shared, add allow_copies=true."
+                )
             return export(self._trained, Path(out).expanduser(), format, overwrite, any_size)
 
 

@@ -33,6 +33,7 @@ class Job:
     report: evaluation.Report | None = None
     score: float | None = None
     varied: dict[str, Any] = field(default_factory=dict)
+    implied: dict[str, Any] = field(default_factory=dict)  # What else differs between the jobs.
 
     @property
     def setting(self) -> str:
@@ -43,6 +44,13 @@ class Job:
         elif self.run is None:
             parts = [self.folder.path.name]
         return ",".join(part for part in parts if not part.startswith("seed=")) or "all jobs"
+
+    @property
+    def also_differs(self) -> str:
+        """What a swept choice brought with it, such as another generator."""
+        named = {part.partition("=")[0] for part in self.setting.split(",")} | {"seed"}
+        parts = [f"{key}={value}" for key, value in self.implied.items() if key not in named]
+        return ", ".join(parts)
 
     @property
     def data_name(self) -> str:
@@ -109,7 +117,11 @@ def _find_varied(jobs: list[Job]) -> None:
         varied.remove("recipe")
     keys = {key: None for option in options for key in option if key not in GROUPS}
     varied += [key for key in keys if any(_differs(key, peers) for peers in alike.values())]
+    # A group's own options go without saying where the groups differ.
+    chosen = tuple(f"{group}." for group in varied if group in GROUPS and group != "optimizer")
+    others = [key for key in keys if not key.startswith(chosen) and _differs(key, options)]
     for job, own in zip(jobs, options, strict=True):
+        job.implied = {key: own[key] for key in (*varied, *others) if key in own}
         job.varied = {key: own[key] for key in varied if key in own}
 
 

@@ -79,7 +79,8 @@ def _results(groups: dict[str, list[Job]], file: Path) -> Listing:
     names = list({name: None for jobs in figures.values() for job in jobs for name in job})
     counts, text, shown = ["setting", "jobs", "failed"], io.StringIO(), []
     table = csv.writer(text)
-    table.writerow(counts + [f"{name}_{part}" for name in names for part in ("mean", "std")])
+    also = ["also_differs"] * any(jobs[0].also_differs for jobs in groups.values())
+    table.writerow(counts + [f"{n}_{part}" for n in names for part in ("mean", "std")] + also)
     for setting, sound in figures.items():
         cells = [setting, str(len(groups[setting])), str(len(groups[setting]) - len(sound))]
         numbers: list[Any] = list(cells)
@@ -92,8 +93,9 @@ def _results(groups: dict[str, list[Job]], file: Path) -> Listing:
                 cells.append("" if sound else "failed")
             else:
                 cells.append(f"{mean:.5g}" if spread is None else f"{mean:.4g} ± {spread:.2g}")
-        table.writerow(numbers)
-        shown.append(cells)
+        implied = [groups[setting][0].also_differs] * len(also)
+        table.writerow(numbers + implied)
+        shown.append(cells + implied)
     write_atomically(file, text.getvalue())
     scored = [job for jobs in groups.values() for job in jobs if job.report]
     by_data = {job.yardstick[1]: job for job in scored}
@@ -104,7 +106,7 @@ def _results(groups: dict[str, list[Job]], file: Path) -> Listing:
         shown.append([title, "", "", *("" if v is None else f"{v:.4g}" for v in floors)])
     against = next((job.report["protocol"]["against"] for job in scored if job.report), "real data")
     caption = f"Mean ± standard deviation over the seeds, against {against}; also in summary.csv."
-    return Listing("Results", caption, counts + names, shown)
+    return Listing("Results", caption, counts + names + also, shown)
 
 
 def _against_options(peers: list[Job]) -> Iterator[Exhibit]:

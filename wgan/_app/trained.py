@@ -9,12 +9,14 @@ import torch
 from wgan._app.own_data import own_data
 from wgan._config import build
 from wgan._kinds import kind_of
+from wgan._kinds.copying import CopyWatch
 from wgan._runs.checkpoint import Checkpoint, load_weights
 from wgan._runs.folder import RunFolder
 from wgan._runs.legacy import checkpoints as legacy
 from wgan._runtime import downloads
 from wgan._runtime.device import choose_device
 from wgan._runtime.errors import WganError, explained, notify
+from wgan._training.monitoring.recorder import COPIES
 from wgan._training.monitoring.validation import validator_for
 from wgan.data import Data
 from wgan.data._base import Schema
@@ -75,6 +77,16 @@ class Trained:
             if row["step"] == self.step and "validation/score" in row:
                 return row["validation/score"]
         return validator_for(self.sampler, self.data, self.config["evaluation"]["score"]).score()
+
+    def copies(self) -> bool:
+        """As validation found; or else measured now, if the training data is at hand."""
+        for row in self.folder.metrics():
+            if row["step"] == self.step and COPIES in row:
+                return bool(row[COPIES])
+        try:
+            return CopyWatch(self.kind, self.data, self.sampler).copies()
+        except WganError:
+            return False
 
 
 def read_run(folder: RunFolder, checkpoint: str | None) -> tuple[dict[str, Any], Checkpoint]:

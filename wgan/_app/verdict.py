@@ -1,83 +1,165 @@
-"""Did it work? The start, the trained model and real data, in one table and in plain words."""
+"""Did it work? One rule for every kind of data; docs/dashboard.md states it for users."""
 
+import statistics
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from wgan._app.evaluation import Report
 from wgan._metrics.report import MEANINGS, yardstick
 from wgan._plots.page import Listing
 
-_COPYING = 0.6  # Of real data's distance ratio.
+YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
+_FEWEST_FOR_A_NO, _FEWEST_FOR_A_YES = 8, 25  # Held-out samples.
+_LEAST_VARIETY, _LEAST_SPREAD = 0.4, 0.5
+_NEAR, _FAR = 0.15, 0.42  # How far an AUC lies above that of real data.
+_MOST_OF_THE_GAP = 0.8
+_LEAST_GAIN_ON_BASELINE, _LEAST_GAIN_ON_SHUFFLING = 0.01, 0.05
+
+Metrics = dict[str, dict[str, Any]]
 
 
-def verdict(report: Report, headlines: Sequence[str]) -> Listing:
-    """Lower is better in each of the `headlines`."""
-    if yardstick(report) == "baseline":
-        return _on_ensembles(report, headlines)
+class Finding(NamedTuple):
+    passed: bool | None  # None where chance could explain a failure.
+    sentence: str
+
+
+class Verdict(NamedTuple):
+    answer: str
+    sentences: list[str]  # The causes of a "No" come first.
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.answer}.", *self.sentences])
+
+
+def verdict(report: Report, headlines: Sequence[str]) -> Verdict:
+    """The `headlines` are a classifier's AUC and then distances; or for pairs, the CRPS first."""
     metrics, count = report["metrics"], report["protocol"]["samples"]
-    entries = {name: metrics[name] for name in headlines if name in metrics}
-    margins = {name: _margin(name, entry["real"], count) for name, entry in entries.items()}
-    gaps = [(entry["value"] - entry["real"]) / margins[name] for name, entry in entries.items()]
-    gains = [
-        (entry["start"] - entry["value"]) / margins[name]
-        for name, entry in entries.items()
-        if entry.get("start") is not None
-    ]
-    closeness = metrics.get("train_distance_ratio")
-    sentences = [
-        _on_training(gains),
-        "They can still be told from real data."
-        if max(gaps) > 1
-        else "These figures cannot tell them from real data.",
-        "Some are near copies of training samples."
-        * (closeness is not None and closeness["value"] < _COPYING * closeness["real"]),
-        f"Each figure compares {count:,} samples with as many held-out ones.",
-    ]
+    is_paired = yardstick(report) == "baseline"
+    closeness = _skill(report) if is_paired else [_likeness(metrics, headlines, count)]
+    findings = [_copying(report), _variety(metrics), *closeness]
+    if count < _FEWEST_FOR_A_NO:
+        findings = [found for found in findings[:2] if not found.passed]
+    failed = [found.sentence for found in findings if found.passed is False]
+    others = [found.sentence for found in findings[::-1] if found.passed is not False]
+    is_certain = count >= _FEWEST_FOR_A_YES and all(found.passed for found in findings)
+    answer = NO if failed else YES if is_certain else UNKNOWN
+    basis = f"This rests on {'' if is_certain or failed else 'only '}{count:,} held-out samples."
+    gain = [_gain(metrics, headlines, answer)] if count >= _FEWEST_FOR_A_NO else []
+    return Verdict(answer, [*failed, *gain, *others, basis])
+
+
+def listing(report: Report, headlines: Sequence[str]) -> Listing:
+    metrics, beside = report["metrics"], yardstick(report)
+    names = *headlines, "variety", "train_distance_ratio", "train_patch_ratio"
     rows = [
-        [name, *(_number(entry.get(key)) for key in ("start", "value", "real")), MEANINGS[name]]
-        for name, entry in entries.items()
+        [name, *(_number(metrics[name].get(key)) for key in ("start", "value", beside))]
+        for name in names
+        if name in metrics
     ]
-    header = "figure", "at the start", "trained", "real data", "meaning"
-    return Listing("Did it work?", " ".join(filter(None, sentences)), header, rows)
+    header = "figure", "at the start", "trained", "real data" if beside == "real" else beside
+    explained = [[*row, MEANINGS[row[0]]] for row in rows]
+    return Listing("Did it work?", str(verdict(report, headlines)), (*header, "meaning"), explained)
 
 
-def _on_ensembles(report: Report, headlines: Sequence[str]) -> Listing:
-    metrics, protocol = report["metrics"], report["protocol"]
-    crps, spread = metrics["crps"], metrics["spread_over_error"]["value"]
-    ratio = crps["value"] / (crps["baseline"] or 1e-300)
-    honesty = "too narrow" if spread < 0.8 else "too wide" if spread > 1.25 else "about honest"
-    caption = (
-        f"{'Yes' if ratio < 1 else 'No'}: the CRPS is {ratio:.2g} times that of the baseline, "
-        f"{protocol['baseline']}. The spread is {honesty}. Each figure is from "
-        f"{protocol['members']} members for {protocol['samples']:,} held-out inputs."
+def _copying(report: Report) -> Finding:
+    if report["copies"]:
+        return Finding(False, "The samples copy the training data.")
+    return Finding(True, "No copying of the training data was found.")
+
+
+def _variety(metrics: Metrics) -> Finding:
+    if "spread_over_error" in metrics:
+        spread = metrics["spread_over_error"]["value"]
+        if spread < _LEAST_SPREAD:
+            return Finding(
+                False, f"The members lack variety: their spread is {spread:.2f} of their error."
+            )
+        honesty = "too narrow" if spread < 0.8 else "too wide" if spread > 1.25 else "about honest"
+        return Finding(True, f"The members' spread is {honesty}.")
+    room, spread = (
+        metrics[name]["value"] / max(1e-9, min(1, metrics[name]["real"]))
+        for name in ("variety", "spread_ratio")
     )
-    keys = "start", "value", "baseline"
-    rows = [
-        [name, *(_number(metrics[name].get(key)) for key in keys), MEANINGS[name]]
-        for name in headlines
+    if room < _LEAST_VARIETY or spread < _LEAST_SPREAD:
+        share = min(room, spread)
+        return Finding(False, f"The samples lack variety: they have {share:.0%} of real data's.")
+    return Finding(True, "The samples have variety.")
+
+
+def _likeness(metrics: Metrics, headlines: Sequence[str], count: int) -> Finding:
+    """A classifier can hardly tell them; or it can, but not always, and they have come far."""
+    auc, closed = metrics[headlines[0]], _closed(metrics, headlines[1:])
+    excess, chance = auc["value"] - max(0.5, auc["real"]), 1.2 / count**0.5
+    figure = f"(an AUC of {auc['value']:.2f}, where real data has {auc['real']:.2f})"
+    if excess <= _NEAR and auc["value"] < 0.5 + _FAR:
+        return Finding(True, f"A classifier can hardly tell them from real data {figure}.")
+    has_come_far = closed is not None and closed >= _MOST_OF_THE_GAP
+    # Where whole samples compare, many that lie outside the data are no detail.
+    stray = (
+        "precision" in metrics
+        and metrics["precision"]["value"] < 0.9 * (metrics["precision"]["real"])
+    )
+    if has_come_far and auc["value"] < 0.5 + _FAR and not stray:
+        return Finding(True, f"A classifier can still tell them from real data {figure}.")
+    if count < 100 and excess <= _NEAR + chance and auc["value"] < 0.5 + _FAR:
+        return Finding(None, f"A classifier may tell them from real data {figure}.")
+    return Finding(False, f"The samples are unlike real data: a classifier tells them {figure}.")
+
+
+def _skill(report: Report) -> list[Finding]:
+    crps, name = report["metrics"]["crps"], report["protocol"]["baseline"]
+    on_baseline, on_shuffling = (
+        crps["value"] / (crps[key] or 1e-300) for key in ("baseline", "shuffled")
+    )
+    uses, beats = (
+        on_shuffling < 1 - _LEAST_GAIN_ON_SHUFFLING,
+        on_baseline < 1 - _LEAST_GAIN_ON_BASELINE,
+    )
+    return [
+        Finding(
+            uses,
+            f"The inputs {'matter' if uses else 'tell the model next to nothing'}: "
+            f"the CRPS is {on_shuffling:.2f} times that with shuffled inputs.",
+        ),
+        Finding(
+            beats,
+            f"The members {'beat' if beats else 'do not beat'} the baseline, {name}: "
+            f"their CRPS is {on_baseline:.2f} times its.",
+        ),
     ]
-    return Listing(
-        "Did it work?", caption, ("figure", "at the start", "trained", "baseline", "meaning"), rows
-    )
 
 
-def _margin(name: str, real: float, count: int) -> float:
-    """About what chance moves a figure by: twice the deviation of a difference."""
-    return 0.01 + 1.2 / count**0.5 if name.endswith("auc") else 0.3 * real + 1e-9
+def _closed(metrics: Metrics, distances: Sequence[str]) -> float | None:
+    """The share of the gap from the start to real data, on average over the `distances`.
+
+    It is None if there is no start, or if chance could explain every gap.
+    """
+    entries = [metrics[name] for name in distances if metrics[name].get("start") is not None]
+    shares = [
+        min(1.0, (entry["start"] - entry["value"]) / (entry["start"] - entry["real"]))
+        for entry in entries
+        if entry["start"] > 1.5 * entry["real"]
+    ]
+    return statistics.mean(shares) if shares else None
 
 
-def _on_training(gains: list[float]) -> str:
-    if not gains:
+def _gain(metrics: Metrics, headlines: Sequence[str], answer: str) -> str:
+    first = metrics[headlines[0]]
+    if first.get("start") is None:
         return "This run kept no weights from its start to compare the samples with."
-    better, worse = max(gains) > 1, min(gains) < -1
-    if better and worse:
-        return "In part: training made the samples better by some figures, and worse by others."
-    if better:
-        return "Yes: training brought the samples closer to real data."
-    if worse:
-        return "No: training made the samples worse than they were at the start."
-    return (
-        "Training changed nothing that these figures show: samples are as they were at the start."
-    )
+    if "shuffled" in first:
+        return f"The CRPS is {first['value'] / (first['start'] or 1e-300):.2f} times the start's."
+    gap, closed = first["start"] - max(0.5, first["real"]), _closed(metrics, headlines[1:])
+    if answer == YES and gap <= _NEAR:
+        return (
+            f"The fitted start was already good: training took the AUC from {first['start']:.2f} "
+            f"to {first['value']:.2f}."
+        )
+    if closed is None:
+        closed = min(1.0, (first["start"] - first["value"]) / max(gap, _NEAR))
+    if closed < -0.1:
+        return "Training made the samples worse than they were at the start."
+    return f"Training closed {max(0, closed):.0%} of the gap between the start and real data."
 
 
 def _number(value: float | None) -> str:

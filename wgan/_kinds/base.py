@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from wgan._metrics import distances
-from wgan._metrics.neighbours import Embedding, fidelity_and_variety
+from wgan._metrics.neighbours import Embedding, fidelity_and_variety, variety
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import randomness
 from wgan._runtime.errors import WganError, reading
@@ -66,11 +66,13 @@ class Kind(abc.ABC):
     smallest_block = 16
     headlines: tuple[str, ...]  # The metrics that a verdict rests on.
     preview_count = 1000
+    scored_values = 2**26  # An evaluation draws samples of at most so many numbers in all.
     quick_count = 2000  # Samples in a gallery's own evaluation.
     # Whether the distance between two samples means something. Between textures it does not: a
     # blurred one is nearer to every real one than those are to each other.
     compares_whole_samples = True
     can_be_copied = True  # Whether a sample can be looked for among the training ones.
+    has_patches = False  # Whether a part of one can, at any offset.
 
     def __init__(self, spec: Spec, codec: Any) -> None:
         self.spec, self.codec = spec, codec
@@ -143,6 +145,7 @@ class Kind(abc.ABC):
             metrics = {
                 "sliced_w2": distances.sliced_wasserstein(seen, made),
                 "spread_ratio": float((made.var(0).sum() / (seen.var(0).sum() + 1e-30)).sqrt()),
+                "variety": variety(seen, made),
             }
             if not self.compares_whole_samples:
                 return metrics

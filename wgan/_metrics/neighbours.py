@@ -9,6 +9,7 @@ from torch import Tensor
 from wgan.data._base import Array, Split
 
 Embedding = Callable[[Array], Tensor]
+COPYING = 0.6  # A lower train_distance_ratio is taken for copying.
 _TREE_DIMENSIONS = 4  # Up to so many, a k-d tree is far faster on a CPU than comparing all pairs.
 
 
@@ -88,6 +89,13 @@ def fidelity_and_variety(real: Tensor, fake: Tensor, k: int = 5) -> dict[str, fl
         "density": float(balls_entered.mean()) / k,
         "coverage": covered / len(real),
     }
+
+
+def variety(real: Tensor, fake: Tensor) -> float:
+    """The room between a sample and its nearest other one, over the same in real data."""
+    count = min(len(real), len(fake), max(32, min(1000, 2**22 // real.shape[1])))
+    due, found = (float(_radii(side[:count] - side[0], 1).mean()) for side in (real, fake))
+    return found / due if due > 1e-3 * float(real.std(0).norm()) else 1.0
 
 
 class NeighbourRatio:

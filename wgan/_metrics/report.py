@@ -44,6 +44,9 @@ MEANINGS = {
         "room between a sample and its nearest training one, over held-out data's; well below 1 "
         "is copying"
     ),
+    "train_patch_ratio": "the same for patches, at any offset; below 0.85 is copying",
+    "patch_copies": "share of patches that match one place in the training data, and no other",
+    "variety": "room between samples, over that between real ones; near 0 they repeat each other",
     "near_copies": "share as close to training data as held-out data's closest 1%",
 }
 

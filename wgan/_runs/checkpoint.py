@@ -17,7 +17,7 @@ from wgan._runtime.files import write_atomically
 from wgan.data import Spec
 from wgan.data._spec import spec_from
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 Weights = dict[str, Any]
 
 
@@ -32,6 +32,8 @@ class MonitoringState:
     last_score: float = math.inf
     evaluations_since_best: int = 0
     has_worsened: bool = False  # Whether the last score is clearly worse than the best.
+    last_copies: bool = False  # Whether those weights repeat training samples.
+    best_copies: bool = False
     log_ends: dict[str, int] = field(default_factory=dict)
 
     def prefers_best(self, use: str) -> bool:
@@ -106,7 +108,9 @@ def decode(content: bytes, path: Path) -> dict[str, Any]:
     file.seek(0)
     saved = torch.load(file, map_location="cpu", weights_only=True)
     check_version(version := saved.pop("format_version"), path)
-    return legacy.migrated(saved) if version < 6 and "spec" in saved else saved
+    if version >= 7 or "spec" not in saved:
+        return saved
+    return legacy.with_a_reading(legacy.migrated(saved) if version < 6 else saved)
 
 
 def check_version(version: int, path: Path) -> None:

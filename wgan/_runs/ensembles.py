@@ -66,8 +66,14 @@ class Ensembles(Samples):
     length: int | None = None  # Of a forecast.
 
     @property
+    def _places(self) -> Array | None:
+        return self.inputs.stamps and self.inputs.stamps.places
+
+    @property
     def grid(self) -> tuple[int, ...]:
         own = self.sampler.grid_for(self.inputs.values.shape[1:-1])
+        if self._places is not None:
+            return self._places.shape
         return len(self.inputs), *(own if self.length is None else (self.length,))
 
     def pieces(self) -> Iterator[Array]:
@@ -87,6 +93,8 @@ class Ensembles(Samples):
             with unrounded_convolutions(device):
                 given = torch.from_numpy(self.inputs[rows])
                 values = self._drawn(given, own, start // size, size).numpy()
+            if self._places is not None:
+                values = values[np.arange(len(rows))[:, None], self._places[rows]]
             yield (
                 values if self.sampler.has_channels(self.inputs.has_channels) else values[..., 0]
             )[None]

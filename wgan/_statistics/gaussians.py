@@ -82,7 +82,7 @@ def likeliest_mixture(points: Tensor, count: int) -> Mixture:
         floor = 2e-3 * clusters.inertia_ / points.numel() + 1e-10  # Tight clusters stay tight.
         found = GaussianMixture(count, reg_covar=floor, max_iter=20, random_state=seed)
         found.fit(points.numpy())
-    shared = found.weights_ * len(points) > 2.5  # Any other would repeat one or two outliers.
+    shared = found.weights_ * len(points) > FEWEST_IN_CLUSTER - 0.5
     parts = found.weights_, found.means_, found.covariances_
     weights, centres, covariances = (torch.from_numpy(part[shared]) for part in parts)
     return Mixture(weights / weights.sum(), centres, torch.linalg.cholesky(covariances))

@@ -98,6 +98,7 @@ class Data:
     fingerprint: str
     notes: tuple[str, ...] = ()
     modes: tuple[Array, float] | None = None  # A toy mixture's centres and σ.
+    withheld: dict[str, list[str]] | None = None  # The real labels of a table's groups.
 
 
 class Schema(NamedTuple):

@@ -31,6 +31,7 @@ class ConditionLaw(NamedTuple):
     axes: Tensor  # (rank, k)
     remainder: Tensor  # (k,): the spread that the axes leave.
     levels: Tensor  # (k, levels): those of a number that takes few values, or NaN.
+    skips_isolated: bool = False  # Whether samples with a lone condition are kept from training.
 
     def standardise(self, vectors: Tensor) -> Tensor:
         return ((vectors - self.mean) / self.scale).float()
@@ -107,6 +108,7 @@ def fit_condition_law(vectors: Tensor, classes: Tensor) -> ConditionLaw:
         axes=axes * scale,
         remainder=(standard - along @ axes).square().mean(0).sqrt() * scale,
         levels=torch.stack([_levels(column) for column in vectors.T]),
+        skips_isolated=True,
     )
 
 

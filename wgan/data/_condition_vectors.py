@@ -12,6 +12,7 @@ from wgan.data import _base
 from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._condition import Condition
 from wgan.data._condition_law import ConditionLaw, fit_condition_law
+from wgan.data._handfuls import isolated
 from wgan.data._spec import Spec
 
 MAX_SIZE = 1024
@@ -49,6 +50,20 @@ def with_conditions(data: Data, values: Any, origin: object, schema: Schema | No
             f"most {MAX_SIZE:,} numbers for each of the {count:,} samples."
         )
     labels, rows = data.train.all_labels, data.train.indices
+    notes = []
+    if (law_of(schema.spec).skips_isolated if schema else True) and not data.train.overlap:
+        alone = isolated(vectors[rows])
+        if labels is not None:  # Every class stays in training.
+            alone &= np.isin(labels[rows], labels[rows[~alone]])
+        if alone.any():
+            rows, data = (
+                rows[~alone],
+                replace(data, train=replace(data.train, indices=rows[~alone])),
+            )
+            notes.append(
+                f"{alone.sum():,} sample(s) are not trained on, since hardly any other has a "
+                "condition near theirs. The model would give them away."
+            )
     classes = torch.zeros(count).long() if labels is None else torch.from_numpy(labels)
     law = law_of(schema.spec) if schema else fit_condition_law(vectors[rows], classes[rows])
     joined = Condition(classes, law.standardise(vectors)).labels
@@ -64,7 +79,7 @@ def with_conditions(data: Data, values: Any, origin: object, schema: Schema | No
         validation=validation,
         test=test,
         fingerprint=_base.fingerprint(data.fingerprint, vectors.numpy()),
-        notes=(*data.notes, f"Conditions: {_ranges(law)}"),
+        notes=(*data.notes, f"Conditions: {_ranges(law)}", *notes),
     )
 
 

@@ -5,7 +5,9 @@ import hashlib
 import io
 import math
 import warnings
+from collections.abc import Set
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -14,12 +16,42 @@ from wgan._runtime.errors import WganError, first_line, notify
 from wgan.data._base import Array, Indices
 from wgan.data._brightness import UNIT, WORD, Range, as_bytes, first_around, suits
 from wgan.data._folders import FileSet
-from wgan.data._tiff import TIFF_SUFFIXES, as_stack, read_tiff
+from wgan.data._tiff import as_stack, contents, open_alone
 
 MAX_PIXELS = 80_000_000
-_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".ppm", ".pgm", *TIFF_SUFFIXES}
+# Pillow knows these by name alone, or hands them to another program.
+_UNDECODED = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
+_USUAL = {
+    "JPEG",
+    "PNG",
+    "BMP",
+    "GIF",
+    "TIFF",
+    "WEBP",
+    "PPM",
+    "AVIF",
+}  # Some others have no signature.
 _GREY_MODES = {"1", "L", "LA"}
+
+
+def picture_formats() -> dict[str, str]:
+    """Pillow's name for each suffix that it reads."""
+    known = Image.registered_extensions().items()
+    return {suffix: name for suffix, name in known if name in Image.OPEN.keys() - _UNDECODED}
+
+
+def open_picture(content: bytes) -> Image.Image:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # The limit below is stricter than Pillow's.
+        image = Image.open(io.BytesIO(content), formats=_tried_formats())
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError(f"it has over {MAX_PIXELS:,} pixels")
+    return image
+
+
+@functools.cache
+def _tried_formats() -> list[str]:
+    return sorted(set(picture_formats().values()), key=lambda name: (name not in _USUAL, name))
 
 
 def fit_image(image: Image.Image, shape: tuple[int, int, int]) -> Array:
@@ -43,7 +75,7 @@ class ImageFiles(FileSet):
     kinships: Array | None = None  # An image stands in only for one with the same number here.
 
     def __init__(self, path: Path, stretch: bool) -> None:
-        super().__init__(path, _SUFFIXES)
+        super().__init__(path, self._suffixes())
         self.listed, self.names, self.pages = len(self.names), [], list[int]()
         self.damaged: dict[str, str] = {}
         self.sizes: set[tuple[int, int]] = set()
@@ -58,6 +90,12 @@ class ImageFiles(FileSet):
         self.stretched = self._own_range() if stretch else None
         if self._animated:
             notify(f"Animations, such as {path / self._animated[0]}, count as their first frame.")
+
+    def _suffixes(self) -> Set[str]:
+        return picture_formats().keys()
+
+    def _open_tiff(self, content: io.BytesIO) -> Any:
+        return open_alone(content)
 
     def _own_range(self) -> Range | None:
         found = {
@@ -74,7 +112,7 @@ class ImageFiles(FileSet):
         try:
             content = self.read(name)
             self._digest.update(str(size).encode() + self._identifying(content))
-            image = _opened(content, self.path / name)
+            image = self._decoded(content, name)
         except Image.DecompressionBombError:
             raise WganError(
                 f"{self.path / name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down."
@@ -129,7 +167,19 @@ class ImageFiles(FileSet):
             )
 
     def _open(self, name: str) -> Image.Image | Array:
-        return _opened(self.read(name), self.path / name)
+        return self._decoded(self.read(name), name)
+
+    def _decoded(self, content: bytes, name: str) -> Image.Image | Array:
+        """Pillow's view of a plain image; (pages, height, width, channels) of any other."""
+        if content[:2] in (b"II", b"MM"):
+            with self._open_tiff(io.BytesIO(content)) as tiff:
+                if not _is_plain(tiff):
+                    planes = as_stack(contents(tiff, self.path / name, as_brightness=True).planes)
+                    return planes.astype(np.uint8) * 255 if planes.dtype == bool else planes
+        image = open_picture(content)
+        if image.mode.startswith(("I", "F")):
+            return np.asarray(image)[None, ..., None]
+        return deep_colours(content)[None] if has_deep_colours(image) else image
 
     def decode(self, index: int) -> Array | None:
         name = self.names[index]
@@ -191,32 +241,21 @@ def _usual_range(pixels: Array) -> Range:
     return UNIT if pixels.dtype.kind == "f" else WORD
 
 
-def _opened(content: bytes, origin: Path) -> Image.Image | Array:
-    """Pillow's view of a plain image; (pages, height, width, channels) of a deep one or a stack."""
-    if content[:2] in (b"II", b"MM") and not _is_plain_tiff(content):
-        planes = as_stack(read_tiff(io.BytesIO(content), origin, as_brightness=True))
-        return planes.astype(np.uint8) * 255 if planes.dtype == bool else planes
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The limit below is stricter than Pillow's.
-        image = Image.open(io.BytesIO(content), formats=_FORMATS)
-    if image.width * image.height > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    if image.mode.startswith(("I", "F")):
-        return np.asarray(image)[None, ..., None]
-    if image.format == "PNG" and ";16" in str(image.tile):  # Pillow would keep 8 bits of a colour.
-        import imagecodecs
-
-        return np.asarray(imagecodecs.png_decode(content))[None]
-    return image
+def has_deep_colours(image: Image.Image) -> bool:
+    """Pillow would keep only 8 bits of those."""
+    return image.format == "PNG" and ";16" in str(getattr(image, "tile", ""))
 
 
-def _is_plain_tiff(content: bytes) -> bool:
+def deep_colours(content: bytes) -> Array:
+    import imagecodecs
+
+    return np.asarray(imagecodecs.png_decode(content))
+
+
+def _is_plain(tiff: Any) -> bool:
     """One picture of bytes, whose palette, inks or orientation Pillow knows how to show."""
-    import tifffile
-
-    with tifffile.TiffFile(io.BytesIO(content)) as tiff:
-        series = tiff.series[0]
-        one_page = len(tiff.series) == 1 and series.shape == series.keyframe.shape
-        if math.prod(series.keyframe.shaped[1:4]) > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        return bool(one_page and series.keyframe.bitspersample <= 8)
+    series = tiff.series[0]
+    one_page = len(tiff.series) == 1 and series.shape == series.keyframe.shape
+    if math.prod(series.keyframe.shaped[1:4]) > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return bool(one_page and series.keyframe.bitspersample <= 8)

@@ -21,7 +21,7 @@ from wgan.data._brightness import BYTE, SIGNED, UNIT, WORD, Range
 from wgan.data._condition_vectors import attach_conditions, with_conditions
 from wgan.data._grids import pictures
 from wgan.data._image_classes import classes_of, parts_of
-from wgan.data._image_files import ImageFiles, fit_image
+from wgan.data._image_files import ImageFiles, fit_image, picture_formats
 from wgan.data._inputs import (
     InputSource,
     Samples,
@@ -251,8 +251,10 @@ class ImageSource(InputSource):
     def _build(self, given: Any, schema: Schema | None) -> Data:
         if cutting.is_paired(self):
             outcomes, inputs = cutting.outcomes_and_inputs(given, self.given)
-            sides = self._as_they_are(outcomes, self.key), self._as_they_are(inputs, None)
-            return assembly.assemble(cutting.of_samples(*sides, 2, [], self.holdout), None, schema)
+            first = self._as_they_are(outcomes, self.key)
+            second = self._paired(first, self._as_they_are(inputs, None))
+            pairs = cutting.of_samples(first, second, 2, [], self.holdout)
+            return assembly.assemble(pairs, None, schema)
         images, beside = self._open(given, Wanted(self.label, self.condition))
         store = self._decoded(images, schema)
         if isinstance(images, ImageFiles):
@@ -269,7 +271,7 @@ class ImageSource(InputSource):
         return attach_conditions(split, schema.spec, beside.labels, beside.conditions)
 
     def _inputs(self, given: Any, schema: Schema) -> Inputs:
-        samples = self._as_they_are(given, None)
+        samples = self._as_they_are(given, None).as_counted()
         return from_array(samples.origin, samples.values, [], schema)
 
     def _as_they_are(self, given: Any, key: str | None) -> Samples:
@@ -280,7 +282,7 @@ class ImageSource(InputSource):
             )
         if not is_path(given) or is_numpy_file(given):
             return read_samples(given, key, Wanted())
-        if given.suffix.lower() in pictures.SUFFIXES:
+        if given.is_file() and given.suffix.lower() in picture_formats().keys() - TIFF_SUFFIXES:
             with reading(given, "a picture"):
                 return Samples(given, pictures.picture(given.read_bytes())[None])
         images, beside = self._open(given, Wanted())
@@ -290,8 +292,10 @@ class ImageSource(InputSource):
                 "data=fields data.window=32."
             )
         images.shape = _choose_shape(images, next(iter(images.sizes)), None)
-        parts = self._parts(images) if isinstance(images, ImageFiles) else None
-        return beside._replace(values=images.decode_all(), parts=parts)
+        beside = beside._replace(values=images.decode_all())
+        if not isinstance(images, ImageFiles):
+            return beside
+        return beside._replace(parts=self._parts(images), files=tuple(images.names))
 
     def _parts(self, images: ImageFiles) -> Array | None:
         return parts_of(images.names) if self.classes_from == "auto" else None
@@ -326,7 +330,7 @@ class ImageSource(InputSource):
             )
         if path.suffix.lower() in TIFF_SUFFIXES:
             with reading(path, "a TIFF file"):
-                values = as_stack(read_tiff(path, path, as_brightness=True))
+                values = as_stack(read_tiff(path, path, as_brightness=True).planes)
         elif "idx" in path.name.lower() or path.suffix.lower() == ".gz" or "ubyte" in path.name:
             values = read_idx(path)
         else:

@@ -14,6 +14,8 @@ from wgan._runtime.errors import WganError, reading
 from wgan.data import _array_files, _base
 from wgan.data._base import Array, Data, DataSource, Schema, Split
 from wgan.data._condition_vectors import attach_conditions
+from wgan.data._file_order import counting_order, pairing_order
+from wgan.data._reading import UNREAD, Reading
 
 if TYPE_CHECKING:
     from wgan.data._pairs.inputs import Inputs
@@ -32,12 +34,18 @@ class Samples(NamedTuple):
     notes: tuple[str, ...] = ()
     lines: Array | None = None  # Where each stands in its table.
     parts: Array | None = None  # The split of each, if the user has made one.
+    files: tuple[str, ...] = ()  # In a folder, the name of each.
+    reading: Reading = UNREAD
 
     def only(self, rows: Array) -> "Samples":
         """Some of them. What has the wrong length stays so, for its own check to find."""
         extras = {"labels": self.labels, "conditions": self.conditions, "parts": self.parts}
         fitting = {k: v[rows] for k, v in extras.items() if v is not None and len(v) == len(rows)}
         return self._replace(values=self.values[rows], lines=None, **fitting)  # type: ignore[arg-type]
+
+    def as_counted(self) -> "Samples":
+        """A folder's values in the order of the numbers in their names."""
+        return self._replace(values=self.values[counting_order(self.files)]) if self.files else self
 
 
 class Wanted(NamedTuple):
@@ -75,6 +83,14 @@ class InputSource(DataSource):
     def _inputs(self, given: Any, schema: Schema) -> "Inputs":
         """What a paired run is to draw outcomes for."""
         raise NotImplementedError
+
+    def _pairing(self, outcomes: Sequence[str], inputs: Sequence[str], origin: object) -> Any:
+        return pairing_order(outcomes, inputs, origin)
+
+    def _paired(self, outcomes: Samples, inputs: Samples) -> Samples:
+        """The `inputs`, in the order of the outcomes that they go with."""
+        order = self._pairing(outcomes.files, inputs.files, inputs.origin)
+        return inputs if order is None else inputs._replace(values=inputs.values[order])
 
 
 def as_reference(samples: Samples, schema: Schema) -> Split:

@@ -16,7 +16,12 @@ _FILL_DIGITS = re.compile(
 )
 HUGE = 1e20  # netCDF, GRIB and GDAL fill with powers of ten and float limits from here on.
 _FAR = 3  # A gap of so many times the span of all other values.
+_SKEWED = 6  # How many times longer one tail may be than the other.
 _OUTERMOST = 3  # Values at each end of a column that may be fills.
+
+
+class Settled(tuple[float | str, ...]):
+    """The markers of data that a run has learned from, in which no other value is in doubt."""
 
 
 def with_nan(values: Array, markers: Markers, dtype: DTypeLike = float) -> Array:
@@ -44,7 +49,7 @@ def _as_numbers(markers: Sequence[float | str]) -> list[float]:
 
 def refuse_fill_values(columns: Iterable[tuple[str, Array]], markers: Markers) -> None:
     """Each column comes with what a message calls it. `data.missing=[]` says that none is one."""
-    if markers is not None and not len(markers):
+    if (markers is not None and not len(markers)) or isinstance(markers, Settled):
         return
     found = {place: fills for place, values in columns if (fills := _fill_values(values))}
     if found:
@@ -62,18 +67,24 @@ def _fill_values(values: Array) -> list[float]:
     ends = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
     if not any(map(_looks_like_a_fill, ends)):
         return []
-    distinct = np.unique(values[np.isfinite(values)])
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     outermost = {*distinct[:_OUTERMOST], *distinct[-_OUTERMOST:]}
     suspects = [float(value) for value in outermost if _looks_like_a_fill(value)]
-    others = distinct[~np.isin(distinct, suspects)]
-    if len(others) < 3:  # Then they are levels, such as 0 and 65535.
+    is_other = ~np.isin(distinct, suspects)
+    if is_other.sum() < 2:  # Then they are levels, such as 0 and 65535.
         return []
-    low, high = float(others[0]), float(others[-1])
-    return [
-        value
-        for value in sorted(suspects)
-        if max(low - value, value - high) > _FAR * (high - low) or value < 0 <= low
-    ]
+    others, ranks = distinct[is_other].astype(float), counts[is_other].cumsum()
+    low, middle, high = others[[0, ranks.searchsorted(ranks[-1] / 2), -1]]
+
+    def is_far(value: float) -> bool:
+        gap = max(low - value, value - high)
+        near, far = (middle - low, high - middle)[:: 1 if value < low else -1]
+        # In a long tail, as of incomes, wide gaps are usual.
+        stands_apart = gap > (high - low) / 2 and near < _SKEWED * far and len(others) > _OUTERMOST
+        repeats = counts[distinct == value].sum() > 1
+        return bool(gap > _FAR * (high - low) or value < 0 <= low or (stands_apart and repeats))
+
+    return sorted(filter(is_far, suspects))
 
 
 def _looks_like_a_fill(value: float) -> bool:

@@ -99,7 +99,7 @@ def assemble_points(
     indices, classes = _base.number_classes(samples.labels, len(points))
     train, validation, test = _base.split(points, indices, holdout)
     codec = schema.codec if schema else fit(train.values())
-    spec = Spec("points", points.shape[1:], names=samples.names, **classes)
+    spec = Spec("points", points.shape[1:], names=samples.names, reading=samples.reading, **classes)
     digest = _base.fingerprint(points, indices)
     notes = samples.notes
     if isinstance(codec, NormalScores) and codec.relations is not None:

@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from torch import Tensor
+from wgan.data._reading import Reading
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,7 @@ class Spec:
         names: Those of a vector's columns or a signal's channels, if its file has any.
         condition_size: How many numbers each sample is conditioned on.
         condition_law: What the run remembers of those in the training data. It is private.
+        reading: How the data's file was read. It is private too.
     """
 
     kind: Literal["points", "images", "table", "signals", "fields"]
@@ -27,7 +28,8 @@ class Spec:
     class_shares: tuple[float, ...] = ()
     names: tuple[str, ...] = ()
     condition_size: int = 0
-    condition_law: dict[str, Tensor] = field(default_factory=dict, compare=False, repr=False)
+    condition_law: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    reading: Reading = field(default_factory=lambda: Reading(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class PairSpec(GridSpec):
     lowest: tuple[float, ...] = ()  # The outcome's bounds, which may be infinite.
     highest: tuple[float, ...] = ()
     weights: tuple[float, ...] = ()  # Of its channels in a loss: more, where they change less.
+    given_reading: Reading = field(default_factory=lambda: Reading(), compare=False, repr=False)
 
     @property
     def inputs(self) -> int:

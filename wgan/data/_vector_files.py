@@ -11,6 +11,7 @@ from wgan.data._inputs import InputSource, Samples, Wanted, as_reference, is_tab
 from wgan.data._missing import Markers
 from wgan.data._normal_scores import fit_normal_scores
 from wgan.data._points import assemble_points, checked_points, fit_standard
+from wgan.data._reading import UNREAD
 from wgan.data._table.dialect import DecimalMark, Header
 
 
@@ -67,7 +68,7 @@ class ArraySource(InputSource):
             return read_samples(given, self.key, wanted)
         from wgan.data._table import files, numbers  # They load pandas, which is slow.
 
-        sheet = files.read_sheet(given, self)
+        sheet = files.read_sheet(given, self, like=schema.spec.reading if schema else UNREAD)
         if schema is None:
             sheet.require_no_flaw()
         names = schema.spec.names if schema else ()

@@ -12,7 +12,7 @@ from wgan.data._condition import Condition
 from wgan.models._base import choose
 from wgan.models._experts import ConditionalExperts, fit_experts
 
-_FITTED_POINTS = 20_000
+_FITTED_POINTS, _FEWEST_FOR_A_SHAPE = 20_000, 30
 
 
 class Components(NamedTuple):
@@ -75,6 +75,8 @@ class GaussianPrior(nn.Module):
                 found = (
                     method(own, self.components) if method else likeliest_mixture(own, affordable)
                 )
+            if vectors is None and len(own) < min(_FEWEST_FOR_A_SHAPE, len(points)):
+                found = _with_the_shape_of(points[:_FITTED_POINTS], found, len(own))
             slots = label * self.components + torch.arange(len(found.weights))
             shares[: len(slots)], self.centres[slots, :size] = found.weights, found.centres.float()
             self.roots[slots, :size, :size] = found.roots.float()
@@ -132,3 +134,10 @@ class GaussianPrior(nn.Module):
         if self.experts is not None and condition.vectors is not None:
             logs = logs + self.experts.odds(condition.group, self.experts.basis(condition.vectors))
         return logs.log_softmax(-1)
+
+
+def _with_the_shape_of(points: Tensor, own: Mixture, count: int) -> Mixture:
+    """A small class's own Gaussian would only blend its `count` samples, so it borrows."""
+    centred, share = points - points.mean(0), count / _FEWEST_FOR_A_SHAPE
+    covariances = (centred.T @ centred / len(points)).lerp(own.roots @ own.roots.mT, share)
+    return own._replace(roots=torch.linalg.cholesky(covariances))

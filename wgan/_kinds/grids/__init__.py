@@ -46,6 +46,7 @@ class Grids(Kind):
     preview_count = 16
     quick_count = 1000
     compares_whole_samples = False
+    has_patches = True
 
     def __init__(self, spec: GridSpec, codec: GridCodec) -> None:
         super().__init__(spec, codec)
@@ -221,6 +222,7 @@ class Volumes(Fields):
 
     smallest_block = 2
     preview_count = 2
+    scored_values = 2**22
     quick_count = 32
     can_be_copied = False
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import soundfile
 from PIL import Image
 
 from wgan._kinds import base
@@ -16,6 +17,7 @@ from wgan.data._base import Array
 from wgan.data._grids.samples import channel_names
 from wgan.data._spec import GridSpec
 from wgan.data._table.column import defused
+from wgan.data._tiff_units import tags_for
 
 _LARGEST_PLAIN_TIFF = 2**32 - 2**26
 _LARGEST_PICTURE = 2**28
@@ -59,41 +61,51 @@ def write_wav(path: Path, samples: Samples) -> None:
     _require_rate(samples)
     if samples.count > 1:
         raise WganError("A WAV file holds one signal. Add n=1, or give a folder as out=.")
-    _save_sound(path, next(samples.blocks())[1][0], _spec(samples))
+    _save_sound(path, next(samples.blocks())[1][0], samples)
 
 
 def write_wav_folder(path: Path, samples: Samples) -> None:
     _require_rate(samples)
     for file, signal in _numbered(path, ".wav", samples):
-        _save_sound(file, signal, _spec(samples))
+        _save_sound(file, signal, samples)
 
 
 def _require_rate(samples: Samples) -> None:
     if not round(_spec(samples).rate):
         raise WganError(
             "This run does not know its steps a second, which WAV files need. Write .npy or .csv; "
-            "or train on a WAV file, or with data.rate=."
+            "or train on a sound file, or with data.rate=."
         )
 
 
-def _save_sound(path: Path, signal: Array, spec: GridSpec) -> None:
-    from scipy.io import wavfile
-
-    is_standard = signal.dtype.name in ("uint8", "int16", "int32")
-    wavfile.write(path, round(spec.rate), signal if is_standard else signal.astype(np.float32))
+def _save_sound(path: Path, signal: Array, samples: Samples) -> None:
+    """In the numbers of the run's own sound. Any others are brought within full scale."""
+    spec, codec = _spec(samples), samples.sampler.codec
+    if "sound_type" not in spec.reading and signal.dtype not in (np.uint8, np.int16):
+        peak = np.abs(codec.limits()).max()
+        are_whole = bool((codec.settings()["ticks"] == 1).all())
+        if are_whole and 1 < peak < 2**15:
+            signal = signal.astype(np.int16)
+        else:
+            signal = signal / 2 ** math.ceil(math.log2(max(1, peak)))
+    subtype = {"uint8": "PCM_U8", "int16": "PCM_16", "int32": "PCM_32"}.get(signal.dtype.name)
+    if subtype == "PCM_U8":
+        signal = (signal.astype(np.int16) - 128) * 256
+    with path.open("wb") as file:
+        soundfile.write(file, signal, round(spec.rate), subtype or "FLOAT", format="WAV")
 
 
 def write_tiff(path: Path, samples: Samples) -> None:
     """A page for each field, or for each slice of each volume."""
     spec = _spec(samples)
     several = (samples.count,) if samples.count > 1 else ()
-    save_tiff(path, samples.pieces(), (*several, *(samples.grid or spec.window)), spec.channels)
+    save_tiff(path, samples.pieces(), (*several, *(samples.grid or spec.window)), spec)
 
 
 def write_tiff_folder(path: Path, samples: Samples) -> None:
     spec = _spec(samples)
     for file, field in _numbered(path, ".tif", samples):
-        save_tiff(file, iter([field]), samples.grid or spec.window, spec.channels)
+        save_tiff(file, iter([field]), samples.grid or spec.window, spec)
 
 
 def _numbered(folder: Path, suffix: str, samples: Samples) -> Iterator[tuple[Path, Array]]:
@@ -102,20 +114,23 @@ def _numbered(folder: Path, suffix: str, samples: Samples) -> Iterator[tuple[Pat
         yield from ((folder / f"{i:06d}{suffix}", one) for i, one in enumerate(block, start))
 
 
-def save_tiff(path: Path, pieces: Iterator[Array], grid: tuple[int, ...], channels: int) -> None:
+def save_tiff(path: Path, pieces: Iterator[Array], grid: tuple[int, ...], spec: GridSpec) -> None:
     import tifffile
 
-    first = next(pieces)
+    first, channels = next(pieces), spec.channels
     dtype = np.dtype(np.uint8) if first.dtype == bool else first.dtype
     shape = (*grid, channels) if channels > 1 else grid
+    is_big = math.prod(shape) * dtype.itemsize > _LARGEST_PLAIN_TIFF
+    fits_imagej = channels == 1 and dtype.char in "BHhf" and not is_big
     offset, _ = tifffile.imwrite(
         path,
         shape=shape,
         dtype=dtype,
         photometric="rgb" if (channels, dtype.kind) == (3, "u") else "minisblack",
         planarconfig="contig" if channels > 1 else None,
-        bigtiff=math.prod(shape) * dtype.itemsize > _LARGEST_PLAIN_TIFF,
+        bigtiff=is_big,
         returnoffset=True,
+        **tags_for(spec.reading, "TZYX"[-len(grid) :], fits_imagej),
     )
     with path.open("r+b") as file:
         file.seek(offset)

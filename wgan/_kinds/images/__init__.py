@@ -13,9 +13,10 @@ from torch import Tensor
 from wgan._kinds.base import Kind, Scorer, Scoring, Subject, Writer, write_npy
 from wgan._kinds.images.augment import augment, with_chroma_noise
 from wgan._kinds.images.preview import grid
-from wgan._metrics import distances
+from wgan._metrics import detection, distances
 from wgan._metrics.neighbours import Embedding, fidelity_and_variety
 from wgan._metrics.patches import patch_distance
+from wgan._metrics.texture import Descriptor
 from wgan._runs.sampler import Samples
 from wgan._runtime.errors import WganError, notify
 from wgan.data import Data
@@ -28,12 +29,13 @@ _MAX_GRID_PIXELS = 64_000_000
 
 class Images(Kind):
     make_codec = ImageCodec
-    headlines = "patch_distance", "sliced_w2"
+    headlines = "texture_auc", "patch_distance", "sliced_w2"
     default_format = ".png"
     block_values = 2**17
     preview_count = 64
     quick_count = 1000
     compares_whole_samples = False  # Except in a pretrained network's features.
+    has_patches = True
 
     def augmentation(
         self, changes: Sequence[str], chroma_noise: float
@@ -57,8 +59,12 @@ class Images(Kind):
         def encode(values: Array) -> Tensor:
             return self.codec.encode(values).to(scoring.device)
 
+        describe = Descriptor(encode(real))
+
         def in_pixels(values: Array) -> dict[str, float]:
-            return {"patch_distance": patch_distance(encode(real), encode(values))} | usual(values)
+            sides = encode(real), encode(values)
+            auc = detection.auc_with_axes(*(describe(side).cpu().numpy() for side in sides))
+            return {"texture_auc": auc, "patch_distance": patch_distance(*sides)} | usual(values)
 
         if scoring.network is None:
             return in_pixels

@@ -77,9 +77,11 @@ def interpolations(sampler: Sampler) -> Exhibit:
     angles, rows = torch.linspace(0, math.pi / 2, _PER_ROW)[:, None], []
     for row, (start, end) in enumerate(noise.chunk(6)):
         path = angles.cos() * start + angles.sin() * end  # Stays standard normal all the way.
-        path[:, 0] = start[0]  # This may pick a mixture's component, which would jump.
         rows.append(sampler.generate(path, condition[[row] * _PER_ROW]))
-    caption = "Each row moves between two noise vectors. Smooth change suggests learning."
+    caption = (
+        "Each row moves between two noise vectors, as run.generate gives it. A sudden change is "
+        "where the noise picks another of the generator's Gaussians."
+    )
     return Exhibit("interpolations", "Interpolations", caption, _rows(rows, []))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from wgan._kinds.base import Kind, Subject, Watcher, Writer, write_npy, write_parquet
 from wgan._kinds.grids import preview, writers
-from wgan._kinds.pairs.cases import MEMBERS, Cases, fitted_baseline, skills
+from wgan._kinds.pairs.cases import MEMBERS, Cases, fitted_baseline, repeats_outcomes, skills
 from wgan._runs.ensembles import Ensembles, PairSampler
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime.errors import WganError
@@ -74,7 +74,7 @@ class Pairs(Kind):
         return (preview.curves if len(self.spec.window) == 1 else preview.tiles)(*sides)
 
     def evaluation(
-        self, samplers: list[PairSampler], train: Split | None, test: Split, count: int, seed: int
+        self, samplers: list[PairSampler], data: Data | None, test: Split, count: int, seed: int
     ) -> dict[str, Any]:
         """Of the first of the `samplers`; a second is the run at its start."""
 
@@ -87,23 +87,21 @@ class Pairs(Kind):
             for key, own in zip(("value", "start"), samplers, strict=False)
         }
         protocol: dict[str, Any] = {"samples": count, "members": MEMBERS, "seed": seed}
-        if train is not None:
-            baseline = fitted_baseline(sampler, train)
+        if data is not None:
+            baseline = fitted_baseline(sampler, data.train)
             rivals["baseline"] = lambda cases, _: baseline.members(cases.inputs, MEMBERS)
             protocol["baseline"] = baseline.name
-        found = dict(zip(rivals, skills(sampler, test, count, [*rivals.values()]), strict=True))
+        found = skills(sampler, test, count, rivals)
         names, spreads = channel_names(self.spec), self.codec.outcome.scale.numpy()
         figures = {key: skill.figures(names, spreads) for key, skill in found.items()}
-        ranks = {key: skill.rank_histogram for key, skill in found.items()}
-        if "baseline" in found and not self.spec.past:  # One value has no spread.
-            del figures["baseline"]["coverage_80"], figures["baseline"]["spread_over_error"]
-            del ranks["baseline"]
+        ranks = {key: found[key].rank_histogram for key in rivals}
         metrics = {
             name: {"real": None, "baseline": None}
             | {key: own.get(name) for key, own in figures.items()}
             for name in figures["value"]
         }
-        return {"protocol": protocol, "metrics": metrics, "rank_histogram": ranks}
+        copies = None if data is None else repeats_outcomes(sampler, data.train, test)
+        return {"protocol": protocol, "metrics": metrics, "rank_histogram": ranks, "copies": copies}
 
     def gallery(self, subject: Subject) -> Iterator[Any]:
         from wgan._kinds.pairs import figures
@@ -141,21 +139,22 @@ def _write_parquet(path: Path, samples: Samples) -> None:
 def _write_tiff(path: Path, samples: Samples) -> None:
     assert isinstance(samples, Ensembles)
     shape = samples.count, *samples.grid
-    writers.save_tiff(path, samples.pieces(), shape, samples.sampler.spec.channels)
+    writers.save_tiff(path, samples.pieces(), shape, samples.sampler.spec)
 
 
 def _write_folder(path: Path, samples: Samples) -> None:
-    """A file for each input and member: PNG for bytes, and otherwise TIFF."""
+    """A file for each input and member: PNG for bytes without units, and otherwise TIFF."""
     from PIL import Image
 
     assert isinstance(samples, Ensembles)
-    (inputs, *grid), channels = samples.grid, samples.sampler.spec.channels
+    (inputs, *grid), spec = samples.grid, samples.sampler.spec
+    channels, has_units = spec.channels, bool({"scales", "pixel_size"} & spec.reading.keys())
     path.mkdir(parents=True, exist_ok=True)
     for index, field in enumerate(row for (rows,) in samples.pieces() for row in rows):
         name = f"{index % inputs:06d}-{index // inputs:03d}"
-        if field.dtype == np.uint8 and channels <= 4:
+        if field.dtype == np.uint8 and channels <= 4 and not has_units:
             Image.fromarray(field.reshape(grid) if channels == 1 else field).save(
                 path / f"{name}.png"
             )
         else:
-            writers.save_tiff(path / f"{name}.tif", iter([field]), tuple(grid), channels)
+            writers.save_tiff(path / f"{name}.tif", iter([field]), tuple(grid), spec)

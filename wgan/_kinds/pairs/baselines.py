@@ -12,6 +12,7 @@ from wgan.data._base import Array
 from wgan.data._spec import PairSpec
 
 _PENALTIES = 10.0 ** np.arange(-4, 2)  # For each training row.
+_RESAMPLED_VALUES, _LEVELS, _DEPTHS = 2**19, 16, 5
 
 
 class Baseline(NamedTuple):
@@ -26,8 +27,55 @@ def baseline_for(spec: PairSpec, inputs: Array, outcomes: Array) -> Baseline:
     if spec.job == "gaps":
         order, means = len(spec.window), np.nanmean(outcomes, tuple(range(outcomes.ndim - 1)))
         name = "linear interpolation" if order == 1 else "biharmonic interpolation"
-        return Baseline(name, lambda holed, _: _filled(holed, order, means)[None])
-    return _from_the_same_place(spec, inputs, outcomes)
+        single = Baseline(name, lambda holed, _: _filled(holed, order, means)[None])
+    else:
+        single = _from_the_same_place(spec, inputs, outcomes)
+    rows = slice(max(8, _RESAMPLED_VALUES // outcomes[0].size))
+    return _with_a_spread(single, inputs[rows], outcomes[rows], has_holes=spec.job == "gaps")
+
+
+def _with_a_spread(single: Baseline, inputs: Array, outcomes: Array, has_holes: bool) -> Baseline:
+    """One value would lose to any ensemble, whatever its inputs, for want of a spread.
+
+    So each place gets the errors of training places that are like it: in the channel, in the value
+    that is foretold and, within a hole, in the distance from its rim.
+    """
+    foretold, rng = single.members(inputs, 1)[0], stream(0, "baseline")
+    places = tuple(range(outcomes.ndim - 1))
+    edges = np.quantile(foretold, np.arange(1, _LEVELS) / _LEVELS, places)
+    lowest, highest = np.nanmin(outcomes, places), np.nanmax(outcomes, places)
+    # Only a bound that many values share is one that new data will keep too.
+    floor = np.where((outcomes == lowest).mean(places) > 0.03, lowest, -np.inf)
+    ceiling = np.where((outcomes == highest).mean(places) > 0.03, highest, np.inf)
+
+    def likeness(given: Array, values: Array) -> Array:
+        depth = _depths(given) if has_holes else 0
+        level = sum(values > edge for edge in edges)
+        return np.asarray((np.arange(values.shape[-1]) * _DEPTHS + depth) * _LEVELS + level)
+
+    scored = np.isfinite(outcomes) & (np.isnan(inputs) if has_holes else True)
+    if not scored.any():
+        return single
+    groups = likeness(inputs, foretold)[scored]
+    misses, (known, sizes) = (outcomes - foretold)[scored], np.unique(groups, return_counts=True)
+    misses, starts = misses[groups.argsort()], sizes.cumsum() - sizes
+
+    def members(given: Array, count: int) -> Array:
+        values = single.members(given, 1)[0]
+        own = (np.searchsorted(known, likeness(given, values), "right") - 1).clip(min=0)
+        drawn = misses[starts[own] + rng.integers(sizes[own], size=(count, *own.shape))]
+        return np.asarray((values + drawn).clip(floor, ceiling))
+
+    return Baseline(f"{single.name} with resampled residuals", members)
+
+
+def _depths(holed: Array) -> Array:
+    """How far each place lies within a hole: 0 on its rim, and 1 more for each doubling."""
+    from scipy.ndimage import distance_transform_edt
+
+    apart = [1e6, *[1] * (holed.ndim - 2), 1e6]  # Samples and channels are no neighbours.
+    distances = distance_transform_edt(np.isnan(holed), apart)
+    return np.asarray(np.log2(distances.clip(min=1)).clip(max=_DEPTHS - 1).astype(int))
 
 
 def _from_the_same_place(spec: PairSpec, inputs: Array, outcomes: Array) -> Baseline:

@@ -50,6 +50,8 @@ class Table(Kind):
             typed.from_frame(samples, "The DataFrame"),
             readings.Conventions({}, None, None, None),
         )
+        # A real label is then one that the run has not seen.
+        sheet.reading["withheld"] = {name: [] for name in names}
         values = stored.read_by_columns(sheet, usual, self.codec.columns)
         if label not in names:
             return values, None

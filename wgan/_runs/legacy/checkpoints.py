@@ -29,6 +29,14 @@ def migrated(saved: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def with_a_reading(saved: dict[str, Any]) -> dict[str, Any]:
+    """Before format 7, a run knew of its sound only the rate and the type of its numbers."""
+    spec, dtype = saved["spec"], saved["codec"]["settings"].get("dtype")
+    if spec.get("rate") and dtype in ("uint8", "int16", "int32", "float32"):
+        spec = spec | {"reading": {"rate": round(spec["rate"]), "sound_type": dtype}}
+    return saved | {"spec": spec, "best": saved.get("best") and with_a_reading(saved["best"])}
+
+
 def _with_a_prior(weights: dict[str, Any]) -> dict[str, Any]:
     """A generator held its Gaussians itself."""
     moved = {name: f"prior.{name}" for name in ("shares", "centres", "roots")}
@@ -62,7 +70,9 @@ def without_real_conditions(spec: Spec) -> Spec:
     if not spec.condition_law or len(spec.condition_law["axes"]):
         return spec
     old = ConditionLaw(**spec.condition_law)
-    fitted = fit_condition_law(old.centres, old.classes)._replace(mean=old.mean, scale=old.scale)
+    fitted = fit_condition_law(old.centres, old.classes)._replace(
+        mean=old.mean, scale=old.scale, skips_isolated=False
+    )
     return replace(spec, condition_law=fitted._asdict())
 
 

@@ -1,10 +1,12 @@
-"""What an earlier release may have guessed about a table's file. The fingerprint tells which."""
+"""What an earlier release may have made of a run's files. The fingerprint tells which."""
 
 import contextlib
 import encodings.aliases
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from wgan._runs.legacy import format_6
 
 _LIKELIEST = ("utf_8", "cp1252", "cp1250", "cp1251")
 
@@ -13,6 +15,9 @@ def other_guesses(
     options: dict[str, Any], path: Path | None, version: int
 ) -> Iterator[dict[str, Any]]:
     """Changes to the `options` of the data of a run that began in that format `version`."""
+    package, _, source = options["_target_"].rpartition(".")
+    if version < 7 and package == "wgan.data" and source in format_6.__all__:
+        yield {"_target_": f"{format_6.__name__}.{source}"}
     if version >= 6 or "encoding" not in options or path is None or not path.is_file():
         return
     for changes in _guesses(path):

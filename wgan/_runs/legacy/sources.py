@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from wgan import data
+from wgan._runs.legacy import format_6
 from wgan.data._base import Array, fingerprint
-from wgan.data._image_files import ImageFiles
 from wgan.data._images import ImageArray
 from wgan.data._inputs import Wanted
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # They load pandas, which is slow.
 __all__ = ["FieldSource", "ImageSource", "SignalSource", "TableSource"]
 
 
-class _ImageFiles(ImageFiles):
+class _ImageFiles(format_6.Images):
     def _identifying(self, content: bytes) -> bytes:
         return content[:16384]
 
@@ -35,24 +35,30 @@ class _ImageArray(ImageArray):
 
 
 @dataclass
-class ImageSource(data.ImageSource):
+class ImageSource(format_6.ImageSource):
     _files, _array = _ImageFiles, _ImageArray
 
     def _parts(self, images: Any) -> None:
         return None
 
 
-@dataclass
-class FieldSource(data.FieldSource):
-    def _parts(self, files: Any) -> None:
-        return None
+class _Fields(format_6.Fields):
+    def _tiff_stack(self, file: Path | io.BytesIO, origin: Path) -> Array:
+        return (
+            np.stack(_pages(file)) if isinstance(file, Path) else super()._tiff_stack(file, origin)
+        )
 
-    def _stack_in(self, path: Path) -> Array:
-        return np.stack(_pages(path))
-
-    def _field_in(self, content: io.BytesIO, origin: Path) -> Array:
+    def _tiff_field(self, content: io.BytesIO, origin: Path) -> Array:
         pages = _pages(content)
         return pages[0] if len(pages) == 1 else np.dstack(pages)
+
+
+@dataclass
+class FieldSource(format_6.FieldSource):
+    _reader = _Fields
+
+    def _parts(self, files: Any) -> None:
+        return None
 
 
 def _pages(file: Path | io.BytesIO) -> list[Array]:
@@ -72,13 +78,13 @@ def _pages(file: Path | io.BytesIO) -> list[Array]:
 
 
 @dataclass
-class SignalSource(data.SignalSource):
-    def _reader_of(self, sheet: "Sheet", wanted: Wanted) -> "LogReader":
+class SignalSource(format_6.SignalSource):
+    def _reader_of(self, sheet: "Sheet", wanted: Wanted, is_new: bool) -> "LogReader":
         from wgan._runs.legacy.tables import LogReaderByNames
 
         if not wanted.required:  # A file to score against is read as any is today.
-            return super()._reader_of(sheet, wanted)
-        return LogReaderByNames(self, sheet, wanted)
+            return super()._reader_of(sheet, wanted, is_new)
+        return LogReaderByNames(self, sheet, wanted, is_new)
 
 
 @dataclass

@@ -51,7 +51,7 @@ class LogReaderByNames(LogReader):
             return written
         first = next(filter(_TIME_NAME.fullmatch, counters), counters[0])
         values = numbers[first] if written.values is None else written.values
-        return Times([*written.names, *counters], values)
+        return Times([*written.names, *counters], values, written.values is not None)
 
     def _row_numbers(self, numbers: Numbers, times: Times) -> list[str]:
         return []

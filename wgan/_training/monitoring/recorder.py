@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from wgan._kinds.copying import CopyWatch
 from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
 from wgan._runtime.errors import WganError
@@ -20,6 +21,7 @@ from wgan._training.state import State
 from wgan._training.step import Statistics
 
 Callback = Callable[[int, dict[str, float]], object]
+COPIES = "copying/found"  # In the log: 1 if the weights of that step copy training samples.
 
 
 class Recorder:
@@ -45,6 +47,7 @@ class Recorder:
         sampler = state.kind.sampler(state.average)
         if self.settings.evaluation.count:  # Making one may already search the validation data.
             self.validator = validator_for(sampler, state.data, self.settings.evaluation.score)
+            self.copy_watch = CopyWatch(state.kind, state.data, sampler)
         watch = state.kind.watcher(sampler, state.data, self.settings.seed)
         self.pictures = Pictures(watch, folder, self.journal)
         if state.step == 0:
@@ -83,6 +86,7 @@ class Recorder:
         if scored:
             start = time.perf_counter()
             row["validation/score"] = self._validate()
+            row[COPIES] = float(self.monitoring.last_copies)
             levels = {"start": self.monitoring.first_score, "real": self.validator.real_score}
             row |= {f"validation/{name}": at for name, at in levels.items() if at is not None}
             row["time/validation_seconds"] = time.perf_counter() - start
@@ -118,13 +122,20 @@ class Recorder:
         if self.state.step == 1:
             monitoring.first_score = monitoring.last_score
         monitoring.evaluations_since_best += 1
-        if monitoring.last_score < monitoring.best_score:
+        copies = monitoring.last_copies = self.copy_watch.copies()
+        # Weights that copy may score best of all, and never count as better than any that do not.
+        had_copies = monitoring.best_copies or self.best is None
+        is_better = monitoring.last_score < monitoring.best_score
+        if copies != had_copies:
+            is_better = had_copies and math.isfinite(monitoring.last_score)
+        if is_better:
             monitoring.best_score, monitoring.best_step = monitoring.last_score, self.state.step
-            monitoring.evaluations_since_best = 0
+            monitoring.evaluations_since_best, monitoring.best_copies = 0, copies
             self.best = copy.deepcopy(self.state.weights())
             self.folder.save_best(self.best)
-        monitoring.has_worsened = self.validator.is_clearly_worse(
-            monitoring.last_score, monitoring.best_score
+        monitoring.has_worsened = (
+            copies > monitoring.best_copies
+            or self.validator.is_clearly_worse(monitoring.last_score, monitoring.best_score)
         )
         return monitoring.last_score
 

@@ -49,7 +49,8 @@ class Cropping:
             notes.append("Crops that hold a missing value are left out.")
         layout = replace(VOLUMES if self.volume else FIELDS, aligned=bool(aligned))
         layout.check_size((*layout.grid_of(self.window), fields[0].shape[-1]), origin)
-        data = layout.assemble(splits, fields[0].dtype, digest, notes, schema, **classes)
+        described = classes | {"reading": goes_with.reading}
+        data = layout.assemble(splits, fields[0].dtype, digest, notes, schema, **described)
         return with_conditions(data, _of_crops(goes_with.conditions, owners), origin, schema)
 
     def reference(self, arrays: Sequence[Array], goes_with: Samples, schema: Schema) -> Split:

@@ -7,16 +7,20 @@ import numpy as np
 
 from wgan._runtime.errors import WganError, for_shell
 from wgan.data._base import Array
+from wgan.data._grids import calendars
 from wgan.data._grids import times as timing
 from wgan.data._grids.recording import Recording, Timeline
 from wgan.data._grids.times import Numbers, Times
 from wgan.data._inputs import Samples, Wanted
 from wgan.data._missing import Markers
+from wgan.data._reading import Reading
 from wgan.data._table import spellings
+from wgan.data._table.column import DAY
 from wgan.data._table.dialect import DecimalMark
 from wgan.data._table.numbers import to_samples
 from wgan.data._table.sheet import Cells, Sheet
 
+_MOST_STRETCH = 1.15  # Months differ by a tenth.
 _REMEDY = (
     "Mend it, or leave the column out with data.drop=[{name}]. If it tells series apart, add "
     "data.series={name}."
@@ -30,6 +34,7 @@ class LogOptions(Protocol):
     day_first: bool | None
     missing: Markers
     time: str | Literal[False] | None
+    serial_dates: bool | None
     max_gap: float
 
 
@@ -40,6 +45,7 @@ class LogReader:
     source: LogOptions
     sheet: Sheet
     wanted: Wanted
+    is_new: bool  # Whether a new run is to learn from it.
 
     def recording(self, series_name: str | None, channels: tuple[str, ...] = ()) -> Recording:
         """With the `channels` of a stored run, other columns of words are passed over."""
@@ -62,7 +68,8 @@ class LogReader:
                 raise
             return self.recording(several.column, channels)  # Such as the product's own samples.
         left_out = [*times.names, *self._row_numbers(numbers, times)]
-        return replace(self._assemble(samples, times, series, left_out), series_names=series_names)
+        recording = self._assemble(samples, self._timeline(sheet, times), series, left_out)
+        return replace(recording, series_names=series_names)
 
     def samples(self, sheet: Sheet, keep_index: bool = False) -> Samples:
         """Its columns always have names. With `keep_index`, one of numbers may tell the time."""
@@ -85,20 +92,61 @@ class LogReader:
         named = self.source.time if isinstance(self.source.time, str) else None
         if named is not None and self.wanted.required:
             sheet.column(named, "data.time")
-        return timing.written_times(sheet, self.source.day_first, named)
+        finds_months = self.is_new or not self.wanted.required
+        return timing.written_times(sheet, self.source.day_first, named, finds_months)
 
     def _times(self, written: Times, numbers: Numbers, series: Array) -> Times:
         option = self.source.time
         if option is False:
             return Times(written.names)
         if option in numbers:
-            times = Times([str(option), *written.names], numbers[str(option)])
+            times = Times([str(option), *written.names], numbers[str(option)], False)
         else:
             longest = series == np.bincount(series).argmax()  # Series may be short and many.
             times = _times_by(written, numbers, longest)
         if not series.any():
             _refuse_several_series(self.sheet.origin, times, numbers)
+        return self._as_dates(times, numbers)
+
+    def _as_dates(self, times: Times, numbers: Numbers) -> Times:
+        """Numbers that may be dates are never taken either way unasked."""
+        origin, said = self.sheet.origin, self.source.serial_dates
+        name = None if said is False else timing.serial_date_column(times, numbers)
+        if said and not name and not times.are_seconds:
+            name = times.names[0]
+        if name and said:
+            return timing.from_serial_dates(name, numbers[name])
+        if name and self.is_new:
+            raise WganError(
+                f"Column {name!r} of {origin} starts at {numbers[name][0]:g}, which may be a "
+                "spreadsheet's number for a date. Add data.serial_dates=true if it is, or "
+                "data.serial_dates=false."
+            )
+        is_dated = times.values is not None and times.are_seconds
+        for name in numbers if self.is_new and not is_dated else ():
+            rises = name != self.source.time and timing.advances(numbers[name])
+            if rises and timing.counts_within_years(numbers[name]):
+                raise WganError(
+                    f"Column {name!r} of {origin} has numbers such as {numbers[name][0]:.0f}, "
+                    "which may be a year with its week, quarter or day. Write them as dates, or "
+                    f"add {for_shell(f'data.time={name}')} if they are plain numbers."
+                )
         return times
+
+    def _timeline(self, sheet: Sheet, times: Times) -> Timeline | None:
+        if times.values is None:
+            return None
+        first = times.names[0]
+        name = first if len(times.names) == 1 or not times.are_seconds else "time"
+        line, cells = (
+            Timeline(name, times.values, times.are_seconds),
+            sheet.column(first, "data.time"),
+        )
+        if not times.are_seconds:
+            return line
+        zone, offsets = timing.zone_and_offsets(cells)
+        layout = timing.MONTHS if timing.holds_months(cells, sheet.reading) else ""
+        return line._replace(zone=zone, offsets=offsets, layout=layout)
 
     def _row_numbers(self, numbers: Numbers, times: Times) -> list[str]:
         """An index, or a first column that numbers the rows."""
@@ -109,7 +157,7 @@ class LogReader:
         return [name for name in numbers if name in indices and name not in times.names]
 
     def _assemble(
-        self, samples: Samples, times: Times, series: Array, left_out: list[str]
+        self, samples: Samples, timeline: Timeline | None, series: Array, left_out: list[str]
     ) -> Recording:
         origin, notes = samples.origin, list(samples.notes)
         names = [name for name in samples.names if name not in left_out]
@@ -119,18 +167,19 @@ class LogReader:
         if (empty := np.isnan(values).all(0)).any():
             name = names[empty.argmax()]
             raise WganError(f"Column {name!r} of {origin} is empty. Add data.drop=[{name}].")
-        joins, order, timeline = series[1:] == series[:-1], slice(None), None
+        joins, order, reading = series[1:] == series[:-1], slice(None), self.sheet.reading
         if left_out:
             notes.append(f"Taken as time, and left out: {', '.join(left_out)} (see data.time)")
-        if times.values is not None:
-            steps, backwards = _steps(origin, times, joins)
+        if timeline is not None:
+            step = _usual_step(origin, timeline, joins, reading)
+            steps = np.diff(timeline.values) / step
             joins = joins & (steps > 0) & (steps <= self.source.max_gap)
-            if backwards:
+            if step < 0:
                 order = slice(None, None, -1)
                 notes.append("The newest row comes first, so the rows are reversed.")
-            is_number = times.names[0] in samples.names and len(times.names) == 1
-            name = times.names[0] if len(times.names) == 1 else "time"
-            timeline = Timeline(name, times.values[order], are_seconds=not is_number)
+            timeline = timeline.only(order)
+            timeline = timeline._replace(zone=calendars.zone_of(timeline, reading))
+            reading = reading | _described(timeline, abs(step))
         labels, conditions = (
             part if part is None else part[order] for part in (samples.labels, samples.conditions)
         )
@@ -145,7 +194,16 @@ class LogReader:
             tuple(notes),
             series[order],
             timeline=timeline,
+            is_reversed=order.step == -1,
+            reading=reading,
         )
+
+
+def _described(line: Timeline, step: float) -> Reading:
+    column = "" if line.are_seconds else line.name.casefold()
+    found: Reading = {"time_column": column, "time_step": step}
+    found |= {"zone": line.zone, "date_layout": line.layout}
+    return found | {"calendar": calendar} if (calendar := calendars.calendar_of(line)) else found
 
 
 class _SeveralSeriesError(WganError):
@@ -168,7 +226,7 @@ def _times_by(written: Times, numbers: Numbers, rows: Array) -> Times:
     if times.values is not None or rows.all():
         return times
     found = timing.completed(written, {name: values[rows] for name, values in numbers.items()})
-    return Times(found.names, numbers[found.names[0]]) if len(found.names) == 1 else times
+    return found._replace(values=numbers[found.names[0]]) if len(found.names) == 1 else times
 
 
 def _refuse_several_series(origin: object, times: Times, numbers: Numbers) -> None:
@@ -197,16 +255,31 @@ def _refuse_several_series(origin: object, times: Times, numbers: Numbers) -> No
                 raise error
 
 
-def _steps(origin: object, times: Times, same_series: Array) -> tuple[Array, bool]:
-    """From row to row, in units of the usual step; and whether the newest row comes first."""
-    assert times.values is not None
-    steps, name = np.diff(times.values), times.names[0]
+def _usual_step(origin: object, line: Timeline, same_series: Array, like: Reading) -> float:
+    """From row to row; negative if the newest comes first. A run's own holds for other files."""
+    steps = np.diff(line.values)
     within = steps[same_series & np.isfinite(steps)]
-    usual = np.median(within) if len(within) else 0
-    if not usual or np.mean(within * usual < 0) > 0.1:
+    due = like["time_step"] if calendars.has_the_same_time(line, like) else 0.0
+    usual = float(np.median(within)) if len(within) else due
+    if not usual or (within * usual < 0).sum() > 0.1 * len(within):
         raise WganError(
-            f"The times in column {name!r} of {origin} repeat or are not in order. If it holds "
-            "several series, name the column that tells them apart in data.series. Else sort the "
-            f"rows, or leave the column out: data.drop=[{name}]."
+            f"The times in column {line.name!r} of {origin} repeat or are not in order. If it "
+            "holds several series, name the column that tells them apart in data.series. Else sort "
+            f"the rows, or leave the column out: data.drop=[{line.name}]."
         )
-    return steps / usual, bool(usual < 0)
+    shortest = np.abs(within[within != 0]).min(initial=abs(usual))
+    if due and (shortest > _MOST_STRETCH * due or abs(usual) < due / _MOST_STRETCH):
+        own, wanted = (_spelled(step, line) for step in (abs(usual), due))
+        raise WganError(
+            f"{origin} has a row every {own}, and this run learned from one every {wanted}. Give "
+            "rows at the run's step."
+        )
+    return float(np.copysign(due, usual)) if due else usual
+
+
+def _spelled(step: float, line: Timeline) -> str:
+    if not line.are_seconds:
+        return f"{step:g} in {line.name!r}"
+    units = {"day": DAY, "hour": 3600, "minute": 60}
+    name = next((name for name, seconds in units.items() if step >= seconds), "second")
+    return name if (count := step / units.get(name, 1)) == 1 else f"{count:.4g} {name}s"

@@ -1,8 +1,7 @@
-"""Fields in PNG and TIFF files, alone or in a folder."""
+"""Fields in picture files, alone or in a folder."""
 
 import io
-import re
-from collections.abc import Callable
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -10,51 +9,96 @@ import numpy as np
 
 from wgan._runtime.device import CPU, require_memory
 from wgan._runtime.errors import WganError, reading
+from wgan.data import _tiff_units
 from wgan.data._base import Array
+from wgan.data._file_order import counting_order
 from wgan.data._folders import FileSet
+from wgan.data._image_files import deep_colours, has_deep_colours, open_picture, picture_formats
 from wgan.data._inputs import is_path
-from wgan.data._tiff import as_stack, read_tiff
+from wgan.data._reading import Reading
+from wgan.data._tiff import TIFF_SUFFIXES, as_stack, read_tiff
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
-
-
-def scans(files: FileSet) -> list[Array]:
-    """Each stack is one; single pictures of one size are the slices of one."""
-    arrays = []
-    for name in sorted(files.names, key=_by_numbers):
-        with reading(files.path / name, "a PNG or TIFF file"):
-            content, is_png = files.read(name), name.lower().endswith(".png")
-            planes = (
-                picture(content)[None] if is_png else stack(io.BytesIO(content), files.path / name)
-            )
-        arrays.append(planes)
-    are_slices = {array.shape for array in arrays} == {(1, *arrays[0].shape[1:])}
-    return [np.ma.concatenate(arrays)] if are_slices else arrays
+_PLAIN_MODES = ("L", "LA", "RGB", "RGBA", "I", "F")
 
 
-def stacked(files: FileSet, decode: Callable[[FileSet, str], Array]) -> Array:
-    first = decode(files, files.names[0])
-    require_memory(len(files.names) * first.nbytes, CPU, f"{files.path}", "Use a part of it.")
-    values = np.ma.empty((len(files.names), *first.shape), first.dtype)
-    for index, name in enumerate(files.names):
-        field = decode(files, name)
-        if (field.shape, field.dtype) != (first.shape, first.dtype):
+class FieldReader:
+    """Reads the files of one set, in the units of a run that it is `like`, or of its first file.
+
+    Args:
+        like: The run's record; None for a new run.
+        most_channels: A file that calls more pages than that channels is taken for a stack.
+    """
+
+    def __init__(self, like: Reading | None, most_channels: int) -> None:
+        self.is_new, self.reading = like is None, (like or Reading()).copy()
+        self.most_channels = self.reading.get("channels", most_channels)
+
+    def suffixes(self) -> Set[str]:
+        return picture_formats().keys()
+
+    def stack(self, file: Path | io.BytesIO, origin: Path) -> Array:
+        """(fields, height, width[, channels])."""
+        with reading(origin, "a picture or a TIFF file"):
+            if origin.suffix.lower() in TIFF_SUFFIXES:
+                return self._tiff_stack(file, origin)
+            return self._picture(file.read_bytes() if isinstance(file, Path) else file.read())[None]
+
+    def field(self, files: FileSet, name: str) -> Array:
+        """In a folder, a file's pages are its channels."""
+        with reading(origin := files.path / name, "a picture or a TIFF file"):
+            if origin.suffix.lower() in TIFF_SUFFIXES:
+                return self._tiff_field(io.BytesIO(files.read(name)), origin)
+            return self._picture(files.read(name))
+
+    def stacked(self, files: FileSet) -> Array:
+        first = self.field(files, files.names[0])
+        require_memory(len(files.names) * first.nbytes, CPU, f"{files.path}", "Use a part of it.")
+        values = np.ma.empty((len(files.names), *first.shape), first.dtype)
+        for index, name in enumerate(files.names):
+            field = self.field(files, name)
+            if (field.shape, field.dtype) != (first.shape, first.dtype):
+                raise WganError(
+                    f"{files.path / name} holds {field.dtype} of shape {field.shape}, but "
+                    f"{files.names[0]} {first.dtype} of shape {first.shape}. Make them alike, "
+                    "or cut crops of one size with data.window=."
+                )
+            values[index] = field
+        return values
+
+    def scans(self, files: FileSet) -> list[Array]:
+        """Each stack is one; single pictures of one size are the slices of one."""
+        arrays = []
+        for name in (files.names[index] for index in counting_order(files.names)):
+            with reading(files.path / name, "a picture or a TIFF file"):
+                content = io.BytesIO(files.read(name))
+            arrays.append(self.stack(content, files.path / name))
+        are_slices = {array.shape for array in arrays} == {(1, *arrays[0].shape[1:])}
+        return [np.ma.concatenate(arrays)] if are_slices else arrays
+
+    def _picture(self, content: bytes) -> Array:
+        return picture(content)
+
+    def _tiff_stack(self, file: Path | io.BytesIO, origin: Path) -> Array:
+        planes, has_bands, own = read_tiff(file, origin)
+        planes = planes if has_bands else as_stack(planes, self.most_channels)
+        return without_lone_channel(self._agreeing(planes, own, origin))
+
+    def _tiff_field(self, content: io.BytesIO, origin: Path) -> Array:
+        planes, _, own = read_tiff(content, origin)
+        return without_lone_channel(self._agreeing(np.ma.dstack(list(planes)), own, origin))
+
+    def _agreeing(self, values: Array, own: Reading, origin: Path) -> Array:
+        own = _tiff_units.for_channels(own, values.shape[-1])
+        if not self.is_new:
+            return _tiff_units.in_units_of(values, own, self.reading, origin)
+        self.reading = self.reading or own
+        if not _tiff_units.has_the_scale(own, self.reading):
             raise WganError(
-                f"{files.path / name} holds {field.dtype} of shape {field.shape}, but "
-                f"{files.names[0]} {first.dtype} of shape {first.shape}. Make them alike, "
-                "or cut crops of one size with data.window=."
+                f"{origin} has another scale or offset than the files before it. Save them alike."
             )
-        values[index] = field
-    return values
-
-
-def stack(file: Path | io.BytesIO, origin: Path) -> Array:
-    return without_lone_channel(as_stack(read_tiff(file, origin)))
-
-
-def _by_numbers(name: str) -> list[str]:
-    """So that slice9 comes before slice10."""
-    return [part.zfill(20) for part in re.split(r"(\d+)", name)]
+        if _tiff_units.has_other_pixels(own, self.reading):  # Then samples have no one size.
+            del self.reading["pixel_size"]
+        return values
 
 
 def is_folder(given: Any) -> bool:
@@ -62,10 +106,14 @@ def is_folder(given: Any) -> bool:
 
 
 def picture(content: bytes) -> Array:
-    """Pillow would keep only 8 bits of a colour."""
-    import imagecodecs
-
-    return np.asarray(imagecodecs.imread(content, ["png", "jpeg8", "bmp"]))
+    """(height, width[, channels]), with every bit. A palette's indices become their colours."""
+    image = open_picture(content)
+    if has_deep_colours(image):
+        return deep_colours(content)
+    if image.mode.partition(";")[0] not in _PLAIN_MODES:
+        colours = "RGBA" if image.has_transparency_data else "RGB"
+        image = image.convert("L" if image.mode == "1" else colours)
+    return np.asarray(image)
 
 
 def without_lone_channel(values: Array) -> Array:

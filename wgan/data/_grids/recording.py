@@ -1,6 +1,6 @@
 """Cutting a recording into windows, and splitting those by time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from wgan._runtime.errors import WganError
 from wgan._runtime.randomness import stream
-from wgan.data._base import Array, Indices, Split
+from wgan.data import _base
+from wgan.data._base import TEST, TRAIN, VALIDATION, Array, Indices, Split
 from wgan.data._inputs import Samples
+from wgan.data._reading import Reading
 
 _MOST_BLOCKS = 10  # For validation, and as many for the test.
 _FEWEST_WINDOWS = 4
@@ -21,6 +23,17 @@ class Timeline(NamedTuple):
     name: str
     values: Array
     are_seconds: bool  # Since 1970, or since midnight; or else they are a column's own numbers.
+    offsets: Array | None = None  # The seconds by which each row's clock is ahead of UTC.
+    zone: str = ""
+    layout: str = ""  # For strftime, if dates are written as numbers such as 195001.
+
+    @property
+    def on_the_clock(self) -> Array:
+        return self.values if self.offsets is None else self.values + self.offsets
+
+    def only(self, rows: Array | slice) -> "Timeline":
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return self._replace(values=self.values[rows], offsets=offsets)
 
 
 @dataclass
@@ -36,6 +49,9 @@ class Recording:
     rate: float = 0.0  # Rows a second, if the file says so.
     timeline: Timeline | None = None
     series_names: tuple[str, ...] = ()
+    is_reversed: bool = False  # Whether its table has the newest row first.
+    parts: Array | None = None  # The split of each row, if the user has made one.
+    reading: Reading = field(default_factory=lambda: Reading())
 
     @staticmethod
     def of(samples: Samples, is_new: bool) -> "Recording":
@@ -89,9 +105,39 @@ class Recording:
         shape = len(lengths), lengths[0], -1
         labels = None if self.labels is None else self.labels[:: lengths[0]]
         conditions = None if self.conditions is None else self.conditions.reshape(shape).mean(1)
-        return Samples(
-            self.origin, self.values.reshape(shape), labels, conditions, self.names, self.notes
+        described = labels, conditions, self.names, self.notes
+        return Samples(self.origin, self.values.reshape(shape), *described, reading=self.reading)
+
+    def in_order(self, order: Indices) -> "Recording":
+        """A folder's sounds, in that order of their files."""
+        assert self.series is not None
+        series = np.argsort(order)[self.series]
+        rows, names = series.argsort(kind="stable"), tuple(self.series_names[i] for i in order)
+        values, series = self.values[rows], series[rows]
+        joins = series[1:] == series[:-1]
+        return replace(self, values=values, joins=joins, series=series, series_names=names)
+
+    def split(self, starts: Indices, window: int, holdout: float | None) -> list[Indices]:
+        """As `split_by_time`, but for what the user has held out. A lone such part is the test."""
+        if self.parts is None:
+            return split_by_time(starts, window, holdout, self.origin)
+        train, validation, test = (
+            starts[self.parts[starts] == part] for part in (TRAIN, VALIDATION, TEST)
         )
+        if len(test) < 2:
+            validation, test = test, validation
+        if len(test) < 2 or not len(train):
+            raise WganError(
+                f"The training or the held-out files of {self.origin} are too short for windows "
+                f"of {window:,} steps. Lower data.window."
+            )
+        if len(validation) < 2:
+            rest, validation, spare = split_by_time(train, window, holdout, self.origin)
+            train = np.sort(np.r_[rest, spare])
+        return [stream(0, "split").permutation(part) for part in (train, validation, test)]
+
+    def fingerprint(self, *more: Array | None) -> str:
+        return _base.fingerprint(self.values, *more, *([] if self.parts is None else [self.parts]))
 
     def windows(self, window: int) -> Array:
         """A view of (rows − window + 1, window, channels), across the gaps too."""

@@ -53,7 +53,7 @@ class Layout:
         splits = _base.split(samples.values, indices, holdout, parts=samples.parts)
         digest = _base.fingerprint(samples.values, indices)
         notes = (*samples.notes, *_base.describe_parts(samples.parts))
-        described |= classes | {"names": samples.names}
+        described |= classes | {"names": samples.names, "reading": samples.reading}
         data = self.assemble(splits, dtype, digest, notes, schema, **described)
         return with_conditions(data, samples.conditions, samples.origin, schema)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
@@ -14,13 +15,16 @@ from wgan._runtime.ranges import Count, Fraction, Positive
 from wgan.data import _base
 from wgan.data._base import Data, Schema, Split
 from wgan.data._condition_vectors import attach_conditions, with_conditions
-from wgan.data._grids.recording import Recording, split_by_time
+from wgan.data._file_order import counting_order
+from wgan.data._grids.recording import Recording
 from wgan.data._grids.samples import SHORTEST, SIGNALS, like, storable
 from wgan.data._grids.sound import is_sound, read_sound
 from wgan.data._inputs import InputSource, Samples, Wanted, is_table, no_conditions, read_samples
 from wgan.data._missing import Markers, columns_of, refuse_fill_values, with_nan
 from wgan.data._pairs import assembly, cutting
-from wgan.data._pairs.inputs import Inputs, from_array, from_recording
+from wgan.data._pairs.inputs import Inputs, from_array, from_recording, of_inputs
+from wgan.data._reading import UNREAD, Reading
+from wgan.data._spec import GridSpec
 from wgan.data._table.dialect import DecimalMark, Header
 
 if TYPE_CHECKING:  # They load pandas, which is slow.
@@ -35,7 +39,7 @@ class SignalSource(InputSource):
     Args:
         path: An npy or npz file of (n, length[, channels]) series, or a table with a series in
             each row. With `window` or `series`, a table has a column for each channel. With
-            `window`, also a WAV file, or a folder or zip of them.
+            `window`, also a sound file, or a folder or zip of them.
         key: The name of the npz file's array.
         window: Cuts windows of so many rows from a recording.
         label: Whether to condition on the npz file's `labels`; or a table's column of classes.
@@ -52,11 +56,12 @@ class SignalSource(InputSource):
         missing: The marks of a missing value, such as -9999. No window holds one.
         series: The column that tells the series of a long table apart.
         time: The column of times, or false for none. By default it is found from the values.
-        rate: Steps a second, for spectra and WAV files. A WAV file gives its own.
+        rate: Steps a second, for spectra and WAV files. A sound file gives its own.
         aligned: Whether a step's position matters. By default the data decides.
         given: As for `FieldSource`.
         past: Forecasts each window from so many rows before it.
         gaps: Whether to learn to fill gaps.
+        serial_dates: Whether the column of times counts days since 1900, as spreadsheets do.
     """
 
     path: str | None = None
@@ -80,8 +85,9 @@ class SignalSource(InputSource):
     given: bool | str = False
     past: Count | None = None
     gaps: bool = False
+    serial_dates: bool | None = None
 
-    _accepts = "an npy, npz, CSV, Parquet or WAV file"
+    _accepts = "an npy, npz, CSV, Parquet or sound file"
 
     def _build(self, given: Any, schema: Schema | None) -> Data:
         if cutting.is_paired(self):
@@ -111,39 +117,58 @@ class SignalSource(InputSource):
 
     def _pairs(self, data: Any, schema: Schema | None) -> assembly.Pairs:
         outcomes, inputs = cutting.outcomes_and_inputs(data, self.given)
-        keyless, cut = replace(self, key=None, drop=()), (self.missing, self.holdout)
+        keyless, like_inputs = replace(self, key=None, drop=()), schema and of_inputs(schema)
+        cut = self._markers(outcomes, inputs), self.holdout
         if self.window is not None:
-            coarse = None if inputs is None else keyless._recording(inputs, Wanted(), None)
-            recording = self._recording(outcomes, Wanted(), schema)
+            recording, coarse = self._recording(outcomes, Wanted(), schema), None
+            if inputs is not None:
+                coarse = keyless._recording(inputs, Wanted(), like_inputs)
+            if coarse is not None and is_sound(outcomes) and is_sound(inputs):
+                coarse = self._paired_sounds(recording, coarse)
             pairs = cutting.of_windows(recording, coarse, self.window, self.past or 0, *cut)
         elif self.past:
             raise WganError("data.past needs the rows to forecast. Add one such as data.window=24.")
         else:
-            given = None if inputs is None else keyless._series(inputs, Wanted(), None)
+            given = None if inputs is None else keyless._series(inputs, Wanted(), like_inputs)
             pairs = cutting.of_samples(self._series(outcomes, Wanted(), schema), given, 1, *cut)
         return pairs._replace(rate=self.rate or pairs.rate)
 
+    def _paired_sounds(self, outcomes: Recording, inputs: Recording) -> Recording:
+        order = self._pairing(outcomes.series_names, inputs.series_names, inputs.origin)
+        if order is None or outcomes.series is None or inputs.series is None:
+            return inputs
+        factors = np.bincount(outcomes.series) / np.bincount(inputs.series)[order]
+        if (odd := factors != np.median(factors)).any():
+            raise WganError(
+                f"{outcomes.series_names[odd.argmax()]} and its input in {inputs.origin} differ in "
+                "duration. Cut them to one."
+            )
+        return inputs.in_order(order)
+
     def _inputs(self, given: Any, schema: Schema) -> Inputs:
-        wanted = Wanted(required=False)
+        wanted, own = Wanted(required=False), of_inputs(schema)
+        source = replace(self, drop=()) if self.given and own.spec.names else self
         if not (is_sound(given) or is_table(given)):
             samples = read_samples(given, None, wanted)
         elif self.window is None and self.series is None:
-            samples = self._series(given, wanted, schema)
-        else:  # A given input has columns of its own.
-            like_outcomes = (
-                Schema(replace(schema.spec, names=()), schema.codec) if self.given else schema
-            )
-            return from_recording(
-                self._recording(given, wanted, like_outcomes), self.missing, schema
-            )
+            samples = source._series(given, wanted, own)
+        else:
+            recording = source._recording(given, wanted, own)
+            if is_sound(given) and recording.series_names:
+                recording = recording.in_order(counting_order(recording.series_names))
+            return from_recording(recording, self._markers(given), schema)
         return from_array(samples.origin, samples.values, self.missing, schema)
+
+    def _markers(self, *given: Any) -> Markers:
+        """A sound's largest number is a clipped peak, and no mark of a missing value."""
+        return () if self.missing is None and any(map(is_sound, given)) else self.missing
 
     def _mark_missing(self, recording: Recording, is_new: bool) -> None:
         origin = recording.origin
         recording.values = storable(recording.values, self.missing, origin)
         if recording.conditions is not None:
             recording.conditions = with_nan(recording.conditions, self.missing)
-        if is_new:
+        if is_new and "sound_type" not in recording.reading:
             rows = Samples(origin, recording.values, None, recording.conditions, recording.names)
             refuse_fill_values(columns_of(rows), self.missing)
 
@@ -153,7 +178,7 @@ class SignalSource(InputSource):
         starts = recording.starts(window)
         SIGNALS.check_size((window, recording.values.shape[1]), origin)
         store = recording.windows(window)
-        parts = split_by_time(starts, window, self.holdout, origin)
+        parts = recording.split(starts, window, self.holdout)
         labels, classes = None, dict[str, Any]()
         if recording.labels is not None:
             # A class that is only held out could not be learned.
@@ -163,11 +188,14 @@ class SignalSource(InputSource):
             labels = np.zeros(len(store), np.int64)
             labels[starts] = np.asarray(indices)
         notes = list(recording.notes)
+        if recording.parts is not None:
+            notes.append("The files in test and validation folders are held out.")
         if lost := len(store) - len(starts):
             notes.append(f"{lost:,} of {len(store):,} windows span a gap, and are left out.")
         splits = [Split(store, part, labels, overlap=window) for part in parts]
-        digest = _base.fingerprint(recording.values, starts, labels)
+        digest = recording.fingerprint(starts, labels)
         described = classes | {"names": recording.names, "rate": self.rate or recording.rate}
+        described["reading"] = recording.reading
         layout = replace(SIGNALS, aligned=self.aligned)
         data = layout.assemble(splits, dtype, digest, notes, schema, **described)
         return with_conditions(data, recording.mean_conditions(window), origin, schema)
@@ -199,10 +227,14 @@ class SignalSource(InputSource):
             self._refuse_columns(given, wanted)
             if wanted.required and wanted.condition:
                 raise no_conditions(given)
-            return read_sound(given, wanted.required and _base.label_switch(wanted.label))
+            labelled = wanted.required and _base.label_switch(wanted.label)
+            return self._sound(given, labelled, _sound_of(schema))
         if is_table(given):
             return self._table_recording(self._reader(given, wanted, schema), schema)
         return Recording.of(self._arrays(given, wanted), is_new=schema is None)
+
+    def _sound(self, path: Path, labelled: bool, like: Reading) -> Recording:
+        return read_sound(path, labelled, like)
 
     def _arrays(self, given: Any, wanted: Wanted) -> Samples:
         samples = read_samples(given, self.key, wanted)
@@ -219,17 +251,21 @@ class SignalSource(InputSource):
     def _reader(self, given: Any, wanted: Wanted, schema: Schema | None) -> "LogReader":
         from wgan.data._table import files
 
-        sheet = files.read_sheet(given, self)
+        sheet = files.read_sheet(given, self, like=schema.spec.reading if schema else UNREAD)
         if schema is None:
             sheet.require_no_flaw()
             for name in self.drop:
                 sheet.column(name, "data.drop")
-        return self._reader_of(sheet.without(self.drop), wanted)
+        else:
+            conditions = () if isinstance(self.condition, bool) else self.condition
+            named = self.series, self.time, self.label, *self.drop, *conditions, *schema.spec.names
+            sheet = sheet.spelled_like([name for name in named if isinstance(name, str)])
+        return self._reader_of(sheet.without(self.drop), wanted, is_new=schema is None)
 
-    def _reader_of(self, sheet: "Sheet", wanted: Wanted) -> "LogReader":
+    def _reader_of(self, sheet: "Sheet", wanted: Wanted, is_new: bool) -> "LogReader":
         from wgan.data._grids.logs import LogReader
 
-        return LogReader(self, sheet, wanted)
+        return LogReader(self, sheet, wanted, is_new)
 
     def _table_recording(self, reader: "LogReader", schema: Schema | None) -> Recording:
         has_series = reader.wanted.required or self.series in reader.sheet.names
@@ -237,3 +273,13 @@ class SignalSource(InputSource):
         return reader.recording(self.series if has_series else None, channels).with_channels(
             channels
         )
+
+
+def _sound_of(schema: Schema | None) -> Reading:
+    """A run that learned from an array may know its rate and its full scale all the same."""
+    if schema is None or not isinstance(schema.spec, GridSpec) or not schema.spec.rate:
+        return schema.spec.reading if schema else UNREAD
+    implied: Reading = {"rate": round(schema.spec.rate)}
+    if (dtype := schema.codec.settings()["dtype"]) in ("uint8", "int16"):
+        implied["sound_type"] = dtype
+    return implied | schema.spec.reading

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wgan.data._base import Array
-from wgan.data._table import inference, spellings
+from wgan.data._reading import Reading
+from wgan.data._table import inference, spellings, typed
 from wgan.data._table.column import DAY
 from wgan.data._table.readings import Conventions
 from wgan.data._table.sheet import Cells, Sheet
@@ -16,6 +17,10 @@ Numbers = dict[str, Array]
 _TIME_NAME = re.compile(
     r"(?i)(t|ts|time|timestamp|epoch|sec(ond)?s?|ms|step)([ _]?[(\[]?m?s[)\]]?)?"
 )
+_DATE_NAME = re.compile(r"(?i)dat[eu]|day|time")
+_COUNT_NAME = re.compile(r"(?i)(.*[^a-z])?(sec(ond)?s?|[mu]?s|step|index|sample|frame|row|id|n)\W*")
+_SERIAL_1970 = 25_569
+MONTHS = "%Y%m"
 _BLANK = ("", "nat", "nan", "na", "null")
 _CLOCK_PARTS = ((3600, 24), (60, 60), (1, 60))  # The seconds in each, and how many make the next.
 
@@ -23,12 +28,17 @@ _CLOCK_PARTS = ((3600, 24), (60, 60), (1, 60))  # The seconds in each, and how m
 class Times(NamedTuple):
     names: list[str]
     values: Array | None = None  # For each row.
+    are_seconds: bool = True  # Or else they are a column's own numbers.
 
 
-def written_times(sheet: Sheet, day_first: bool | None, first: str | None = None) -> Times:
+def written_times(
+    sheet: Sheet, day_first: bool | None, first: str | None = None, finds_months: bool = True
+) -> Times:
     """Dates and times of day. The values are those of the column `first`, if it is one."""
     ordered = sorted(sheet.columns, key=lambda cells: cells.name != first)
     dated = [cells for cells in ordered if _holds_dates(cells)]
+    if not dated and (finds_months or sheet.reading.get("date_layout")):
+        dated = [cells for cells in ordered if holds_months(cells, sheet.reading)][:1]
     clocks = [cells for cells in ordered if _holds_clocks(cells)]
     values = None
     if dated:
@@ -58,7 +68,52 @@ def completed(written: Times, numbers: Numbers) -> Times:
     even = [
         name for name in names if counts(numbers[name]) > 0.9 and not restarts(numbers[name]).any()
     ]
-    return next((Times([name], numbers[name]) for name in (*named, *even)), written)
+    return next((Times([name], numbers[name], False) for name in (*named, *even)), written)
+
+
+def serial_date_column(times: Times, numbers: Numbers) -> str | None:
+    """That which may count days since 1900, as spreadsheets do, from 1950 to 2100."""
+    own = [] if times.are_seconds else times.names[:1]
+    named = [name for name in numbers if _DATE_NAME.search(name) and advances(numbers[name])]
+    for name in named if times.values is None else own:
+        in_range = np.nanmin(numbers[name]) >= 18_264 and np.nanmax(numbers[name]) <= 73_051
+        if in_range and not _COUNT_NAME.fullmatch(name):
+            return name
+    return None
+
+
+def from_serial_dates(name: str, days: Array) -> Times:
+    return Times([name], ((days - _SERIAL_1970) * DAY).round(0 if usual_step(days) > 1e-4 else 3))
+
+
+def counts_within_years(values: Array) -> bool:
+    """Such as 202452 and then 202501, for weeks; or the like for quarters or days."""
+    values = values[np.isfinite(values)]
+    for unit in (10, 100, 1000):
+        years, parts = np.divmod(values, unit)
+        turns = np.diff(years) != 0
+        if turns.any() and years.min() >= 1800 and years.max() <= 2200 and parts.max() < 0.6 * unit:
+            return bool(parts.min() >= 1 and turns.mean() < 0.6)
+    return False
+
+
+def zone_and_offsets(cells: Cells) -> tuple[str, Array | None]:
+    """The zone of a typed column of dates, and each row's seconds ahead of UTC, if it has any."""
+    if not spellings.has_time_zones(cells.texts):
+        return "", None
+    parts = cells.texts.str.extract(r":\d\d(?:\.\d+)? ?([-+])(\d\d):?(\d\d)?$").fillna("0")
+    sizes = 3600 * parts[1].to_numpy(float) + 60 * parts[2].to_numpy(float)
+    zone = getattr(typed.stored_type(cells.template), "tz", "") if cells.template else ""
+    return zone or "", np.where(parts[0] == "-", -sizes, sizes)[cells.rows]
+
+
+def holds_months(cells: Cells, like: Reading) -> bool:
+    """As 195001. Within one year those could be any count, unless the run's dates were so."""
+    if spellings.short_date_layout(_some_texts(cells).str.removesuffix(".0"), True) != MONTHS:
+        return False
+    every = cells.texts[~cells.texts.str.lower().isin(_BLANK)].str.removesuffix(".0")
+    is_certain = every.str[:4].nunique() > 1 or like.get("date_layout") == MONTHS
+    return is_certain and spellings.short_date_layout(every, asked=True) == MONTHS
 
 
 def is_time_name(name: str) -> bool:

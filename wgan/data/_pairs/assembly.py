@@ -14,6 +14,7 @@ from wgan.data._grids import stationarity
 from wgan.data._grids.samples import FIELDS, SIGNALS
 from wgan.data._pairs.codec import PairCodec
 from wgan.data._pairs.scales import fit_open_codec
+from wgan.data._reading import UNREAD, Reading
 from wgan.data._spec import PairSpec
 
 _FITTED_VALUES = 2**22
@@ -52,6 +53,8 @@ class Pairs(NamedTuple):
     names: tuple[str, ...] = ()
     rate: float = 0.0
     notes: tuple[str, ...] = ()
+    reading: Reading = UNREAD
+    given_reading: Reading = UNREAD
 
 
 def factors_between(fine: Sequence[int], coarse: Sequence[int], origin: object) -> tuple[int, ...]:
@@ -92,6 +95,8 @@ def assemble(pairs: Pairs, aligned: bool | None, schema: Schema | None) -> Data:
         periodic=(False,) * len(grid),
         stationary=not aligned and codec.never is None,
         rate=pairs.rate,
+        reading=pairs.reading,
+        given_reading=pairs.given_reading,
         job="past" if codec.past else "gaps" if codec.fills_gaps else "given",
         outputs=count,
         data_channels=codec.channels,

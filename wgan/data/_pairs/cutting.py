@@ -14,7 +14,7 @@ from wgan.data._array_files import read_given
 from wgan.data._base import Array, Indices, Split, Store
 from wgan.data._grids.blocks import Blocks
 from wgan.data._grids.crops import Crops
-from wgan.data._grids.recording import Recording, split_by_time
+from wgan.data._grids.recording import Recording
 from wgan.data._grids.samples import storable
 from wgan.data._inputs import Samples, is_path
 from wgan.data._missing import Markers, columns_of, refuse_fill_values
@@ -67,7 +67,8 @@ def of_samples(
     splits = _base.split(store, None, holdout, parts=outcomes.parts)
     has_channels, dtype = outcomes.values.ndim > 1 + axes, outcomes.values.dtype
     digest = _base.fingerprint(values, given)
-    return Pairs(outcomes.origin, splits, digest, dtype, has_channels, False, names=outcomes.names)
+    pairs = Pairs(outcomes.origin, splits, digest, dtype, has_channels, False, names=outcomes.names)
+    return _as_read(pairs, outcomes, inputs)
 
 
 def of_crops(
@@ -104,7 +105,8 @@ def of_crops(
         store = Joined(store, Crops(given, origins, window // factor, True), (factor, factor))
     rows = np.split(np.arange(len(origins)), np.cumsum([*map(len, parts[:-1])]))
     splits = [Split(store, stream(0, "split").permutation(part), overlap=1) for part in rows]
-    return Pairs(origin, splits, _base.fingerprint(*fields, *given), dtype, has_channels, True)
+    pairs = Pairs(origin, splits, _base.fingerprint(*fields, *given), dtype, has_channels, True)
+    return _as_read(pairs, outcomes, inputs[0] if inputs else None)
 
 
 def of_windows(
@@ -127,21 +129,32 @@ def of_windows(
         _require_whole_blocks(window, factor)
         starts = starts[starts % factor == 0]
         store = Joined(store, inputs.windows(window // factor), (factor,), factor)
-    if past:
+    if past and recording.parts is None:
         parts = _split_at_the_end(recording, starts, past, window, holdout)
     else:
-        parts = split_by_time(starts, window, holdout, origin)
+        parts = recording.split(starts, length, holdout)
     splits = [Split(store, part, overlap=length) for part in parts]
-    digest = _base.fingerprint(recording.values, starts, inputs.values if inputs else None)
+    digest = recording.fingerprint(starts, inputs.values if inputs else None)
     described = recording.names, recording.rate, recording.notes
-    return Pairs(origin, splits, digest, dtype, True, True, past, *described)
+    pairs = Pairs(origin, splits, digest, dtype, True, True, past, *described)
+    return _as_read(pairs, recording, inputs)
+
+
+def _as_read(
+    pairs: Pairs, outcomes: Samples | Recording, inputs: Samples | Recording | None
+) -> Pairs:
+    if inputs is not None:
+        pairs = pairs._replace(given_reading=inputs.reading | {"channel_names": inputs.names})
+    return pairs._replace(reading=outcomes.reading)
 
 
 def _split_at_the_end(
     recording: Recording, starts: Indices, past: int, window: int, holdout: float | None
 ) -> list[Indices]:
     """Of each series. A held-out forecast may start from earlier rows, but never the reverse."""
-    series = np.zeros(len(recording.values), int) if recording.series is None else recording.series
+    series = recording.series
+    if series is None or "sound_type" in recording.reading:  # Sounds may each be too short for it.
+        series = np.zeros(len(recording.values), int)
     ends = np.r_[np.flatnonzero(np.diff(series)) + 1, len(series)]
     own = np.searchsorted(ends, starts, "right")
     share = 0.1 if holdout is None else holdout

@@ -21,6 +21,9 @@ class Stamps(NamedTuple):
 
     series: list[str]  # The name of each, if the table has several.
     timelines: list[Timeline] | None
+    # (inputs, rows): where the outcome of each of the table's rows lies, in the table's own order.
+    # The values run forward in time, and have a missing row for each that the table lacks.
+    places: Indices | None
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,15 @@ class Inputs:
     def __getitem__(self, rows: Indices | slice) -> Array:
         dtype = np.result_type(self.values.dtype, np.float32).newbyteorder("=")
         return with_nan(self.values[rows], self.markers, dtype)
+
+
+def of_inputs(schema: Schema) -> Schema:
+    """That by which a run's inputs are read. Given ones have a file and columns of their own."""
+    spec, codec = _paired(schema)
+    if spec.job != "given":
+        return schema
+    names = spec.given_reading.get("channel_names", ())
+    return Schema(replace(spec, names=names, reading=spec.given_reading, rate=0.0), codec)
 
 
 def from_array(origin: object, values: Array, markers: Markers, schema: Schema) -> Inputs:
@@ -78,19 +90,38 @@ def from_recording(recording: Recording, markers: Markers, schema: Schema) -> In
     spec, _ = _paired(schema)
     series = np.zeros(len(recording.values), int) if recording.series is None else recording.series
     parts = np.split(np.arange(len(series)), np.flatnonzero(np.diff(series)) + 1)
+    parts.sort(key=lambda rows: series[rows[0]])
     if spec.past:
         breaks = np.r_[0, np.flatnonzero(~recording.joins) + 1]
         parts = [rows[rows >= breaks[breaks <= rows[-1]].max()] for rows in parts]
         parts = [rows[-min(spec.past, *map(len, parts)) :] for rows in parts]
     if len({*map(len, parts)}) > 1:
         raise WganError(f"The series of {recording.origin} differ in length. Give one at a time.")
-    inputs = from_array(recording.origin, recording.values[np.stack(parts)], markers, schema)
     names = [recording.series_names[series[rows[0]]] for rows in parts if recording.series_names]
-    line = recording.timeline
-    timelines = line and [
-        line._replace(values=line.values[series == series[rows[0]]]) for rows in parts
-    ]
-    return replace(inputs, stamps=Stamps(names, timelines))
+    line, values, places = recording.timeline, recording.values[np.stack(parts)], None
+    timelines = line and [line.only(series == series[rows[0]]) for rows in parts]
+    if timelines and not spec.past:
+        places = np.tile(np.arange(values.shape[1] * spec.factors[0]), (len(parts), 1))
+        if spec.job == "gaps":
+            values, places = _with_absent_rows(values, recording, parts, spec.window[0])
+        if recording.is_reversed:
+            places, timelines = places[:, ::-1], [t.only(slice(None, None, -1)) for t in timelines]
+    inputs = from_array(recording.origin, values, markers, schema)
+    return replace(inputs, stamps=Stamps(names, timelines, places))
+
+
+def _with_absent_rows(
+    values: Array, recording: Recording, parts: list[Indices], most: int
+) -> tuple[Array, Indices]:
+    """Rows on both sides of a jump in time are no neighbours. It also gives each row's new place."""
+    assert recording.timeline is not None
+    rows = np.stack(parts)
+    steps = np.diff(recording.timeline.values[rows]) / recording.reading["time_step"]
+    steps = np.where(recording.joins[rows[:, :-1]], 1, np.nan_to_num(steps).round().clip(1, most))
+    places = np.pad(steps.astype(np.int64).cumsum(1), ((0, 0), (1, 0)))
+    spaced = np.full((len(rows), places.max() + 1, values.shape[2]), np.nan, values.dtype)
+    spaced[np.arange(len(rows))[:, None], places] = values
+    return spaced, places
 
 
 def _check_values(inputs: Inputs, may_have_holes: bool) -> None:

@@ -42,6 +42,7 @@ class Column:
     shapes: list[str] = field(default_factory=list)  # Those of a personal column's values.
     taken: str = ""  # Rules out a personal column's real values, without holding them.
     blur: float = 0.0  # The run keeps this column's numbers only to multiples of it.
+    relabelled: bool = False  # Whether the categories are new labels for groups of rows.
 
     @property
     def numeric(self) -> bool:

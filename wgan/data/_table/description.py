@@ -21,7 +21,9 @@ def describe(codec: TableCodec, values: Array) -> list[str]:
         if more := len(codec.rules[_LISTED_RULES:]):
             lines.append(f"  and {more:,} more, which wgan.evaluate lists")
     shown = [
-        column.name for column in codec.columns if column.categories and column.kind != "boolean"
+        column.name
+        for column in codec.columns
+        if column.categories and column.kind != "boolean" and not column.relabelled
     ]
     if shown:
         lines.append(
@@ -36,7 +38,8 @@ def _facts(column: Column, values: Array) -> str:
         return _TREATMENT[column.kind]
     facts = ["replaced by made-up values"] if column.personal else []
     if column.kind == "category":
-        facts.append(f"{len(column.categories)} values")
+        what = "groups, under new labels" if column.relabelled else "values"
+        facts.append(f"{len(column.categories)} {what}")
     if column.categories[-1:] == [OTHER]:
         rows = (values == len(column.categories) - 1).sum()
         facts.append(f"{OTHER} stands for the rare ones, in {rows:,} row(s)")

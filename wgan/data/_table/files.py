@@ -13,6 +13,7 @@ import pandas as pd
 from wgan._runtime.errors import WganError, reading
 from wgan.data._base import MIN_SAMPLES, Indices
 from wgan.data._inputs import IN_MEMORY, is_frame, is_path
+from wgan.data._reading import UNREAD, Reading
 from wgan.data._table import header as headers
 from wgan.data._table import text_files, typed
 from wgan.data._table.dialect import Dialect, Header
@@ -23,7 +24,18 @@ _HEAD = 1000  # Rows among which the header is looked for.
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
-def read_sheet(given: Any, dialect: Dialect, worksheet: str | None = None) -> Sheet:
+def read_sheet(
+    given: Any, dialect: Dialect, worksheet: str | None = None, like: Reading = UNREAD
+) -> Sheet:
+    """What it leaves open, as a short file may, is taken to be `like` a run's own."""
+    sheet = _read(given, dialect, worksheet, like)
+    known = like.copy()
+    if sheet.separator != like.get("separator"):  # Then another program wrote the numbers.
+        known.pop("decimal", None)
+    return sheet._replace(reading=known | sheet.reading)
+
+
+def _read(given: Any, dialect: Dialect, worksheet: str | None, like: Reading) -> Sheet:
     """A file's format is told from its content."""
     if is_frame(given):
         return typed.from_frame(given, IN_MEMORY)
@@ -41,8 +53,8 @@ def read_sheet(given: Any, dialect: Dialect, worksheet: str | None = None) -> Sh
         with reading(given, "an xlsx workbook"):
             return _read_workbook(given, worksheet, dialect.header)
     notes: list[str] = []
-    rows, separator = text_files.read_rows(given, dialect, notes)
-    return _tabulate(given, rows, dialect.header, separator, notes)
+    rows, found = text_files.read_rows(given, dialect, notes, like)
+    return _tabulate(given, rows, dialect.header, found["separator"], notes)._replace(reading=found)
 
 
 def _read_workbook(path: Path, name: str | None, header: Header) -> Sheet:
@@ -93,7 +105,7 @@ def _tabulate(
             name = name or f"column_{index + 1}"
             columns.append(Cells(name, distinct, indices[index], dtype, is_index=is_index))
     _refuse_totals(path, columns, lines[-1])
-    return Sheet(path, columns, np.array(lines), separator, notes, any(names), doubt)
+    return Sheet(path, columns, np.array(lines), separator, notes, {}, any(names), doubt)
 
 
 def _names(

@@ -3,15 +3,17 @@
 from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 
 from wgan._runtime.errors import WganError, for_shell
 from wgan.data._base import Array
-from wgan.data._table import guesses, personal, precision, spellings, stand_ins, typed
+from wgan.data._table import groups, guesses, personal, precision, spellings, stand_ins, typed
 from wgan.data._table.column import DAY, OTHER, Column, Kind, Personal
 from wgan.data._table.readings import Conventions, Readings
 from wgan.data._table.sheet import Sheet
 
 MAX_CATEGORIES = 5000
+_WITHHELD = "identifier", *get_args(Personal)
 
 
 def read_columns(sheet: Sheet, said: Conventions) -> tuple[list[Column], Array]:
@@ -40,17 +42,23 @@ class ColumnReader:
         self.columns = {cells.name: Readings(cells, sheet.lines, said) for cells in sheet.columns}
         marks = set().union(*(one.evidence(one.numbers) for one in self.columns.values()))
         orders = set().union(*(one.evidence(one.dates) for one in self.columns.values()))
-        self.mark: object = {"point": ".", "comma": ","}.get(said.decimal or "", said.decimal)
-        self.order: object = said.day_first
-        if self.mark is None and len(marks) == 1:
-            (self.mark,) = marks
-        if self.order is None and len(orders) == 1:
-            (self.order,) = orders
+        known = sheet.reading
+        if len(marks) == 1:
+            known["decimal"] = str(*marks)
+        if len(orders) == 1:
+            known["day_first"] = bool(*orders)
+        mark = {"point": ".", "comma": ","}.get(said.decimal or "", said.decimal)
+        self.mark = mark or (known.get("decimal") if len(marks) < 2 else None)
+        self.order = said.day_first
+        if self.order is None and len(orders) < 2:
+            self.order = known.get("day_first")
 
     def read(self, name: str, declared: Kind | None) -> tuple[Column, Array]:
         """The column, and the value of each of its distinct texts."""
         readings = self.columns[name]
         kind = declared or self._guess(readings)
+        if not declared and kind in _WITHHELD and groups.has_groups(readings, kind):
+            return _relabelled(readings, kind)
         if kind in get_args(Personal):
             return _personal(readings, kind)
         if kind == "identifier":
@@ -212,6 +220,18 @@ def _doubt_about_numbers(example: str) -> str:
 def _own_type(readings: Readings) -> str:
     """The template of a column whose values are withheld. One of categories would hold them."""
     return readings.cells.template and typed.without_values(readings.cells.template)
+
+
+def _relabelled(readings: Readings, kind: Kind) -> tuple[Column, Array]:
+    cells, real = readings.cells, groups.real_labels(readings)
+    codes = pd.Index(real).get_indexer(cells.texts)
+    has_others = ((codes < 0) & ~readings.no_value).any()
+    labels = groups.new_labels(readings, kind, len(real)) + [OTHER] * int(has_others)
+    column = Column(cells.name, "category", labels, 0, readings.spelling(readings.no_value))
+    column.relabelled = True
+    if typed.holds_text(cells.template) or all(map(str.isdecimal, labels)):
+        column.template = _own_type(readings)
+    return column, np.where(readings.no_value, np.nan, np.where(codes < 0, len(real), codes))
 
 
 def _identifier(readings: Readings) -> tuple[Column, Array]:

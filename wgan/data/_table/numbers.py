@@ -64,6 +64,7 @@ def to_samples(
         tuple(names) if sheet.has_header else (),
         tuple(sheet.notes),
         sheet.lines,
+        reading=sheet.reading,
     )
 
 

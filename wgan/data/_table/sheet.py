@@ -7,6 +7,7 @@ import pandas as pd
 
 from wgan._runtime.errors import WganError, suggest
 from wgan.data._base import Indices
+from wgan.data._reading import Reading
 
 MAX_ROWS = 20_000_000
 MAX_COLUMNS = 1000
@@ -31,6 +32,7 @@ class Sheet(NamedTuple):
     lines: Indices
     separator: str | None  # None where numbers are stored as numbers.
     notes: list[str]
+    reading: Reading  # It begins as a run's record, if any. What the file shows replaces that.
     has_header: bool = True
     header_doubt: str = ""  # Set if the first row was taken for data, and may hold names.
     flaw: str = ""  # Why no new run may learn from it.
@@ -48,6 +50,17 @@ class Sheet(NamedTuple):
 
     def without(self, names: Collection[str]) -> "Sheet":
         return self._replace(columns=[cells for cells in self.columns if cells.name not in names])
+
+    def spelled_like(self, names: Collection[str]) -> "Sheet":
+        """With those `names` for columns that have them in another letter case."""
+        known = {name.casefold(): name for name in names if name not in self.names}
+        columns = [
+            cells
+            if cells.name in names
+            else cells._replace(name=known.get(cells.name.casefold(), cells.name))
+            for cells in self.columns
+        ]
+        return self._replace(columns=columns)
 
     def require_header(self) -> None:
         if self.header_doubt:

@@ -12,6 +12,7 @@ from wgan.data import _base
 from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._inputs import InputSource
 from wgan.data._missing import refuse_fill_values
+from wgan.data._reading import UNREAD
 from wgan.data._spec import TableSpec
 from wgan.data._table.codec import TableCodec, fit_codec
 from wgan.data._table.column import Column, Kind, class_names
@@ -66,11 +67,17 @@ class TableSource(InputSource):
     _accepts = "a CSV, TSV, Parquet or xlsx file"
 
     def _build(self, given: Any, schema: Schema | None) -> Data:
-        sheet = self._open(given)
+        from wgan.data._table import stored
+
+        sheet = self._open(given, schema)
         if schema is None:
             columns, values = self._infer(sheet)
+            withheld = stored.withheld_labels(sheet, self._conventions(), columns)
         else:
-            columns, values = _columns(schema), self._read_like(sheet, _columns(schema))
+            columns = _columns(schema)
+            withheld = stored.withheld_labels(sheet, self._conventions(), columns)
+            sheet = sheet._replace(reading=sheet.reading | {"withheld": withheld})
+            values = self._read_like(sheet, columns)
         label_names, label_column = None, None
         if self.label is not None:
             label_column = [column.name for column in columns].index(self.label)
@@ -83,20 +90,20 @@ class TableSource(InputSource):
         train, validation, test = _base.split(values, labels, self.holdout, categories)
         digest = _base.fingerprint(values, labels, str([(c.name, c.categories) for c in columns]))
         if schema is not None:
-            return Data(*schema, train, validation, test, digest)
+            return Data(*schema, train, validation, test, digest, withheld=withheld)
         codec = self._fit(Plan(columns, values, label_column), sheet, train, validation)
         width = sum(map(len, codec.blocks)) + len(codec.blocks)
-        spec = TableSpec("table", (width,), blocks=codec.blocks, **classes)
+        spec = TableSpec("table", (width,), blocks=codec.blocks, reading=sheet.reading, **classes)
         notes = (*sheet.notes, *describe(codec, values))
-        return Data(spec, codec, train, validation, test, digest, notes)
+        return Data(spec, codec, train, validation, test, digest, notes, withheld=withheld)
 
     def _reference(self, given: Any, schema: Schema) -> Split:
-        return _base.shuffled(self._read_like(self._open(given), _columns(schema)))
+        return _base.shuffled(self._read_like(self._open(given, schema), _columns(schema)))
 
-    def _open(self, given: Any) -> "Sheet":
+    def _open(self, given: Any, schema: Schema | None = None) -> "Sheet":
         from wgan.data._table import files
 
-        sheet = files.read_sheet(given, self, self.sheet)
+        sheet = files.read_sheet(given, self, self.sheet, schema.spec.reading if schema else UNREAD)
         sheet.require_header()
         return sheet
 

@@ -3,9 +3,11 @@
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
 from wgan._runtime.errors import WganError
 from wgan.data._base import Array
+from wgan.data._table import groups
 from wgan.data._table.column import OTHER, Column, defused
 from wgan.data._table.inference import ColumnReader
 from wgan.data._table.readings import Conventions, Readings
@@ -16,7 +18,7 @@ def with_stored_names(sheet: Sheet, names: Collection[str]) -> Sheet:
     """The file may be a CSV of samples, in which some names have an apostrophe before them."""
     plain = {defused(name): name for name in names} | {name: name for name in names}
     renamed = [cells._replace(name=plain.get(cells.name, cells.name)) for cells in sheet.columns]
-    sheet = sheet._replace(columns=renamed)
+    sheet = sheet._replace(columns=renamed).spelled_like(names)
     if lacking := [name for name in names if name not in sheet.names]:
         raise WganError(f"{sheet.origin} has no column {lacking[0]!r}. Give it the run's columns.")
     return sheet
@@ -32,8 +34,26 @@ def read_by_columns(sheet: Sheet, said: Conventions, columns: list[Column]) -> A
     return values
 
 
+def withheld_labels(sheet: Sheet, said: Conventions, columns: list[Column]) -> dict[str, list[str]]:
+    """The real labels of the relabelled columns, from the table that a run was trained on."""
+    sheet = with_stored_names(sheet, names := [c.name for c in columns if c.relabelled])
+    cells = (sheet.column(name, "The run") for name in names)
+    return {own.name: groups.real_labels(Readings(own, sheet.lines, said)) for own in cells}
+
+
 def _distinct_values(reader: ColumnReader, column: Column) -> Array:
     readings = reader.columns[column.name]
+    if column.relabelled:
+        real = reader.sheet.reading.get("withheld", {}).get(column.name)
+        if real is None and not readings.texts.isin(column.categories).any():
+            raise WganError(
+                f"The run keeps no real label of column {column.name!r}, so only its training "
+                f"data can tell the groups of {reader.sheet.origin}. Give that, with "
+                "data.path= or data=."
+            )
+        known = pd.Index(real or []).get_indexer(readings.cells.texts)
+        codes = np.where(known < 0, _codes(readings, column), known)
+        return np.where(readings.no_value, np.nan, codes)
     if column.categories:
         return _codes(readings, column)
     if column.personal:

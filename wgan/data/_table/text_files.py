@@ -14,6 +14,7 @@ import numpy as np
 
 from wgan._runtime.errors import WganError, reading
 from wgan.data._array_files import check_unpacked_size
+from wgan.data._reading import Reading
 from wgan.data._table.dialect import Dialect
 from wgan.data._table.sheet import Row, check_size
 
@@ -22,22 +23,25 @@ _SPACED = (".dat", ".txt")  # Only in such files may spaces separate the columns
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 200, 30_000
 
 
-def read_rows(path: Path, dialect: Dialect, notes: list[str]) -> tuple[Iterator[Row], str]:
-    """The rows, and their separator."""
+def read_rows(
+    path: Path, dialect: Dialect, notes: list[str], like: Reading
+) -> tuple[Iterator[Row], Reading]:
+    """The rows, with their separator and encoding."""
     check_unpacked_size(path, path.stat().st_size)
     count = _count_lines(path) - 1
     check_size(path, count, 1)
-    text = _decode(path, dialect.encoding, notes)
+    text, encoding = _decode(path, dialect.encoding, notes, like.get("encoding", "utf-8"))
     declared = re.match(r'"?sep=(.)"?\r?\n', text)  # Excel's own hint.
     text = "\n" + text[declared.end() :] if declared else text
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(dialect.separator or "")
-    separator = separator or dialect.separator or (declared[1] if declared else _sniff(path, text))
+    separator = separator or dialect.separator or (declared[1] if declared else None)
+    separator = separator or _sniff(path, text, like.get("separator"))
     if len(separator) != 1:
         raise WganError(f"data.separator must be one character, tab or space, not {separator!r}.")
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     head = itertools.islice(csv.reader(text[:20_000].splitlines(), delimiter=separator), 200)
     check_size(path, count, statistics.median_low([1, *map(len, head)]))
-    return _rows(path, text, separator), separator
+    return _rows(path, text, separator), {"separator": separator, "encoding": encoding}
 
 
 def _count_lines(path: Path) -> int:
@@ -54,7 +58,7 @@ def _count_lines(path: Path) -> int:
     return lines
 
 
-def _decode(path: Path, encoding: str | None, notes: list[str]) -> str:
+def _decode(path: Path, encoding: str | None, notes: list[str], usual: str) -> tuple[str, str]:
     content = path.read_bytes()
     if encoding is None:
         era = chardet.EncodingEra.MODERN_WEB
@@ -66,16 +70,20 @@ def _decode(path: Path, encoding: str | None, notes: list[str]) -> str:
                 f"{path} is not text. Give a CSV, TSV, Parquet or xlsx file, or set data.encoding."
             )
         if not content.isascii() and not encoding.lower().startswith("utf"):
+            # A few letters do not tell one code page from another, and the run's file had more.
+            encoding = encoding if usual.lower().startswith(("utf", "ascii")) else usual
             notes.append(
                 f"{path.name} is not UTF-8; it was read as {encoding} (see data.encoding)."
             )
     with reading(path, f"text in {encoding}; set data.encoding if it is not"):
-        return content.decode(encoding).removeprefix("\ufeff").rstrip("\x1a")
+        return content.decode(encoding).removeprefix("\ufeff").rstrip("\x1a"), encoding
 
 
-def _sniff(path: Path, text: str) -> str:
+def _sniff(path: Path, text: str, usual: str | None) -> str:
     lines = [line.strip(" ") for line in text[: 10 * _SNIFFED_CHARACTERS].splitlines() if line]
     lines = [line for line in lines if not line.startswith("#")] or lines
+    if usual and usual != " " and all(usual in line for line in lines[:_SNIFFED_LINES]):
+        return usual
     sample = re.sub(" +", " ", "\n".join(lines[:_SNIFFED_LINES]))[:_SNIFFED_CHARACTERS]
     separators = _SEPARATORS + " " * (path.suffix.lower() in _SPACED)
     found = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=list(separators))

@@ -56,7 +56,7 @@ def from_frame(
             columns.append(
                 _cells(name, series, _template(series, stored_as))._replace(is_index=is_index)
             )
-    sheet = Sheet(origin, columns, np.arange(len(frame)) + 1, None, [])
+    sheet = Sheet(origin, columns, np.arange(len(frame)) + 1, None, [], {})
     sheet.require_distinct_names()
     return sheet
 

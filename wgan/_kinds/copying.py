@@ -1,0 +1,123 @@
+"""Whether samples repeat the training data. Validation, the verdict and exports all ask here."""
+
+import functools
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wgan._kinds.base import Kind
+from wgan._metrics import neighbours
+from wgan._metrics.patch_copies import TrainingPatches
+from wgan._runs.ensembles import PairSampler
+from wgan._runs.sampler import Sampler
+from wgan._runtime.device import float64_device
+from wgan.data import Data
+from wgan.data._base import Array, Split
+
+Figures = dict[str, float]
+_QUERIES, _WATCHED_QUERIES, _WATCHED_VALUES = 2000, 300, 2**17
+_KEPT_VALUES = 2**23  # Of the training data, between searches.
+_SHORTEST_PATCHED = 16  # A sample with no longer side is only looked for whole.
+_LEAST_ROOM = {"train_distance_ratio": neighbours.COPYING, "train_patch_ratio": 0.85}
+_FEWEST_COPIES, _MOST_COPIES = 0.05, 0.25  # Shares of the samples, beyond held-out data's.
+
+
+class CopyFinder:
+    """Looks in `searched` training samples. `held_out` ones show how near new data comes."""
+
+    def __init__(
+        self, kind: Kind, data: Data, held_out: Array, searched: int, device: torch.device
+    ) -> None:
+        self.kind, self.train, self.device = kind, data.train, device
+        self.held_out, self.embed = held_out[:_QUERIES], kind.embedding(data)
+        self.searched = min(searched, len(self.train)) if kind.can_be_copied else 0
+        self.patches = None
+        if kind.has_patches and max(kind.spec.shape[1:]) >= _SHORTEST_PATCHED:
+            self.patches = TrainingPatches(self.train, kind.codec.encode, device)
+
+    def __call__(self, values: Array) -> Figures:
+        figures, values = Figures(), values[:_QUERIES]
+        if self.searched:
+            figures |= neighbours.closeness(self._gaps(values), self._usual_gaps)
+        if self.patches is not None:
+            found = self._patch_gaps(values)
+            figures["train_patch_ratio"] = float(found.mean() / self._usual_patch_gaps.mean())
+            figures["patch_copies"] = _clear_matches(found)
+        return figures
+
+    def shows_copying(self, figures: Figures) -> bool:
+        """From what a call gave. Where only a part is searched, only some copies can show."""
+        if any(figures.get(name, 1) < least for name, least in _LEAST_ROOM.items()):
+            return True
+        if self.patches is not None:
+            usual = _clear_matches(self._usual_patch_gaps)
+            if figures["patch_copies"] > 2 * usual + _FEWEST_COPIES:
+                return True
+        if not self.searched or self.train.overlap:  # Few crops or windows are independent.
+            return False
+        usual = neighbours.closeness(self._usual_gaps, self._usual_gaps)["near_copies"]
+        allowed = max(_FEWEST_COPIES, _MOST_COPIES * self.searched / len(self.train))
+        return figures["near_copies"] - usual > allowed + 4 / len(self.held_out)
+
+    @property
+    def most_kept(self) -> int:
+        return _KEPT_VALUES // self.embed(self.held_out[:1]).numel()
+
+    def _gaps(self, values: Array) -> Tensor:
+        queries = self.embed(values).to(self.device)
+        return neighbours.relative_gaps(*self._searched, queries, self.searched)
+
+    def _patch_gaps(self, values: Array) -> Tensor:
+        assert self.patches is not None
+        return self.patches.relative_gaps(self.kind.codec.encode(values))
+
+    @functools.cached_property
+    def _searched(self) -> tuple[Split, neighbours.Embedding]:
+        if self.searched > self.most_kept:
+            return self.train, self.embed
+        points = self.embed(self.train.values(slice(self.searched))).numpy()
+        return Split(points, np.arange(len(points))), torch.from_numpy
+
+    @functools.cached_property
+    def _usual_gaps(self) -> Tensor:
+        return self._gaps(self.held_out)
+
+    @functools.cached_property
+    def _usual_patch_gaps(self) -> Tensor:
+        return self._patch_gaps(self.held_out)
+
+
+class CopyWatch:
+    """A look that is cheap enough for every validation. It leaves the test data alone."""
+
+    def __init__(self, kind: Kind, data: Data, sampler: Sampler) -> None:
+        self.kind, self.data, self.sampler = kind, data, sampler
+        self.count = max(16, min(_WATCHED_QUERIES, _WATCHED_VALUES // math.prod(kind.spec.shape)))
+
+    @functools.cached_property
+    def finder(self) -> CopyFinder:
+        """Without a search that covers too little of the training data to show anything."""
+        train, device = self.data.train, float64_device(self.sampler.device)
+        held_out = self.data.validation.values(slice(self.count))
+        finder = CopyFinder(self.kind, self.data, held_out, neighbours.quick_search(train), device)
+        finder.searched = min(finder.searched, finder.most_kept)
+        if finder.searched < 3 * _FEWEST_COPIES * len(train) or (train.overlap and finder.patches):
+            finder.searched = 0
+        if finder.patches and finder.patches.share < _FEWEST_COPIES:
+            finder.patches = None
+        return finder
+
+    def copies(self) -> bool:
+        if isinstance(self.sampler, PairSampler):  # The CRPS of held-out pairs rises with copying.
+            return False
+        if not (self.finder.searched or self.finder.patches):
+            return False
+        samples = self.kind.as_data(self.sampler.sample(self.count))
+        is_sound = bool(self.finder.embed(samples).isfinite().all())
+        return is_sound and self.finder.shows_copying(self.finder(samples))
+
+
+def _clear_matches(relative_gaps: Tensor) -> float:
+    return float((relative_gaps < 0.5).float().mean())
