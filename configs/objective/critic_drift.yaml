@@ -84,3 +84,4 @@ tuning:
       terms:
         energy: {_target_: wgan.objectives.EnergyScore, weight: 1.0}
   forecasts: *pairs
+  holes: *pairs

@@ -1,5 +1,5 @@
 # @package _global_
-# For data.given and data.gaps.
+# For data.given.
 defaults:
   - override /generator: unet
   - override /critic: grid

@@ -102,7 +102,9 @@ def test_a_short_file_from_the_same_logger_is_read_as_the_long_one(fit):
     short = log(HOURS)[24:28].assign(Wind=[1.234, 2.345, 3.456, 4.567], **{"Temp °C": 20.125})
     short.rename(columns=str.upper).to_csv("short.csv", index=False, **style)
     run = wgan.load(fit("long.csv", *FORECAST).path)
-    np.testing.assert_array_equal(run.sample(2, given="short.csv"), run.sample(2, given=short))
+    np.testing.assert_array_equal(
+        run.sample(2, given="short.csv"), run.sample(2, given=short.values[:, 1:].astype(float))
+    )
     run.write_samples("out.csv", 1, given="short.csv")
     assert "2024-01-02 04:00:00" in Path("out.csv").read_text()
 

@@ -178,8 +178,8 @@ def test_sound_files_are_kept_apart_and_must_be_alike():
     with pytest.raises(WganError, match=r"data\.window=512"):
         SignalSource("sounds/a/one.wav").load()
     wavfile.write("sounds/b/three.wav", 4000, impacts().astype(np.float32))
-    with pytest.raises(WganError, match="differ in rate"):
+    with pytest.raises(WganError, match="has a rate of 4,000 Hz"):
         SignalSource("sounds", window=64).load()
     Path("text.wav").write_text("no sound")
-    with pytest.raises(WganError, match="WAV file"):
+    with pytest.raises(WganError, match="a sound file"):
         SignalSource("text.wav", window=64).load()

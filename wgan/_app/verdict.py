@@ -38,14 +38,14 @@ def verdict(report: Report, headlines: Sequence[str]) -> Verdict:
     closeness = _skill(report) if is_paired else [_likeness(metrics, headlines, count)]
     findings = [_copying(report), _variety(metrics), *closeness]
     if count < _FEWEST_FOR_A_NO:
-        findings = [found for found in findings[:2] if not found.passed]
+        doubts = ["The samples may copy the training data."] * bool(report["copies"])
+        return Verdict(UNKNOWN, [f"Only {count} samples are held out.", *doubts])
     failed = [found.sentence for found in findings if found.passed is False]
     others = [found.sentence for found in findings[::-1] if found.passed is not False]
     is_certain = count >= _FEWEST_FOR_A_YES and all(found.passed for found in findings)
     answer = NO if failed else YES if is_certain else UNKNOWN
     basis = f"This rests on {'' if is_certain or failed else 'only '}{count:,} held-out samples."
-    gain = [_gain(metrics, headlines, answer)] if count >= _FEWEST_FOR_A_NO else []
-    return Verdict(answer, [*failed, *gain, *others, basis])
+    return Verdict(answer, [*failed, _gain(metrics, headlines, answer), *others, basis])
 
 
 def listing(report: Report, headlines: Sequence[str]) -> Listing:

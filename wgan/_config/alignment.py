@@ -18,7 +18,7 @@ def known_recipe(config: Config, overrides: Sequence[Override]) -> str | None:
     if options.get("past"):
         return "forecasts"
     if options.get("given") or options.get("gaps"):
-        return "pairs"
+        return "pairs" if options.get("given") else "holes"
     if choices["recipe"] == "vectors" and choices["generator"] != "warp":
         return "vectors_without_flow"
     if choices["recipe"] not in ("signals", "fields") or "aligned" not in data:

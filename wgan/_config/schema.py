@@ -18,7 +18,10 @@ _OWN_PACKAGES = (
     "wgan.data",
     "wgan.models",
     "wgan.objectives",
-    *(f"wgan._runs.legacy.{name}" for name in ("sources", "critics", "changes", "generators")),
+    *(
+        f"wgan._runs.legacy.{name}"
+        for name in ("format_6", "sources", "critics", "changes", "generators")
+    ),
 )
 _RULES = pydantic.ConfigDict(
     allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True

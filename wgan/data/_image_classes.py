@@ -15,8 +15,11 @@ from wgan.data._folders import FileSet
 _SPLIT = re.compile(r"(?<![a-z])(train(ing)?|test(ing)?|e?val(id(ation)?)?|pred)(set)?(?![a-z])")
 
 
-def parts_of(names: Sequence[str]) -> Array | None:
-    """Each file's split, where folders such as `train` and `test` stand side by side."""
+def parts_of(names: Sequence[str], fewest: int = 2) -> Array | None:
+    """Each file's split, where folders such as `train` and `test` stand side by side.
+
+    A held-out part needs the `fewest` files; one will do where many samples are cut from it.
+    """
     places = [PurePosixPath(name.lower()).parts[:-1] for name in names]
     for folders in zip(*places, strict=False):
         # Beside other folders, "test tubes" is a class.
@@ -27,7 +30,7 @@ def parts_of(names: Sequence[str]) -> Array | None:
             for folder, word in words.items()
         }
         parts = np.array([roles.get(folder, TRAIN) for folder in folders])
-        if TRAIN in roles.values() and np.bincount(parts, minlength=3)[1:].max() >= 2:
+        if TRAIN in roles.values() and np.bincount(parts, minlength=3)[1:].max() >= fewest:
             return parts
     return None
 

@@ -75,7 +75,7 @@ class GaussianPrior(nn.Module):
                 found = (
                     method(own, self.components) if method else likeliest_mixture(own, affordable)
                 )
-            if vectors is None and len(own) < min(_FEWEST_FOR_A_SHAPE, len(points)):
+            if vectors is None and len(own) < _FEWEST_FOR_A_SHAPE:
                 found = _with_the_shape_of(points[:_FITTED_POINTS], found, len(own))
             slots = label * self.components + torch.arange(len(found.weights))
             shares[: len(slots)], self.centres[slots, :size] = found.weights, found.centres.float()
@@ -137,7 +137,9 @@ class GaussianPrior(nn.Module):
 
 
 def _with_the_shape_of(points: Tensor, own: Mixture, count: int) -> Mixture:
-    """A small class's own Gaussian would only blend its `count` samples, so it borrows."""
-    centred, share = points - points.mean(0), count / _FEWEST_FOR_A_SHAPE
-    covariances = (centred.T @ centred / len(points)).lerp(own.roots @ own.roots.mT, share)
+    """The Gaussian of so few samples would only blend them, so it borrows from all `points`."""
+    centred = points - points.mean(0)
+    pooled = centred.T @ centred / len(points)
+    pooled = pooled if len(points) >= _FEWEST_FOR_A_SHAPE else pooled.diag().diag()
+    covariances = pooled.lerp(own.roots @ own.roots.mT, count / _FEWEST_FOR_A_SHAPE)
     return own._replace(roots=torch.linalg.cholesky(covariances))

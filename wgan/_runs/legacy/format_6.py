@@ -13,6 +13,7 @@ from wgan.data._base import Array
 from wgan.data._grids.pictures import FieldReader, without_lone_channel
 from wgan.data._grids.recording import Recording
 from wgan.data._grids.sound import read_sound
+from wgan.data._image_classes import parts_of
 from wgan.data._image_files import ImageFiles
 from wgan.data._missing import Settled
 from wgan.data._pairs.cutting import is_paired
@@ -75,6 +76,9 @@ class ImageSource(_InSortedOrder, data.ImageSource):
 @dataclass
 class FieldSource(_InSortedOrder, data.FieldSource):
     _reader = Fields
+
+    def _parts(self, files: Any) -> Array | None:
+        return parts_of(files.names)
 
 
 @dataclass

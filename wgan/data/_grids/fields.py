@@ -172,4 +172,4 @@ class FieldSource(InputSource):
         return files, Samples(folder, np.zeros(0), labels, parts=parts, files=names)
 
     def _parts(self, files: FileSet) -> Array | None:
-        return parts_of(files.names)
+        return parts_of(files.names, fewest=1 if self.window else 2)

@@ -222,7 +222,9 @@ def channel_names(spec: GridSpec) -> list[str]:
 
 def _wraps(samples: Array, axis: int) -> bool:
     """Whether the last value along the axis is about as near the first as neighbours are."""
-    samples = samples / (np.abs(samples).max(tuple(range(samples.ndim - 1))) + 1e-300)
+    samples = samples / np.abs(samples).max(
+        tuple(range(samples.ndim - 1)), initial=np.finfo(samples.dtype).tiny
+    )
     steps = np.abs(np.diff(samples, axis=axis)).reshape(-1, samples.shape[-1]).mean(0)
     seams = np.abs(samples.take(0, axis) - samples.take(-1, axis)).reshape(-1, len(steps)).mean(0)
     return bool((seams <= 1.2 * steps).all())

@@ -62,7 +62,7 @@ def read_sound(
         recording.series, recording.series_names = owners, tuple(sounds)
         if labelled:
             recording.labels = np.array(classes_of(files, first_folder=False))[owners]
-        if (parts := parts_of(files.names)) is not None:
+        if (parts := parts_of(files.names, fewest=1)) is not None:
             recording.parts = parts.astype(np.int8)[owners]
     return recording
 
