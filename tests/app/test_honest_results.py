@@ -123,7 +123,7 @@ def test_narrow_and_copied_are_told_apart(fit, monkeypatch, copies):
     run = fit(RNG.normal(size=(3000, 8)))
     training = run._trained.data.train.values()
     made = training + 0.01 if copies else 0.5 * RNG.normal(size=training.shape)
-    monkeypatch.setattr(evaluation.Samples, "whole", lambda self: made[: self.count])
+    monkeypatch.setattr(evaluation.Samples, "pieces", lambda self: [made[: self.count]])
     metrics = {name: entry["value"] for name, entry in run.evaluate()["metrics"].items()}
     assert metrics["train_distance_ratio"] == pytest.approx(0 if copies else 1, abs=0.12)
     assert metrics["spread_ratio"] == pytest.approx(1 if copies else 0.5, abs=0.1)
@@ -132,7 +132,7 @@ def test_narrow_and_copied_are_told_apart(fit, monkeypatch, copies):
 def test_no_figure_of_fields_favours_blurred_ones(fit, monkeypatch):
     real = gaussian_filter(RNG.normal(size=(700, 16, 16)), (0, 0.8, 0.8))
     run, blurred = fit(real[:500], "data=fields"), gaussian_filter(real[500:], (0, 1, 1))
-    monkeypatch.setattr(evaluation.Samples, "whole", lambda self: blurred[: self.count])
+    monkeypatch.setattr(evaluation.Samples, "pieces", lambda self: [blurred[: self.count]])
     metrics = run.evaluate()["metrics"]
     assert not metrics.keys() & {"precision", "recall", "density", "coverage", "w2"}
     for name in ("patch_distance", "sliced_w2", "spectrum_error", "detection_auc"):
@@ -172,11 +172,11 @@ def test_the_rings_picture_shows_the_score_that_was_trained(fit):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["train.steps=150", "train.batch_size=128"], "Yes: training brought"),
-        (["optimizer.lr=1e-12"], "Training changed nothing"),
+        (["train.steps=150", "train.batch_size=128"], "Yes. Training closed"),
+        (["optimizer.lr=1e-12"], "Training closed 0% of the gap"),
         (
             ["data=moons", "optimizer.lr=0.1", "optimizer.warmup=0", "evaluation.use=last"],
-            "No: training",
+            "Training made the samples worse",
         ),
     ],
 )

@@ -115,4 +115,4 @@ def test_a_sweeps_summary_names_all_that_differs(call):
 def test_a_volume_is_evaluated_on_a_bounded_number_of_samples(fit):
     data, options = default_case("volume")
     run = fit(np.tile(data, (4, 4)), *options, "data.window=32", "train.steps=1")
-    assert len(run._trained.data.test) > 128 and run.evaluate()["protocol"]["samples"] == 128
+    assert len(run._trained.data.test) > 128 and run.evaluate()["protocol"]["samples"] == 85

@@ -85,6 +85,8 @@ def test_serial_dates_are_not_taken_either_way_unasked(fit, times):
         fit(table, *FORECAST)
     run = fit(table, *FORECAST, "data.serial_dates=true", "data.max_gap=5")
     assert pd.Timestamp(next_times(run, table)[0]) == times[-1] + times.freq
+    dated = fit(log(times), *FORECAST, "data.max_gap=5")
+    assert next_times(dated, table) == next_times(run, table)
     assert fit(table, *FORECAST, "data.serial_dates=false").step == 1
     assert fit(log(np.arange(600) + 45_000).rename(columns={"Date": "step"}), *FORECAST).step == 1
 

@@ -95,3 +95,18 @@ def test_a_given_folder_is_taken_in_the_order_of_its_numbers(fit, kind):
     numbered("HR/{}.png", 8), numbered("LR/{}_x4.png", 2)
     members = fit("HR", f"data={kind}", "data.given=LR").sample(1, given="LR")
     np.testing.assert_array_equal(members.reshape(24, -1).mean(1), np.arange(24))
+
+
+def test_given_pictures_are_as_bright_as_the_runs_own(fit):
+    for number in range(24):
+        save(f"HR/{number}.png", np.full((8, 8), 10 * number, np.uint8))
+        save(f"LR/{number}.png", np.full((4, 4), 100 * number, np.uint16))
+    for number in (3, 5):
+        save(f"dim/{number}.png", np.full((4, 4), 100 * number, np.uint16))
+    run = fit("HR", "data=images", "data.given=LR")
+    expected = run.sample(1, given=np.array([33, 55], np.uint8).repeat(16).reshape(2, 4, 4))
+    np.testing.assert_array_equal(run.sample(1, given="dim"), expected)
+    np.testing.assert_allclose(run.sample(1, given="dim/3.png"), expected[:, :1], atol=3)
+    save("bytes.png", np.full((4, 4), 33, np.uint8))
+    with pytest.raises(wgan.WganError, match="holds uint8, and the run's files held uint16"):
+        fit("HR", "data=fields", "data.given=LR").sample(1, given="bytes.png")

@@ -122,3 +122,12 @@ def test_bad_training_conditions_are_named(fit):
     for message, attempt in attempts.items():
         with pytest.raises(WganError, match=message):
             attempt()
+
+
+def test_a_table_of_conditions_is_read_by_its_names(fit):
+    table = pd.DataFrame(np.random.default_rng(0).random((300, 3)), columns=["y", "speed", "load"])
+    run = fit(table, "data=array", "data.condition=[speed,load]")
+    table[["load", "speed"]][:5].rename(columns=str.title).to_csv("asked.csv", index=False)
+    expected = run.sample(5, condition=table.values[:5, 1:])
+    for asked in ("asked.csv", table[["load", "y", "speed"]][:5]):
+        np.testing.assert_allclose(run.sample(5, condition=asked), expected)

@@ -81,7 +81,10 @@ def test_another_quantity_guides_the_outcome_and_is_not_kept(fit):
     outcomes = 280 + 1e3 * inputs[..., 1].repeat(2, 1).repeat(2, 2) + noise
     run = fit((outcomes, inputs), *FIELDS, *SMALL)
     assert np.abs(run.sample(1, given=inputs)[0] - outcomes).mean() < 0.4 * outcomes.std()
-    assert run.evaluate()["protocol"]["baseline"] == "linear regression at each place"
+    assert (
+        run.evaluate()["protocol"]["baseline"]
+        == "linear regression at each place with resampled residuals"
+    )
 
 
 @pytest.mark.parametrize("job", ["given", "past", "gaps"])

@@ -139,7 +139,7 @@ def test_sound_is_written_with_its_rate(runs, monkeypatch):
     run.write_samples("two", 2, size=[300])
     for name, signal in (("one.wav", expected[0]), ("two/000001.wav", expected[1])):
         rate, values = wavfile.read(name)
-        assert rate == 8000 and values == pytest.approx(signal)
+        assert rate == 8000 and values == pytest.approx(signal / 16)  # Its peaks reach 9.
     run.write_samples("two.csv", 2, size=[300])
     assert pd.read_csv("two.csv").iloc[555].tolist() == pytest.approx([1, 255, expected[1, 255]])
     with pytest.raises(WganError, match="n=1"):

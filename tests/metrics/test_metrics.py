@@ -65,7 +65,7 @@ def test_a_copying_generator_is_exposed(fit, monkeypatch):
     run = fit(blobs(2000)[0])
     honest = run.evaluate()["metrics"]
     train = run._trained.data.train
-    monkeypatch.setattr(Samples, "whole", lambda self: train.values(slice(-self.count, None)))
+    monkeypatch.setattr(Samples, "pieces", lambda self: [train.values(slice(-self.count, None))])
     copying = run.evaluate()["metrics"]
     assert honest["near_copies"]["value"] < 0.05 and honest["train_distance_ratio"]["value"] > 0.8
     assert copying["near_copies"]["value"] == 1 and copying["train_distance_ratio"]["value"] == 0

@@ -13,7 +13,6 @@ from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._config.overrides import Override
 from wgan._runtime.errors import WganError
-from wgan.data import Spec
 from wgan.data._array_files import is_numpy_file, read_given, read_numpy
 from wgan.data._base import existing_path
 from wgan.data._condition_vectors import law_of, requested_vectors
@@ -69,19 +68,23 @@ def _kind_of_source(data: Any, said: dict[str, Any]) -> str:
     return "images" if data.is_dir() or pictures or "idx" in data.suffix else "table"
 
 
-def condition_vectors(spec: Spec, condition: Any) -> Tensor:
-    """One row for all samples, or one for each; from numbers, or from a file."""
-    law_of(spec)
-    if not is_path(condition):
+def condition_vectors(run: Trained, condition: Any) -> Tensor:
+    """One row for all samples, or one for each; from numbers, a file or a DataFrame."""
+    law_of(spec := run.kind.spec)
+    if is_path(condition):
+        condition = existing_path(condition, "an npy, npz or CSV file of conditions")
+        if is_numpy_file(condition):
+            key = "conditions" if condition.suffix.lower() == ".npz" else None
+            return requested_vectors(spec, read_numpy(condition, key))
+    elif not is_frame(condition):
         return requested_vectors(spec, condition)
-    path = existing_path(condition, "an npy, npz or CSV file of conditions")
-    if is_numpy_file(path):
-        key = "conditions" if path.suffix.lower() == ".npz" else None
-        return requested_vectors(spec, read_numpy(path, key))
     from wgan.data._table import files, numbers  # They load pandas, which is slow.
 
     detected = SimpleNamespace(header=None, separator=None, decimal=None, encoding=None)
-    samples = numbers.to_samples(files.read_sheet(path, detected, like=spec.reading), Wanted())
+    sheet, named = files.read_sheet(condition, detected, like=spec.reading), run.config["data"]
+    names = named["condition"] if isinstance(named.get("condition"), list) else []
+    are_named = set(names) <= set(sheet.spelled_like(names).names)
+    samples = numbers.to_samples(sheet, Wanted(), names if are_named else ())
     return requested_vectors(spec, samples.values)
 
 

@@ -137,7 +137,7 @@ class Run:
         amount, sampler = checked(_amount, {"n": n, "seed": seed}, ""), self._trained.sampler
         vectors = None
         if condition is not None:
-            vectors = inputs.condition_vectors(sampler.spec, condition)
+            vectors = inputs.condition_vectors(self._trained, condition)
             check_request(sampler.spec, vectors, amount["n"])
         if isinstance(sampler, PairSampler):
             Condition.draw(sampler.spec, 1, randomness.stream(0, "labels"), label)

@@ -71,7 +71,7 @@ class CopyFinder:
 
     def _patch_gaps(self, values: Array) -> Tensor:
         assert self.patches is not None
-        return self.patches.relative_gaps(self.kind.codec.encode(values))
+        return self.patches.relative_gaps(self.kind.codec.encode(values[:_WATCHED_QUERIES]))
 
     @functools.cached_property
     def _searched(self) -> tuple[Split, neighbours.Embedding]:

@@ -33,10 +33,11 @@ class TrainingPatches:
         self.device = device
         channels, *grid = as_maps(encode(store[train.indices[:1]])).shape[1:]
         taps = _POOLED_PLACES if grid[0] == 1 else math.isqrt(_POOLED_PLACES)
-        self.blur = [max(1, side // 2 // taps) for side in grid]
+        widest = [max(1, side // 2 // taps) for side in grid]
+        self.stride = [max(1, blur // 2) for blur in widest]
+        self.blur = [blur - blur % step for blur, step in zip(widest, self.stride, strict=True)]
         self.taps = [max(1, min(taps, side // 2)) for side in grid]
         self.reach = [blur * taps for blur, taps in zip(self.blur, self.taps, strict=True)]
-        self.stride = [max(1, blur // 2) for blur in self.blur]
         self.offsets = [
             torch.arange(0, side - reach + 1, stride, device=device)
             for side, reach, stride in zip(grid, self.reach, self.stride, strict=True)
@@ -55,9 +56,10 @@ class TrainingPatches:
 
     def _windows(self, samples: Tensor) -> Tensor:
         """A row for each offset in each sample, less the mean of each channel."""
-        maps = functional.avg_pool2d(as_maps(samples), self.blur, 1)
-        for axis, (blur, taps) in enumerate(zip(self.blur, self.taps, strict=True), 2):
-            maps = maps.unfold(axis, blur * (taps - 1) + 1, self.stride[axis - 2])[..., ::blur]
+        maps = functional.avg_pool2d(as_maps(samples), self.blur, self.stride)
+        for axis, taps in enumerate(self.taps):
+            apart = self.blur[axis] // self.stride[axis]
+            maps = maps.unfold(2 + axis, apart * (taps - 1) + 1, 1)[..., ::apart]
         return (maps - maps.mean((4, 5), keepdim=True)).movedim(1, 3).flatten(3).flatten(0, 2)
 
     def relative_gaps(self, samples: Tensor) -> Tensor:
@@ -84,7 +86,8 @@ class TrainingPatches:
 
     def _overlapping(self, chosen: Tensor) -> Tensor:
         """(chosen, patches): which patches share places with each of the `chosen` ones."""
-        samples, *steps = torch.unravel_index(chosen, (len(self.corners), *map(len, self.offsets)))
+        samples, place, across = chosen // self.each, chosen % self.each, len(self.offsets[1])
+        steps = place // across, place % across
         apart = (self.corners[samples, None] - self.corners)[..., None]
         rows, columns = (
             (apart[:, :, 1 + axis] + offsets[steps[axis], None, None] - offsets).abs() < reach

@@ -32,7 +32,8 @@ from wgan.data._inputs import (
     read_samples,
 )
 from wgan.data._pairs import assembly, cutting
-from wgan.data._pairs.inputs import Inputs, from_array
+from wgan.data._pairs.inputs import Inputs, from_array, of_inputs
+from wgan.data._reading import UNREAD
 from wgan.data._spec import Spec
 from wgan.data._tiff import TIFF_SUFFIXES, as_stack, read_tiff
 
@@ -251,8 +252,9 @@ class ImageSource(InputSource):
     def _build(self, given: Any, schema: Schema | None) -> Data:
         if cutting.is_paired(self):
             outcomes, inputs = cutting.outcomes_and_inputs(given, self.given)
-            first = self._as_they_are(outcomes, self.key)
-            second = self._paired(first, self._as_they_are(inputs, None))
+            first = self._as_they_are(outcomes, self.key, schema)
+            second = self._as_they_are(inputs, None, schema and of_inputs(schema))
+            second = self._paired(first, second)
             pairs = cutting.of_samples(first, second, 2, [], self.holdout)
             return assembly.assemble(pairs, None, schema)
         images, beside = self._open(given, Wanted(self.label, self.condition))
@@ -271,11 +273,12 @@ class ImageSource(InputSource):
         return attach_conditions(split, schema.spec, beside.labels, beside.conditions)
 
     def _inputs(self, given: Any, schema: Schema) -> Inputs:
-        samples = self._as_they_are(given, None).as_counted()
+        samples = self._as_they_are(given, None, of_inputs(schema)).as_counted()
         return from_array(samples.origin, samples.values, [], schema)
 
-    def _as_they_are(self, given: Any, key: str | None) -> Samples:
-        """An array keeps its own numbers; files are decoded to bytes."""
+    def _as_they_are(self, given: Any, key: str | None, schema: Schema | None) -> Samples:
+        """An array keeps its own numbers; files are decoded to bytes, as bright as a run's were."""
+        like = schema.spec.reading if schema else UNREAD
         if self.size or self.channels:
             raise WganError(
                 "Paired images are not converted. Leave out data.size and data.channels."
@@ -284,15 +287,21 @@ class ImageSource(InputSource):
             return read_samples(given, key, Wanted())
         if given.is_file() and given.suffix.lower() in picture_formats().keys() - TIFF_SUFFIXES:
             with reading(given, "a picture"):
-                return Samples(given, pictures.picture(given.read_bytes())[None])
+                pixels = pictures.picture(given.read_bytes())[None]
+            if "brightness" in like and pixels.dtype == np.uint16:
+                pixels = _brightness.as_bytes(pixels, *(like["brightness"] or WORD))
+            return Samples(given, pixels)
         images, beside = self._open(given, Wanted())
+        images.stretched = like.get("brightness", images.stretched)
         if len(images.sizes) > 1:
             raise WganError(
                 f"The images of {given} differ in size. Make them alike, or cut crops with "
                 "data=fields data.window=32."
             )
         images.shape = _choose_shape(images, next(iter(images.sizes)), None)
-        beside = beside._replace(values=images.decode_all())
+        beside = beside._replace(
+            values=images.decode_all(), reading={"brightness": images.stretched}
+        )
         if not isinstance(images, ImageFiles):
             return beside
         return beside._replace(parts=self._parts(images), files=tuple(images.names))

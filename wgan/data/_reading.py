@@ -22,6 +22,9 @@ class Reading(TypedDict, total=False):
     # Sound.
     rate: int
     sound_type: str  # NumPy's name for its numbers, which says what the full scale is.
+    # Pictures.
+    pixel_type: str  # NumPy's name for the numbers of a field's file.
+    brightness: tuple[float, float] | None  # Images became bytes: from this range, or their usual.
     # A TIFF file.
     channels: int
     pixel_size: tuple[float, float]  # Down, and across.

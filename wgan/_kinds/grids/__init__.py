@@ -222,7 +222,7 @@ class Volumes(Fields):
 
     smallest_block = 2
     preview_count = 2
-    scored_values = 2**22
+    scored_values = 2**23
     quick_count = 32
     can_be_copied = False
 

@@ -112,9 +112,10 @@ class LogReader:
         """Numbers that may be dates are never taken either way unasked."""
         origin, said = self.sheet.origin, self.source.serial_dates
         name = None if said is False else timing.serial_date_column(times, numbers)
+        had_dates = self.sheet.reading.get("time_column") == ""
         if said and not name and not times.are_seconds:
             name = times.names[0]
-        if name and said:
+        if name and (said or had_dates):
             return timing.from_serial_dates(name, numbers[name])
         if name and self.is_new:
             raise WganError(

@@ -40,15 +40,16 @@ class FieldReader:
         """(fields, height, width[, channels])."""
         with reading(origin, "a picture or a TIFF file"):
             if origin.suffix.lower() in TIFF_SUFFIXES:
-                return self._tiff_stack(file, origin)
-            return self._picture(file.read_bytes() if isinstance(file, Path) else file.read())[None]
+                return self._as_deep(self._tiff_stack(file, origin), origin)
+            content = file.read_bytes() if isinstance(file, Path) else file.read()
+            return self._as_deep(self._picture(content)[None], origin)
 
     def field(self, files: FileSet, name: str) -> Array:
         """In a folder, a file's pages are its channels."""
         with reading(origin := files.path / name, "a picture or a TIFF file"):
             if origin.suffix.lower() in TIFF_SUFFIXES:
-                return self._tiff_field(io.BytesIO(files.read(name)), origin)
-            return self._picture(files.read(name))
+                return self._as_deep(self._tiff_field(io.BytesIO(files.read(name)), origin), origin)
+            return self._as_deep(self._picture(files.read(name)), origin)
 
     def stacked(self, files: FileSet) -> Array:
         first = self.field(files, files.names[0])
@@ -75,6 +76,15 @@ class FieldReader:
         are_slices = {array.shape for array in arrays} == {(1, *arrays[0].shape[1:])}
         return [np.ma.concatenate(arrays)] if are_slices else arrays
 
+    def _as_deep(self, values: Array, origin: Path) -> Array:
+        """Another depth may be the same numbers, or the same brightness. Only the user knows."""
+        own, due = values.dtype.name, self.reading.get("pixel_type")
+        if self.is_new:
+            self.reading["pixel_type"] = own
+        elif {own, due} == {"uint8", "uint16"}:
+            raise WganError(f"{origin} holds {own}, and the run's files held {due}. Save it so.")
+        return values
+
     def _picture(self, content: bytes) -> Array:
         return picture(content)
 
@@ -91,7 +101,8 @@ class FieldReader:
         own = _tiff_units.for_channels(own, values.shape[-1])
         if not self.is_new:
             return _tiff_units.in_units_of(values, own, self.reading, origin)
-        self.reading = self.reading or own
+        if "channels" not in self.reading:
+            self.reading |= own
         if not _tiff_units.has_the_scale(own, self.reading):
             raise WganError(
                 f"{origin} has another scale or offset than the files before it. Save them alike."

@@ -113,7 +113,7 @@ def from_recording(recording: Recording, markers: Markers, schema: Schema) -> In
 def _with_absent_rows(
     values: Array, recording: Recording, parts: list[Indices], most: int
 ) -> tuple[Array, Indices]:
-    """Rows on both sides of a jump in time are no neighbours. It also gives each row's new place."""
+    """Rows across a jump in time are no neighbours. It gives each row's new place too."""
     assert recording.timeline is not None
     rows = np.stack(parts)
     steps = np.diff(recording.timeline.values[rows]) / recording.reading["time_step"]
