@@ -46,7 +46,7 @@ def _sample(
 
     trained = open_run(run, device, checkpoint, trust)
     out = out or str(trained.folder.path / f"samples{trained.kind.default_format}")
-    vectors = None if condition is None else condition_vectors(loaded._trained, condition)
+    vectors = None if condition is None else condition_vectors(trained, condition)
     if n is None:
         usual = 16 if given else 1000 if size is None else 1
         n = usual if vectors is None or len(vectors) == 1 else len(vectors)

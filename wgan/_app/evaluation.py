@@ -158,7 +158,7 @@ def _evaluate(
         # Training data is its own copy, so validation data stands beside the samples.
         floor |= finder(data.validation.values(slice(count))) | run.kind.copying(data.train, real)
         copies = finder.shows_copying(ours)
-        protocol["training_samples_searched"] = min(searched, len(data.train))
+        protocol["training_samples_searched"] = finder.searched
     metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
     if start is not None:
         for key, value in score(
