@@ -2,6 +2,7 @@
 
 faults    for each kind: three steps from random weights, a collapsed generator, one that copies
           and, for pairs, inputs that have nothing to do with the outcomes
+tiny      the default on 64×64 pixels of gravel: its last weights, and those that are sampled
 defaults  each of --sets with default settings. Runs that are in --runs already are used.
 
 --data is a folder with the files that the other benchmarks name.
@@ -73,7 +74,7 @@ def trained(name: str, own: Case, *overrides: str) -> Trained:
 
 def report(name: str, run: Trained) -> None:
     found = evaluation.quick(run, start=run.at_the_start())
-    print(f"{name}: {verdict(found, run.kind.headlines)}", flush=True)
+    print(f"{name}: {verdict(found, run.kind)}", flush=True)
 
 
 @contextlib.contextmanager
@@ -128,13 +129,21 @@ def faults() -> None:
         report(name, trained(name.replace(" ", "-"), own, "train.steps=300"))
 
 
+def tiny() -> None:
+    own = case("gravel")
+    run = trained("tiny-default-0", own._replace(data=own.data[:64, :64]))
+    last = wgan.load(run.folder.path, checkpoint="last", data=own.data[:64, :64])._trained
+    for weights in (last, run):
+        report(f"64×64 pixels, step {weights.step:,}", weights)
+
+
 def defaults() -> None:
     for name in options.sets:
         report(name, trained(f"{name}-default-0", case(name)))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (faults, defaults)}
+    parts = {part.__name__: part for part in (faults, tiny, defaults)}
     arguments = parser(__doc__, list(parts))
     arguments.add_argument("--data", type=Path, required=True)
     arguments.add_argument("--sets", nargs="+", choices=SETS, default=SETS)

@@ -22,7 +22,7 @@ PAIRS = "data=fields", "data.given=true"
 def said(run):
     trained = run._trained
     report = evaluation.quick(trained, start=trained.at_the_start())
-    return str(verdict(report, trained.kind.headlines))
+    return str(verdict(report, trained.kind))
 
 
 def smooth(count, seed=0):

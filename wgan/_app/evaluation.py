@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
+from wgan._app.inputs import read_for_a_run
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._kinds.base import Scoring
@@ -50,7 +51,8 @@ def full(
         data, reference = run.data, run.data.test
     else:
         data = _training_data_if_at_hand(run)
-        reference = _reference(run, against, given, data)
+        with read_for_a_run("against"):
+            reference = _reference(run, against, given, data)
     if isinstance(run.kind, Pairs):
         count = min(samples.count, max(16, _SCORED_OUTCOMES // math.prod(run.kind.spec.shape)))
         report = _of_pairs([run], data, reference, count, samples.seed)

@@ -31,7 +31,7 @@ def render(run: Trained, formats: Sequence[str] = ()) -> Path:
     if data is not None:
         quick = evaluation.quick(run, start=run.at_the_start())
         folder.save_evaluation(quick, quick=True)
-        page.add(opening := verdict.listing(quick, run.kind.headlines))
+        page.add(opening := verdict.listing(quick, run.kind))
         say(f"{opening.title} {opening.caption}")
         if scores is None:
             scores, hint = (

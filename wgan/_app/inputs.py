@@ -1,7 +1,8 @@
 """What a caller passes as data, as conditions or as inputs."""
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -101,14 +102,22 @@ def given_inputs(run: Trained, given: Any) -> Inputs:
         given = given if (inside := read_given(given)) is None else inside
     source = build.source(run.config, run.folder.path, run.trust)
     assert isinstance(source, InputSource)
-    try:
+    with read_for_a_run("given"):
         return source._inputs(given, run.schema)
+
+
+@contextlib.contextmanager
+def read_for_a_run(argument: str) -> Iterator[None]:
+    """The readers are those of training, whose messages name its argument and its options."""
+    try:
+        yield
     except WganError as error:
-        raise WganError(_for_sampling(str(error))) from None
+        message = str(error).replace("`data`", f"`{argument}`")
+        cause, *remedies = re.split(r"(?<=\.) (?=[A-Z])", message)
+        usable = [text for text in remedies if not _names_an_option_of_training(text)]
+        usable = usable or ["Save it as the run's own data was."] * bool(remedies)
+        raise WganError(" ".join([cause, *usable])) from None
 
 
-def _for_sampling(message: str) -> str:
-    """The readers are those of training, whose argument is `data`, and which has its options."""
-    cause, *remedies = re.split(r"(?<=\.) (?=[A-Z])", message.replace("`data`", "`given`"))
-    usable = [text for text in remedies if "data." not in text or re.search("train|a run", text)]
-    return " ".join([cause, *(usable or ["Save it as the run's own data was."])])
+def _names_an_option_of_training(remedy: str) -> bool:
+    return bool(re.search(r"data\.(?!path)\w", remedy)) and not re.search("train|a run", remedy)

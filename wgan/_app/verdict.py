@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from wgan._app.evaluation import Report
+from wgan._kinds import Kind
 from wgan._metrics.report import MEANINGS, yardstick
 from wgan._plots.page import Listing
 
 YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
 _FEWEST_FOR_A_NO, _FEWEST_FOR_A_YES = 8, 25  # Held-out samples.
 _LEAST_VARIETY, _LEAST_SPREAD = 0.4, 0.5
-_NEAR, _FAR = 0.15, 0.42  # How far an AUC lies above that of real data.
-_MOST_OF_THE_GAP = 0.8
+_NEAR = 0.15  # How far an AUC may lie above that of real data.
+_HIGHEST_AUC, _MOST_OF_THE_GAP, _LEAST_PRECISION = 0.92, 0.8, 0.9
 _LEAST_GAIN_ON_BASELINE, _LEAST_GAIN_ON_SHUFFLING = 0.01, 0.05
 
 Metrics = dict[str, dict[str, Any]]
@@ -31,26 +32,27 @@ class Verdict(NamedTuple):
         return " ".join([f"{self.answer}.", *self.sentences])
 
 
-def verdict(report: Report, headlines: Sequence[str]) -> Verdict:
-    """The `headlines` are a classifier's AUC and then distances; or for pairs, the CRPS first."""
+def verdict(report: Report, kind: Kind) -> Verdict:
+    headlines = kind.headlines
     metrics, count = report["metrics"], report["protocol"]["samples"]
-    is_paired = yardstick(report) == "baseline"
-    closeness = _skill(report) if is_paired else [_likeness(metrics, headlines, count)]
-    findings = [_copying(report), _variety(metrics), *closeness]
     if count < _FEWEST_FOR_A_NO:
         doubts = ["The samples may copy the training data."] * bool(report["copies"])
         return Verdict(UNKNOWN, [f"Only {count} samples are held out.", *doubts])
+    is_paired = yardstick(report) == "baseline"
+    closeness = _skill(report) if is_paired else [_likeness(metrics, headlines, count)]
+    findings = [_copying(report), _variety(metrics), *closeness]
     failed = [found.sentence for found in findings if found.passed is False]
     others = [found.sentence for found in findings[::-1] if found.passed is not False]
     is_certain = count >= _FEWEST_FOR_A_YES and all(found.passed for found in findings)
     answer = NO if failed else YES if is_certain else UNKNOWN
+    blind = [kind.unseen_by_a_verdict] if answer == YES and kind.unseen_by_a_verdict else []
     basis = f"This rests on {'' if is_certain or failed else 'only '}{count:,} held-out samples."
-    return Verdict(answer, [*failed, _gain(metrics, headlines, answer), *others, basis])
+    return Verdict(answer, [*failed, _gain(metrics, headlines, answer), *others, basis, *blind])
 
 
-def listing(report: Report, headlines: Sequence[str]) -> Listing:
+def listing(report: Report, kind: Kind) -> Listing:
     metrics, beside = report["metrics"], yardstick(report)
-    names = *headlines, "variety", "train_distance_ratio", "train_patch_ratio"
+    names = *kind.headlines, "variety", "train_distance_ratio", "train_patch_ratio"
     rows = [
         [name, *(_number(metrics[name].get(key)) for key in ("start", "value", beside))]
         for name in names
@@ -58,7 +60,7 @@ def listing(report: Report, headlines: Sequence[str]) -> Listing:
     ]
     header = "figure", "at the start", "trained", "real data" if beside == "real" else beside
     explained = [[*row, MEANINGS[row[0]]] for row in rows]
-    return Listing("Did it work?", str(verdict(report, headlines)), (*header, "meaning"), explained)
+    return Listing("Did it work?", str(verdict(report, kind)), (*header, "meaning"), explained)
 
 
 def _copying(report: Report) -> Finding:
@@ -91,18 +93,19 @@ def _likeness(metrics: Metrics, headlines: Sequence[str], count: int) -> Finding
     auc, closed = metrics[headlines[0]], _closed(metrics, headlines[1:])
     excess, chance = auc["value"] - max(0.5, auc["real"]), 1.2 / count**0.5
     figure = f"(an AUC of {auc['value']:.2f}, where real data has {auc['real']:.2f})"
-    if excess <= _NEAR and auc["value"] < 0.5 + _FAR:
-        return Finding(True, f"A classifier can hardly tell them from real data {figure}.")
+    is_near, is_in_reach = excess <= _NEAR, auc["value"] < _HIGHEST_AUC
     has_come_far = closed is not None and closed >= _MOST_OF_THE_GAP
-    # Where whole samples compare, many that lie outside the data are no detail.
-    stray = (
-        "precision" in metrics
-        and metrics["precision"]["value"] < 0.9 * (metrics["precision"]["real"])
-    )
-    if has_come_far and auc["value"] < 0.5 + _FAR and not stray:
+    # Where whole samples compare, those that lie outside the data are no mere detail.
+    precision = metrics.get("precision")
+    strays = precision is not None and precision["value"] < _LEAST_PRECISION * precision["real"]
+    if is_in_reach and is_near:
+        return Finding(True, f"A classifier can hardly tell them from real data {figure}.")
+    if is_in_reach and has_come_far and not strays:
         return Finding(True, f"A classifier can still tell them from real data {figure}.")
-    if count < 100 and excess <= _NEAR + chance and auc["value"] < 0.5 + _FAR:
+    if is_in_reach and count < 100 and excess <= _NEAR + chance:
         return Finding(None, f"A classifier may tell them from real data {figure}.")
+    if is_near and has_come_far:
+        return Finding(None, f"The held-out data is itself unlike the training data {figure}.")
     return Finding(False, f"The samples are unlike real data: a classifier tells them {figure}.")
 
 
@@ -124,7 +127,7 @@ def _skill(report: Report) -> list[Finding]:
         Finding(
             beats,
             f"The members {'beat' if beats else 'do not beat'} the baseline, {name}: "
-            f"their CRPS is {on_baseline:.2f} times its.",
+            f"the CRPS is {on_baseline:.2f} times the baseline's.",
         ),
     ]
 

@@ -64,7 +64,8 @@ class Kind(abc.ABC):
     default_format: ClassVar[str]
     block_values = 2**22  # Fixed for good: the size of a block decides which samples a seed gives.
     smallest_block = 16
-    headlines: tuple[str, ...]  # The metrics that a verdict rests on.
+    headlines: tuple[str, ...]  # For a verdict: an AUC and distances, or first the CRPS.
+    unseen_by_a_verdict = ""
     preview_count = 1000
     scored_values = 2**26  # An evaluation draws samples of at most so many numbers in all.
     quick_count = 2000  # Samples in a gallery's own evaluation.

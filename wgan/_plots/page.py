@@ -20,6 +20,7 @@ img { max-width: 100%; height: auto } .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-size: .88rem; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem .7rem .25rem 0; text-align: left; white-space: nowrap;
          border-bottom: 1px solid #ddd }
+td:last-child { white-space: normal; overflow-wrap: normal }
 """
 
 

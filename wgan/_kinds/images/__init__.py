@@ -30,6 +30,7 @@ _MAX_GRID_PIXELS = 64_000_000
 class Images(Kind):
     make_codec = ImageCodec
     headlines = "texture_auc", "patch_distance", "sliced_w2"
+    unseen_by_a_verdict = "These figures see colour and texture, not objects: look at the samples."
     default_format = ".png"
     block_values = 2**17
     preview_count = 64

@@ -110,11 +110,8 @@ class Pairs(Kind):
         if subject.data is not None:
             yield from figures.examples(subject.sampler, subject.data.test)
         if subject.report is not None:
-            ranks, name = (
-                subject.report["rank_histogram"],
-                subject.report["protocol"].get("baseline"),
-            )
-            yield figures.ranks(ranks["value"], ranks.get("baseline"), name)
+            ranks = subject.report["rank_histogram"]
+            yield figures.ranks(ranks["value"], ranks.get("baseline"))
 
     def panel(self, axes: Any, subject: Subject) -> None:
         from wgan._kinds.pairs import figures

@@ -105,12 +105,12 @@ def fan_chart(axes: Axes, spec: PairSpec, given: Array, members: Array) -> None:
         own.set_ylabel("input")
 
 
-def ranks(ours: list[float], baseline: list[float] | None, name: str) -> Exhibit:
+def ranks(ours: list[float], baseline: list[float] | None) -> Exhibit:
     figure, (axes,) = style.panels(1, 1, 6.5, 2.8)
     edges = np.linspace(0, 1, RANK_BINS + 1)
     axes.stairs(ours, edges, fill=True, color=GENERATED, alpha=0.7, label="generated")
     if baseline is not None:
-        axes.stairs(baseline, edges, color="#333333", label=style.shorten(name, 44))
+        axes.stairs(baseline, edges, color="#333333", label="baseline")
     axes.axhline(1 / RANK_BINS, color=REAL, linestyle="--", label="honest")
     axes.set(xlabel="share of the members below the truth", ylabel="share of the places")
     style.legend(figure, axes)

@@ -38,6 +38,8 @@ def new_labels(readings: Readings, kind: Kind, count: int) -> list[str]:
         made = dict.fromkeys(map(str, stand_ins.stand_ins(column, np.zeros(10 * count), 0)))
         if len(made) >= count:
             return list(made)[:count]
+    if texts.str.fullmatch(r"-?[1-9]\d{0,14}|0").all():
+        return [str(int(texts.astype(float).max()) + 1 + number) for number in range(count)]
     prefix = Column.id_prefix
     while texts.str.startswith(prefix).any():
         prefix += "new-"
