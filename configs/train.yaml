@@ -41,6 +41,7 @@ optimizer:
   weight_decay: 0.0
   schedule: linear
   warmup: 50
+  slow_after: null
 
 checkpoint:
   every: 500

@@ -33,6 +33,7 @@ SETTINGS = {
     "no-transport": ["objective.terms.hidden.weight=0", "objective.terms.marginals.weight=0"],
     "wgan_gp": ["objective=wgan_gp"],
     "twenty-minutes": ["train.minutes=20", "evaluation.use=last"],
+    "long": ["train.steps=30000", "evaluation.use=last"],
 }
 
 
@@ -141,7 +142,7 @@ if __name__ == "__main__":
     arguments.add_argument("--judge", type=Path)
     arguments.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     usual = ["real", "flow", *SETTINGS]
-    arguments.add_argument("--settings", nargs="+", choices=usual, default=usual[:-1])
+    arguments.add_argument("--settings", nargs="+", choices=usual, default=usual[:-2])
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
     if "quality" in options.parts and not options.judge:

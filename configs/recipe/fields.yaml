@@ -15,6 +15,7 @@ optimizer:
   lr: 0.004
   critic_lr: 0.002
   warmup: 20
+  slow_after: 8000  # At the full rate, a small picture's samples get worse from about here on.
 
 evaluation:
   count: 8

@@ -175,3 +175,11 @@ def test_no_step_makes_a_tensor_on_the_default_device(fit, monkeypatch, kind, ob
     plain = rows(fit(data, *options).path)[-1]["loss/generator"]
     monkeypatch.setattr(Step, "_update", guarded)
     assert rows(fit(data, *options).path)[-1]["loss/generator"] == plain
+
+
+def test_the_rates_slow_down_in_a_long_run(fit):
+    steady = "optimizer.schedule=constant", "optimizer.warmup=0", "optimizer.lr=0.012"
+    run = fit(None, *steady, "optimizer.slow_after=2", "train.steps=4")
+    assert [row["optimizer/lr"] for row in rows(run.path)] == pytest.approx(
+        [0.012, 0.012, 0.008, 0.006]
+    )

@@ -22,6 +22,7 @@ _KEPT_VALUES = 2**23  # Of the training data, between searches.
 _SHORTEST_PATCHED = 16  # A sample with no longer side is only looked for whole.
 _LEAST_ROOM = {"train_distance_ratio": neighbours.COPYING, "train_patch_ratio": 0.85}
 _FEWEST_COPIES, _MOST_COPIES = 0.05, 0.25  # Shares of the samples, beyond held-out data's.
+_FEWEST_PATCHES = 0.02
 
 
 class CopyFinder:
@@ -53,7 +54,8 @@ class CopyFinder:
             return True
         if self.patches is not None:
             usual = _clear_matches(self._usual_patch_gaps)
-            if figures["patch_copies"] > 2 * usual + _FEWEST_COPIES:
+            allowed = min(_FEWEST_COPIES, max(_FEWEST_PATCHES, self.patches.share))
+            if figures["patch_copies"] > 2 * usual + allowed:
                 return True
         if not self.searched or self.train.overlap:  # Few crops or windows are independent.
             return False

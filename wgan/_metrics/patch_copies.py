@@ -50,17 +50,17 @@ class TrainingPatches:
         rows, corners = _spread_out(train, max(self.reach) // 2)
         count = min(len(rows), max(4, count))
         self.share, rows, corners = count / len(rows), rows[:count], corners[:count]
-        patches = self._windows(encode(store[rows]))
+        patches = _centred(self._windows(encode(store[rows])).flatten(0, 2))
         self.patches = functional.normalize(patches, eps=1e-6).to(device)
         self.corners = torch.from_numpy(corners).to(device)
 
     def _windows(self, samples: Tensor) -> Tensor:
-        """A row for each offset in each sample, less the mean of each channel."""
+        """A view of (samples, rows, columns, channels, *taps)."""
         maps = functional.avg_pool2d(as_maps(samples), self.blur, self.stride)
         for axis, taps in enumerate(self.taps):
             apart = self.blur[axis] // self.stride[axis]
             maps = maps.unfold(2 + axis, apart * (taps - 1) + 1, 1)[..., ::apart]
-        return (maps - maps.mean((4, 5), keepdim=True)).movedim(1, 3).flatten(3).flatten(0, 2)
+        return maps.movedim(1, 3)
 
     def relative_gaps(self, samples: Tensor) -> Tensor:
         """For some patches, the distance to the best match, over that to the best one elsewhere.
@@ -68,9 +68,8 @@ class TrainingPatches:
         A copy has one match that stands out (Lowe 2004). A blurred patch, or one of a pattern that
         repeats, is as near to many. Distances follow from correlations, so brightness is ignored.
         """
-        count = max(4, _HELD_VALUES // 8 // (self.each * self.patches.shape[1]))
-        windows = self._windows(as_maps(samples)[:count])
-        queries = windows[stream(0, "patches").permutation(len(windows))[:_QUERIES]]
+        windows, rng = self._windows(samples), stream(0, "patches")
+        queries = _centred(windows[tuple(rng.integers(windows.shape[:3], size=(_QUERIES, 3)).T)])
         contrast = queries.norm(dim=1)
         queries = functional.normalize(queries[contrast > contrast.mean() / 4]).to(self.device)
         if not len(queries):
@@ -95,6 +94,11 @@ class TrainingPatches:
         )
         rows &= apart[:, :, 0] == 0
         return (rows[..., None] & columns[:, :, None]).flatten(1)
+
+
+def _centred(patches: Tensor) -> Tensor:
+    """A row for each of the (n, channels, *taps) patches."""
+    return (patches - patches.mean((2, 3), keepdim=True)).flatten(1)
 
 
 def _spread_out(train: Split, spacing: int) -> tuple[Indices, Indices]:

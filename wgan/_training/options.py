@@ -58,6 +58,7 @@ class Optimizer:
     weight_decay: NonNegative
     schedule: Literal["constant", "linear", "cosine"]
     warmup: Natural
+    slow_after: Count | None = None
     make: Any = None  # The user's own class, with its options bound. It replaces `name`.
 
 

@@ -93,7 +93,8 @@ class State:
             "linear": min(1.0, 1.5 * (1 - progress)),  # Flat for the first third.
             "cosine": (1 + math.cos(math.pi * progress)) / 2,
         }[options.schedule]
-        factor = max(decay, 0.01) * min(1.0, (self.step + 1) / max(options.warmup, 1))
+        slowing = min(1.0, options.slow_after / (self.step + 1)) if options.slow_after else 1.0
+        factor = slowing * max(decay, 0.01) * min(1.0, (self.step + 1) / max(options.warmup, 1))
         for name, optimizer in self.optimizers.items():
             rate = options.critic_lr if name == "critic" else options.lr
             (group,) = optimizer.param_groups
