@@ -101,7 +101,7 @@ def outcomes(sampler: Sampler, split: Any, count: int) -> Array:
 
 def faults() -> None:
     random_weights = {"magic": "generator=mlp", "beats": "data.aligned=false"}
-    kinds = "ring", "magic", "adult", "cifar", "beats", "bearing", "gravel", "volume"
+    kinds = "volume", "gravel", "bearing", "ring", "magic", "adult", "cifar", "beats"
     for name in (*kinds, "downscale", "hole", "forecast"):
         own, start = case(name), [random_weights[name]] if name in random_weights else []
         run = trained(f"{name}-three-steps", own, "train.steps=3", *start)

@@ -29,14 +29,23 @@ class CopyFinder:
     """Looks in `searched` training samples. `held_out` ones show how near new data comes."""
 
     def __init__(
-        self, kind: Kind, data: Data, held_out: Array, searched: int, device: torch.device
+        self,
+        kind: Kind,
+        data: Data,
+        held_out: Array,
+        searched: int,
+        device: torch.device,
+        is_quick: bool = False,
     ) -> None:
         self.kind, self.train, self.device = kind, data.train, device
         self.held_out, self.embed = held_out[:_QUERIES], kind.embedding(data)
         self.searched = min(searched, len(self.train)) if kind.can_be_copied else 0
         self.patches = None
         if kind.has_patches and max(kind.spec.shape[1:]) >= _SHORTEST_PATCHED:
-            self.patches = TrainingPatches(self.train, kind.codec.encode, device)
+            patches = functools.partial(TrainingPatches, self.train, kind.codec.encode, device)
+            self.patches = patches(_KEPT_VALUES)
+            if self.train.overlap and self.patches.share < _FEWEST_COPIES and not is_quick:
+                self.patches = patches(4 * _KEPT_VALUES)  # Nothing else shows a copied crop.
 
     def __call__(self, values: Array) -> Figures:
         figures, values = Figures(), values[:_QUERIES]
@@ -103,7 +112,8 @@ class CopyWatch:
         """Without a search that covers too little of the training data to show anything."""
         train, device = self.data.train, float64_device(self.sampler.device)
         held_out = self.data.validation.values(slice(self.count))
-        finder = CopyFinder(self.kind, self.data, held_out, neighbours.quick_search(train), device)
+        searched = neighbours.quick_search(train)
+        finder = CopyFinder(self.kind, self.data, held_out, searched, device, is_quick=True)
         finder.searched = min(finder.searched, finder.most_kept)
         if finder.searched < 3 * _FEWEST_COPIES * len(train) or (train.overlap and finder.patches):
             finder.searched = 0

@@ -15,18 +15,23 @@ from wgan.data._grids.crops import Crops
 from wgan.models._convolutions import as_maps
 
 _POOLED_PLACES = 64  # In a patch, once it is blurred. A copy need not have the finest detail.
-_HELD_VALUES, _READ_VALUES = 2**23, 2**22
+_READ_VALUES = 2**22
 _QUERIES, _QUERIES_AT_ONCE = 256, 32
 
 
 class TrainingPatches:
     """Patches of half a sample's sides, at every offset in as many training samples as fit.
 
-    `encode` turns stored values into (n, channels, *grid) samples. `share` says how many fit.
+    `encode` turns stored values into (n, channels, *grid) samples. `share` says how many
+    of them fit in `held_values` numbers.
     """
 
     def __init__(
-        self, train: Split, encode: Callable[[Array], Tensor], device: torch.device
+        self,
+        train: Split,
+        encode: Callable[[Array], Tensor],
+        device: torch.device,
+        held_values: int,
     ) -> None:
         store = train.store
         store = replace(store, stacked=False) if isinstance(store, Crops) else store
@@ -44,7 +49,7 @@ class TrainingPatches:
         ]
         self.each = math.prod(map(len, self.offsets))
         count = min(
-            _HELD_VALUES // (self.each * channels * math.prod(self.taps)),
+            held_values // (self.each * channels * math.prod(self.taps)),
             _READ_VALUES // (channels * math.prod(grid)),
         )
         rows, corners = _spread_out(train, max(self.reach) // 2)
