@@ -135,3 +135,6 @@ def test_a_model_that_copies_is_not_handed_over_unasked(fit, monkeypatch, data, 
         with pytest.raises(wgan.WganError, match="allow_copies=true"):
             run.export(out, format)
     assert run.export("model", "run", allow_copies=True)
+    assert run.evaluate(network=None)["copies"]
+    with pytest.raises(wgan.WganError, match="allow_copies=true"):  # Without the data at hand.
+        wgan.load(run.path).export("again", "run")

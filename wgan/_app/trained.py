@@ -79,13 +79,16 @@ class Trained:
         return validator_for(self.sampler, self.data, self.config["evaluation"]["score"]).score()
 
     def copies(self) -> bool:
-        """As validation found; or else measured now, if the training data is at hand."""
+        """As an evaluation or validation found; or else measured now, if the data is at hand."""
+        reports = (self.folder.evaluation(self.step, quick) for quick in (False, True))
+        if any(report and report.get("copies") for report in reports):
+            return True
         for row in self.folder.metrics():
             if row["step"] == self.step and COPIES in row:
                 return bool(row[COPIES])
         try:
             return CopyWatch(self.kind, self.data, self.sampler).copies()
-        except WganError:
+        except (WganError, OSError):
             return False
 
 

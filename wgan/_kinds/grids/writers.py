@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 from PIL import Image
 
 from wgan._kinds import base
@@ -80,19 +79,18 @@ def _require_rate(samples: Samples) -> None:
 
 def _save_sound(path: Path, signal: Array, samples: Samples) -> None:
     """In the numbers of the run's own sound. Any others are brought within full scale."""
+    from scipy.io import wavfile  # libsndfile would write the time of day into a file of floats.
+
     spec, codec = _spec(samples), samples.sampler.codec
-    if "sound_type" not in spec.reading and signal.dtype not in (np.uint8, np.int16):
+    if "sound_type" not in spec.reading and signal.dtype.name not in ("uint8", "int16"):
         peak = np.abs(codec.limits()).max()
         are_whole = bool((codec.settings()["ticks"] == 1).all())
         if are_whole and 1 < peak < 2**15:
             signal = signal.astype(np.int16)
         else:
             signal = signal / 2 ** math.ceil(math.log2(max(1, peak)))
-    subtype = {"uint8": "PCM_U8", "int16": "PCM_16", "int32": "PCM_32"}.get(signal.dtype.name)
-    if subtype == "PCM_U8":
-        signal = (signal.astype(np.int16) - 128) * 256
-    with path.open("wb") as file:
-        soundfile.write(file, signal, round(spec.rate), subtype or "FLOAT", format="WAV")
+    is_standard = signal.dtype.name in ("uint8", "int16", "int32")
+    wavfile.write(path, round(spec.rate), signal if is_standard else signal.astype(np.float32))
 
 
 def write_tiff(path: Path, samples: Samples) -> None:
