@@ -38,11 +38,9 @@ def new_labels(readings: Readings, kind: Kind, count: int) -> list[str]:
         made = dict.fromkeys(map(str, stand_ins.stand_ins(column, np.zeros(10 * count), 0)))
         if len(made) >= count:
             return list(made)[:count]
-    if texts.str.fullmatch(r"-?[1-9]\d{0,14}|0").all():
-        return [str(int(texts.astype(float).max()) + 1 + number) for number in range(count)]
-    prefix = Column.id_prefix
-    while texts.str.startswith(prefix).any():
-        prefix += "new-"
+    if (first := stand_ins.first_free_number(texts)) is not None:
+        return [str(first + number) for number in range(count)]
+    prefix = stand_ins.free_prefix(texts)
     return [f"{prefix}{number:0{len(str(count))}}" for number in range(1, count + 1)]
 
 

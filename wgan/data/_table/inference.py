@@ -235,16 +235,18 @@ def _relabelled(readings: Readings, kind: Kind) -> tuple[Column, Array]:
 
 
 def _identifier(readings: Readings) -> tuple[Column, Array]:
-    cells, texts, first = readings.cells, readings.texts.str.removesuffix(".0"), None
-    if len(texts) and texts.str.fullmatch(r"-?[1-9]\d{0,14}|0").all():
-        first = int(texts.astype(float).max()) + 1
-    elif cells.dtype.lower().startswith(("int", "uint")) and texts.str.len().min() > 12:
+    cells, texts = readings.cells, readings.texts.str.removesuffix(".0")
+    first, is_integer = (
+        stand_ins.first_free_number(texts),
+        cells.dtype.lower().startswith(("int", "uint")),
+    )
+    if first is None and is_integer and texts.str.len().min() > 12:
         first = 1  # Far below the real ones.
-    column = Column(cells.name, "identifier", first_id=first)
+    column = Column(
+        cells.name, "identifier", first_id=first, id_prefix=stand_ins.free_prefix(cells.texts)
+    )
     if first is not None or cells.dtype in ("text", "category:str", "category:object"):
         column.template = _own_type(readings)
-    while cells.texts.str.startswith(column.id_prefix).any():
-        column.id_prefix += "new-"
     return column, np.zeros(len(readings.counts))
 
 

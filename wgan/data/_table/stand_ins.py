@@ -15,6 +15,7 @@ from stdnum import iban, luhn
 from wgan.data._base import Array
 from wgan.data._table.column import Column
 from wgan.data._table.personal import CHECKED
+from wgan.data._table.spellings import Texts
 
 _BITS_PER_VALUE = 4
 _TRIES = 100
@@ -68,3 +69,18 @@ def _filled(faker: Any, shape: str) -> str:
     if plain.isdigit():
         return text[:-1] + str(luhn.calc_check_digit(plain[:-1]))
     return text[:2] + str(iban.calc_check_digits(plain)) + text[4:]
+
+
+def first_free_number(texts: Texts) -> int | None:
+    """Above all the real ones, if those are whole numbers that a float holds."""
+    if len(texts) and texts.str.fullmatch(r"-?[1-9]\d{0,14}|0").all():
+        return int(texts.astype(float).max()) + 1
+    return None
+
+
+def free_prefix(texts: Texts) -> str:
+    """For numbered values, one with which no real value starts."""
+    prefix = Column.id_prefix
+    while texts.str.startswith(prefix).any():
+        prefix += "new-"
+    return prefix
