@@ -184,6 +184,7 @@ def test_the_gallery_opens_with_a_verdict(fit, options, words):
     run = fit(None, "evaluation.count=2", *options)
     first_section = run.gallery().read_text().split("<h2>")[1]
     assert words in first_section and "<th>at the start</th><th>trained</th>" in first_section
+    assert ("<p>No." in first_section) != words.startswith("Yes")
     first, *_, last = (row for row in rows(run.path) if "validation/score" in row)
     assert last["validation/start"] == first["validation/score"]
     assert last["validation/real"] == pytest.approx(1, abs=0.05)

@@ -97,9 +97,9 @@ def test_the_series_of_a_long_table_are_kept_apart(frame):
 
 @pytest.mark.parametrize("window", [[], ["data.window=30"]])
 def test_the_products_own_samples_are_read_back(fit, window):
-    run = fit(long_table(), "data.series=id", *window)
+    run = fit(long_table(count=50), "data.series=id", *window)
     run.write_samples("own.csv", 40)
-    assert run.evaluate(40, against="own.csv")["metrics"]["sliced_w2"]["value"] < 0.6
+    assert run.evaluate(40, against="own.csv")["metrics"]["sliced_w2"]["value"] < 0.5
     with pytest.raises(WganError, match=r"data\.series=sample"):
         load("own.csv")
     again = load("own.csv", series="sample", window=None)
