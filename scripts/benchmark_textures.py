@@ -34,6 +34,7 @@ SETTINGS = {
     "wgan_gp": ["objective=wgan_gp"],
     "twenty-minutes": ["train.minutes=20", "evaluation.use=last"],
     "long": ["train.steps=30000", "evaluation.use=last"],
+    "ten-times": ["train.steps=80000"],
 }
 
 
@@ -43,6 +44,8 @@ def trained(name: str, values: Array, setting: str, *overrides: str) -> wgan.Run
         options.runs.mkdir(parents=True, exist_ok=True)
         np.save(file, values)
     fixed = f"data.path={file}", f"seed={options.seed}", "log.gallery=false"
+    if options.steps:
+        fixed += (f"train.steps={options.steps}",)
     if setting == "no-transport" and "data=signals" in overrides:
         overrides += ("objective.terms.changes.weight=0",)
     return wgan.load(train(folder, *overrides, *fixed, *SETTINGS[setting]))
@@ -142,7 +145,8 @@ if __name__ == "__main__":
     arguments.add_argument("--judge", type=Path)
     arguments.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     usual = ["real", "flow", *SETTINGS]
-    arguments.add_argument("--settings", nargs="+", choices=usual, default=usual[:-2])
+    arguments.add_argument("--settings", nargs="+", choices=usual, default=usual[:-3])
+    arguments.add_argument("--steps", type=int, help="in place of the minutes, on a busy machine")
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()
     if "quality" in options.parts and not options.judge:
