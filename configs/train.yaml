@@ -1,12 +1,12 @@
-# Later entries win. The data names a recipe, which chooses the networks and rates for its kind;
-# the objective's `tuning` adapts them to itself. docs/options.md explains every option.
+# Later entries win. A default run is this file, its data's, and the one in recipe/ that suits the
+# data, which has the networks, terms, rates and budget. docs/options.md explains every option.
 defaults:
   - _self_
   - data: ring
   - objective: critic_drift
-  - generator: mlp
-  - critic: mlp
-  - recipe: points
+  - generator: null
+  - critic: null
+  - recipe: null
   - optional tuning: null
   - optimizer: null
   - experiment: null
@@ -17,6 +17,8 @@ trust: false
 init: null
 seed: 0
 device: auto
+generator: {}
+critic: {}
 
 train:
   steps: null
@@ -56,3 +58,19 @@ evaluation:
   patience: null
   use: auto
   score: sliced_w2
+
+# These recipes' rates suit only their own terms. Another objective starts from the ones below,
+# and its file's `tuning` may change them. Either way, the networks stay the recipe's.
+objective:
+  tuning:
+    ring:
+      train: {steps: 1500, batch_size: 128, ema: 0.03}
+      optimizer: {lr: 0.001, schedule: linear}
+    points:
+      optimizer: {critic_lr: 0.002}
+    vectors:
+      train: {batch_size: 256}
+      optimizer: {lr: 0.001, weight_decay: 0.0}
+    images:
+      train: {augment: []}
+      optimizer: {name: adam, lr: 0.002, weight_decay: 0.0}

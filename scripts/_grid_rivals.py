@@ -12,8 +12,7 @@ from torch.nn import functional
 
 from wgan._runtime.machine import keep_freed_memory
 from wgan._training.muon import Muon
-from wgan.data import Data
-from wgan.data._base import Array
+from wgan.data import Array, Data
 
 
 class Design(NamedTuple):

@@ -8,9 +8,8 @@ from torch import Tensor, nn
 
 from wgan._metrics.distances import frechet
 from wgan._metrics.neighbours import fidelity_and_variety
-from wgan.data import Data, FashionMnist
-from wgan.data._base import Array
-from wgan.models._pretrained import FrozenFeatures
+from wgan.data import Array, Data, FashionMnist
+from wgan.models._images.pretrained import FrozenFeatures
 
 Space = Callable[[Tensor], Tensor]
 _PRETRAINED = {"DINOv2": "facebook/dinov2-small", "ResNet-50": "microsoft/resnet-50"}

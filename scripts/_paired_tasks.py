@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 from sklearn.linear_model import RidgeCV
 
-from wgan.data._base import Array
+from wgan.data import Array
 
 NAMES = "downscale", "forecast", "hole", "gap", "peaks"
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from wgan.data._base import Array
+from wgan.data import Array
 
 JUDGED = 1000
 _CROPS = "data=fields", "data.window=32"

@@ -26,10 +26,9 @@ from _shared import ROOT, meta, parser, show, train
 from torch import Tensor
 
 import wgan
-from wgan._kinds.images import figures as images
+from wgan._kinds._images import figures as images
 from wgan._plots import style
-from wgan.data import Data, ImageSource
-from wgan.data._base import Array
+from wgan.data import Array, Data, ImageSource
 
 OBJECTIVES = sorted(path.stem for path in (ROOT / "configs/objective").iterdir())
 

@@ -18,7 +18,7 @@ from _paired_tasks import NAMES, Task, task, upper_share
 from _shared import meta, parser, show
 
 import wgan
-from wgan.data._base import Array
+from wgan.data import Array
 from wgan.objectives import Batch, Loss, Objective
 
 MEMBERS = 32

@@ -14,7 +14,7 @@ from _shared import meta, parser, show, train
 from scipy import stats
 
 import wgan
-from wgan._kinds.points.metrics import mode_metrics
+from wgan._kinds._points import mode_metrics
 from wgan.data import Toy
 
 

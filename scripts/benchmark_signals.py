@@ -20,9 +20,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.preprocessing import QuantileTransformer
 
 import wgan
-from wgan._kinds.grids import statistics
-from wgan.data import SignalSource
-from wgan.data._base import Array
+from wgan._kinds._grids import statistics
+from wgan.data import Array, SignalSource
 
 SETTINGS = {
     "default": ["train.minutes=2"],

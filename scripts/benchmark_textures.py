@@ -23,8 +23,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import hilbert, welch
 
 import wgan
-from wgan._kinds.grids import microstructure
-from wgan.data._base import Array
+from wgan._kinds._grids import microstructure
+from wgan.data import Array
 
 SETS = "gravel", "berea", "rain", "bearing", "ecg_long", "sofc"
 SETTINGS = {

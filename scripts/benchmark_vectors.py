@@ -23,8 +23,7 @@ from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
 import wgan
-from wgan.data import ArraySource
-from wgan.data._base import Array
+from wgan.data import Array, ArraySource
 
 SETTINGS = {
     "default": [],

@@ -26,10 +26,10 @@ import wgan
 from wgan._app import evaluation
 from wgan._app.trained import Trained
 from wgan._app.verdict import verdict
-from wgan._kinds.pairs.cases import Cases
+from wgan._kinds._pairs.cases import Cases
 from wgan._runs.ensembles import PairSampler
 from wgan._runs.sampler import Sampler
-from wgan.data._base import Array
+from wgan.data import Array
 
 TEXTURES = "gravel", "berea", "rain", "sofc", "bearing", "ecg_long"
 TOYS = "ring", "gaussians25"

@@ -19,7 +19,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from triton.runtime.jit import KernelInterface
 
-from wgan._config import alignment, build, compose, overrides
+from wgan._config import build, compose, overrides, recipes
 from wgan._runtime.processes import Processes
 from wgan._training.state import State
 from wgan._training.step import Step
@@ -72,9 +72,8 @@ def count(options: Sequence[str]) -> Counting:
     given = overrides.parse(options)
     config = compose.compose(given)
     data = build.source(config, Path(), trust=True).load()
-    config = alignment.suited(
-        config, data.spec, lambda recipe: compose.compose(compose.with_recipe(given, recipe))
-    )
+    config = compose.compose(given, spec=data.spec)
+    recipes.settle_batch_size(config, data.spec)
     with (
         # torch has its fused Adam and autocast for a GPU, and not for meta tensors.
         mock.patch("torch.optim.adam._device_dtype_check_for_fused"),

@@ -9,8 +9,7 @@ import torch
 
 import wgan
 from wgan._runtime.processes import Processes
-from wgan.objectives import Batch, Loss, Transport
-from wgan.objectives._loss import solve_together
+from wgan.objectives import Batch, Loss, Transport, solve_together
 
 
 def check_exchanges(processes):

@@ -6,7 +6,7 @@ Public: the names below, and those that `wgan.transport`, `wgan.objectives`, `wg
 
 from typing import TYPE_CHECKING, Any
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan._version import __version__ as __version__
 
 if TYPE_CHECKING:

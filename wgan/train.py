@@ -44,7 +44,7 @@ import argparse
 from typing import NoReturn
 
 from wgan._app import cli
-from wgan._runtime.errors import WganError, for_shell, say
+from wgan._runtime import WganError, for_shell, say
 
 __all__: list[str] = []
 

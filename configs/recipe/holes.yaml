@@ -1,7 +1,27 @@
 # @package _global_
-# For data.gaps. Holes of many shapes take longer to learn than one kind of input.
+# For data.gaps.
 defaults:
-  - pairs
+  - override /generator: unet
+  - override /critic: grid
+
+default_objective:
+  terms:
+    energy: {_target_: wgan.objectives.EnergyScore, weight: 1.0}
 
 train:
-  steps: 36000
+  steps: 36000  # Holes of many shapes take longer to learn than one kind of input.
+  minutes: 2
+  batch_size: auto
+  ema: 0.1
+
+optimizer:
+  name: muon
+  lr: 0.0006
+  critic_lr: 0.002
+  betas: [0.9, 0.99]
+  weight_decay: 0.1  # Without it, the activations grow throughout a long run.
+  schedule: linear
+  warmup: 20
+
+evaluation:
+  count: 10

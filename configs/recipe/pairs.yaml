@@ -4,17 +4,23 @@ defaults:
   - override /generator: unet
   - override /critic: grid
 
+default_objective:
+  terms:
+    energy: {_target_: wgan.objectives.EnergyScore, weight: 1.0}
+
 train:
-  minutes: 2
   steps: 12000
+  minutes: 2
   batch_size: auto
   ema: 0.1
 
 optimizer:
   name: muon
   lr: 0.0006
+  critic_lr: 0.002
   betas: [0.9, 0.99]
   weight_decay: 0.1  # Without it, the activations grow throughout a long run.
+  schedule: linear
   warmup: 20
 
 evaluation:

@@ -1,17 +1,33 @@
 # @package _global_
+# Tables.
 defaults:
   - override /generator: table
+  - override /critic: mlp
+
+default_objective:
+  # Transport and the critic add nothing to the likelihood here, so their weights are 0.
+  epsilon: 0.1
+  independent: true
+  transport_every: auto
+  terms:
+    features: {_target_: wgan.objectives.FeatureDivergence, weight: 0.0}
+    samples: {_target_: wgan.objectives.Drift, weight: 0.0, epsilon: 0.05}
+    likelihood: {_target_: wgan.objectives.Likelihood, weight: 1.0}
 
 train:
-  minutes: 2
   steps: 6000
+  minutes: 2
   batch_size: 128
   ema: 0.15
 
 optimizer:
+  name: adam
   lr: 0.003
   critic_lr: 0.001
+  betas: [0.5, 0.99]
   weight_decay: 0.1
+  schedule: linear
+  warmup: 50
 
 evaluation:
   count: 30

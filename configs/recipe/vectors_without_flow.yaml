@@ -1,10 +1,19 @@
 # @package _global_
-# For generators other than warp, which learn from their samples.
+# Vectors, for generators other than warp. They learn from their samples.
 defaults:
   - override /generator: residual
+  - override /critic: mlp
+
+default_objective:
+  epsilon: 0.01
+  independent: false
+  terms:
+    samples: {_target_: wgan.objectives.Drift, weight: 1.0, subsets: 8, iterations: 2}
+    marginals: {_target_: wgan.objectives.Marginals, weight: 2.5}
 
 train:
   steps: 2000
+  minutes: null
   batch_size: 256
   ema: 0.1
 
@@ -13,6 +22,9 @@ optimizer:
   lr: 0.001
   critic_lr: 0.001
   betas: [0.9, 0.99]
+  weight_decay: 0.0
+  schedule: linear
+  warmup: 50
 
 evaluation:
   count: 8

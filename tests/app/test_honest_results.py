@@ -12,7 +12,7 @@ from support import blobs, maps, people, pictures, rows
 
 import wgan
 from wgan._app import evaluation
-from wgan._metrics.patches import patch_distance
+from wgan._metrics.texture import patch_distance
 from wgan._training.monitoring.validation import _ByDistance, validator_for
 from wgan.data._base import shuffled
 

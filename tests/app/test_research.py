@@ -9,8 +9,8 @@ from torch import nn
 
 import wgan
 from wgan import WganError
+from wgan._kinds._points import figures
 from wgan._kinds.base import Subject
-from wgan._kinds.points import figures
 from wgan._plots import style
 from wgan.objectives import Loss, Objective
 

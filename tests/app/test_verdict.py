@@ -9,12 +9,12 @@ from support import QUIET, blobs, default_case, pictures, walks
 
 from wgan._app import evaluation
 from wgan._app.verdict import verdict
-from wgan._kinds.images import figures
-from wgan._kinds.pairs.baselines import baseline_for
+from wgan._kinds._images import figures
+from wgan._kinds._pairs.cases import baseline_for
 from wgan._metrics.ensembles import Skill
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
-from wgan.data._spec import PairSpec
+from wgan.data import PairSpec
 
 PAIRS = "data=fields", "data.given=true"
 

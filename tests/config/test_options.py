@@ -5,7 +5,8 @@ import pytest
 import torch
 from support import ROOT, blobs, rows, some_data
 
-import wgan
+import wganfrom support import OBJECTIVES, ROOT, choices
+
 from wgan import WganError
 from wgan._config import build
 from wgan._config.compose import compose
@@ -71,7 +72,7 @@ def test_numbers_as_people_type_them():
 
 def test_data_chooses_the_recipe_and_overrides_win():
     tuned = config("data=fashion_mnist", "objective=wgan_gp")
-    assert tuned["choices"]["generator"] == "conv" and tuned["train"]["batch_size"] == 32
+    assert tuned["choices"]["generator"] == "sketch" and tuned["train"]["batch_size"] == 32
     changed = config(
         "data=mnist", "generator=mlp", "train.steps=5", "optimizer.critic_lr=${optimizer.eps}"
     )
@@ -152,3 +153,28 @@ def test_the_example_of_the_manual_and_trust(fit, monkeypatch):
     with pytest.raises(WganError, match=r"mine\.Shallow.*trust=true"):
         wgan.load(run.path)
     assert wgan.load(run.path, trust=True).sample(4).shape == (4, 3)
+
+
+@pytest.mark.parametrize("data", ["ring", "gaussians8", "array", "table", "images", "fields"])
+def test_an_objective_changes_no_network(data):
+    default, *others = (config(f"data={data}", f"objective={name}") for name in OBJECTIVES[:1] + OBJECTIVES[-2:])
+    for other in others:
+        assert (other["generator"], other["critic"]) == (default["generator"], default["critic"])
+        assert other["objective"]["terms"].keys() == {other["choices"]["objective"]}
+
+
+def test_no_objective_names_a_network():
+    for name in OBJECTIVES:
+        tuning = yaml.safe_load((ROOT / f"configs/objective/{name}.yaml").read_text())["tuning"] or {}
+        assert all(own.keys() <= {"objective", "train", "optimizer"} for own in tuning.values())
+
+
+@pytest.mark.parametrize("recipe", choices("recipe"))
+def test_a_recipe_says_what_a_default_run_uses(recipe):
+    said = yaml.safe_load((ROOT / f"configs/recipe/{recipe}.yaml").read_text())
+    used = config(f"recipe={recipe}")
+    assert said["defaults"] == [{f"override /{name}": used["choices"][name]} for name in ("generator", "critic")]
+    assert said["default_objective"] == used["objective"]
+    for section in ("train", "optimizer", "evaluation"):
+        assert said[section].items() <= used[section].items()
+    assert {"steps", "minutes", "batch_size"} <= said["train"].keys() and "lr" in said["optimizer"]

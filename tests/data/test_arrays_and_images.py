@@ -13,18 +13,11 @@ from PIL import Image
 from support import blobs, idx, outside_data, pictures, require, weights, write_mnist
 
 from wgan import WganError
-from wgan.data import (
-    ArraySource,
-    FashionMnist,
-    ImageSource,
-    Mnist,
-    Toy,
-    _folders,
-    _image_files,
-    _mnist,
-    from_images,
-)
-from wgan.data._array_files import read_labels, read_numpy
+from wgan.data import ArraySource, FashionMnist, ImageSource, Mnist, Toy, from_images
+from wgan.data._files import folders
+from wgan.data._files import images as _image_files
+from wgan.data._files.arrays import read_labels, read_numpy
+from wgan.data._sources import mnist
 
 
 def folder_of(images, root="photos"):
@@ -151,7 +144,7 @@ def test_oversized_input_is_refused_from_its_header(monkeypatch):
     folder_of(pictures())
     for limit in ("MAX_PIXELS", "MAX_FILE_BYTES", "MAX_FILES"):
         with monkeypatch.context() as patch, pytest.raises(WganError, match="limit"):
-            patch.setattr(_image_files if limit == "MAX_PIXELS" else _folders, limit, 10)
+            patch.setattr(_image_files if limit == "MAX_PIXELS" else folders, limit, 10)
             ImageSource("photos").load()
 
 
@@ -165,7 +158,7 @@ def test_a_dataset_of_pairs(fit):
 def test_downloads_are_checked_and_cached(tmp_path, monkeypatch):
     contents = write_mnist(Path())
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(_mnist, "SYSTEM_FOLDER", tmp_path / "absent")
+    monkeypatch.setattr(mnist, "SYSTEM_FOLDER", tmp_path / "absent")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -182,7 +175,7 @@ def test_downloads_are_checked_and_cached(tmp_path, monkeypatch):
 
 
 def test_fashion_mnist():
-    require((_mnist.SYSTEM_FOLDER / "fashion-mnist").exists(), "Debian's dataset-fashion-mnist")
+    require((mnist.SYSTEM_FOLDER / "fashion-mnist").exists(), "Debian's dataset-fashion-mnist")
     data = FashionMnist(label=True).load()
     assert (data.spec.shape, len(data.spec.classes), len(data.test)) == ((1, 28, 28), 10, 10_000)
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import drawn
 
-from wgan.data._normal_scores import fit_normal_scores
-from wgan.data._relations import fit_relations
+from wgan.data._points.normal_scores import fit_normal_scores
+from wgan.data._points.relations import fit_relations
 
 
 def shuffled_samples(points):

@@ -9,7 +9,7 @@ from support import walks
 
 from wgan import WganError
 from wgan.data import SignalSource
-from wgan.data._grids.recording import split_by_time
+from wgan.data._files.recordings.recording import split_by_time
 
 ROWS = 400
 NOISE = np.random.default_rng(0).normal(size=ROWS).round(3)

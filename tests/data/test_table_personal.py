@@ -9,7 +9,7 @@ from faker import Faker
 from faker.utils.checksums import luhn_checksum
 from support import drawn
 
-from wgan.data._table.personal import recognise
+from wgan.data._files.tables.personal import recognise
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from support import drawn
 
 from wgan import WganError
-from wgan.data._table.column import Column
+from wgan.data._files.tables.column import Column
 from wgan.data._table.rules.expression import DATE_PARTS, evaluate, position, spelled
-from wgan.data._table.rules.parser import parse
+from wgan.data._table.stated_rules import parse
 
 N = 600
 

@@ -8,7 +8,7 @@ from support import blobs
 
 import wgan
 from wgan import WganError
-from wgan.data._condition import Condition
+from wgan.data import Condition
 from wgan.objectives import Batch, Transport
 
 RNG = np.random.default_rng(0)

@@ -4,10 +4,9 @@ import pytest
 import torch
 from support import maps, walks
 
-from wgan._kinds.grids import statistics
-from wgan.data import FieldSource
-from wgan.data._spec import GridSpec
-from wgan.models._spectrum import Spectrum
+from wgan._kinds._grids import statistics
+from wgan.data import FieldSource, GridSpec
+from wgan.models._grids.spectrum import Spectrum
 
 RNG = np.random.default_rng(0)
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from wgan._metrics.ensembles import Skill
-from wgan.data._spec import PairSpec
-from wgan.models._paired import bounded
+from wgan.data import PairSpec
+from wgan.models._pairs.base import bounded
 from wgan.objectives import Batch, EnergyScore
 
 

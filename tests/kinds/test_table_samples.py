@@ -10,8 +10,7 @@ from scipy.stats import ks_2samp
 from support import ENVIRONMENT, QUIET, people, rows
 
 import wgan
-from wgan.data import TableSource
-from wgan.data._base import Schema
+from wgan.data import Schema, TableSource
 
 
 @pytest.fixture(scope="module")

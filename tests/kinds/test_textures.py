@@ -13,7 +13,7 @@ from support import QUIET, grains, impacts, maps, rows, weights
 
 import wgan
 from wgan import WganError
-from wgan._kinds.grids import microstructure
+from wgan._kinds._grids import microstructure
 from wgan._metrics.texture import texture_distance
 from wgan._runs import painting
 

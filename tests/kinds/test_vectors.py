@@ -18,7 +18,7 @@ from wgan._kinds import kind_of
 from wgan._metrics.neighbours import NeighbourRatio
 from wgan._training.monitoring.validation import validator_for
 from wgan.data import ArraySource, from_points
-from wgan.data._normal_scores import fit_normal_scores
+from wgan.data._points.normal_scores import fit_normal_scores
 from wgan.models import Generator, WarpGenerator
 from wgan.transport._solvers.assignment import assign_in_groups
 

@@ -8,12 +8,12 @@ from scipy import linalg, stats
 from sklearn.metrics.pairwise import polynomial_kernel
 from support import blobs
 
-from wgan._kinds.points.metrics import mode_metrics
-from wgan._kinds.table import metrics as tables
+from wgan._kinds._points import mode_metrics
+from wgan._kinds._table import metrics as tables
 from wgan._metrics import distances, neighbours
 from wgan._runs.sampler import Samples
 from wgan.data import Toy
-from wgan.data._table.column import Column
+from wgan.data._files.tables.column import Column
 
 NUMBER, LETTER = Column("n", "continuous"), Column("c", "category", list("abc"))
 

@@ -6,8 +6,8 @@ from support import KINDS, blobs, choices, maps, pictures, rows, some_data, walk
 from wgan import WganError
 from wgan._config.compose import compose
 from wgan._config.overrides import parse
-from wgan._kinds.base import AUGMENTATION_DRAWS as DRAWS
-from wgan._kinds.images.augment import augment, with_chroma_noise
+from wgan._kinds._images import augment
+from wgan._kinds.base import AUGMENTATION_DRAWS
 from wgan.data import Spec
 from wgan.models import (
     ConvCritic,
@@ -116,7 +116,10 @@ def test_training_teaches_a_generator_its_classes(fit, generator, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["flip", "translate", "colour", "cutout"])
 def test_augmentation_is_differentiable_and_per_sample(kind):
-    images, draws = torch.randn(6, 3, 8, 8).double().requires_grad_(), torch.rand(6, DRAWS).double()
+    images, draws = (
+        torch.randn(6, 3, 8, 8).double().requires_grad_(),
+        torch.rand(6, AUGMENTATION_DRAWS).double(),
+    )
     changed = augment(images, draws, [kind])
     assert not torch.equal(changed, images) and torch.allclose(
         changed[2:], augment(images[2:], draws[2:], [kind])
@@ -135,13 +138,13 @@ def test_by_default_only_colour_images_are_shifted(fit, channels, same_as):
 
 
 def test_chroma_noise_changes_colour_alone_and_differs_between_images():
-    images, draws = torch.randn(6, 3, 30, 20), torch.rand(6, DRAWS)
-    noise = with_chroma_noise(images, draws, 0.3) - images
+    images, draws = torch.randn(6, 3, 30, 20), torch.rand(6, AUGMENTATION_DRAWS)
+    noise = augment(images, draws, [], 0.3) - images
     assert noise.mean(1).abs().max() < 1e-6
     assert noise.std().item() == pytest.approx(0.3 * (2 / 3) ** 0.5, rel=0.05)
     assert (torch.corrcoef(noise.flatten(1)) - torch.eye(6)).abs().max() < 0.15
-    torch.testing.assert_close(with_chroma_noise(images[2:], draws[2:], 0.3), (images + noise)[2:])
-    assert torch.equal(with_chroma_noise(images[:, :1], draws, 0.3), images[:, :1])
+    torch.testing.assert_close(augment(images[2:], draws[2:], [], 0.3), (images + noise)[2:])
+    assert torch.equal(augment(images[:, :1], draws, [], 0.3), images[:, :1])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from wgan import WganError
-from wgan.models._pretrained import FrozenFeatures
+from wgan.models._images.pretrained import FrozenFeatures
 
 transformers = pytest.importorskip("transformers", reason="needs the pretrained extra")
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}

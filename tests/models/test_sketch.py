@@ -25,7 +25,7 @@ def test_training_paints_from_the_real_images_sketches():
     images, _ = dark_and_light(2000)
     generator = sketching(images)
     noise = torch.randn(50, generator.noise_size)
-    inputs = generator(generator.paired_noise(noise, images[:50], None), None)
+    inputs = generator._for_training(Source(noise), images[:50]).through(generator)
     places = (images[:50].flatten(1) - images.flatten(1).mean(0)) @ generator.axes.T
     torch.testing.assert_close(inputs[:, :6], places + 0.25 * noise[:, 1:7], atol=1e-4, rtol=0)
     assert torch.equal(inputs[:, 6:], noise[:, 7:])
@@ -38,7 +38,7 @@ def test_sampling_gives_the_network_inputs_like_those_of_training(count):
     noise, real = torch.randn(8000, generator.noise_size), images[torch.randint(count, (8000,))]
     levels = torch.tensor([0.1, 0.4, 0.6, 0.9])
     sampled = generator(noise, None).quantile(levels, 0)
-    trained = generator(generator.paired_noise(noise, real, None), None).quantile(levels, 0)
+    trained = generator._for_training(Source(noise), real).through(generator).quantile(levels, 0)
     torch.testing.assert_close(sampled, trained, atol=0.2, rtol=0)
 
 
@@ -59,8 +59,8 @@ def test_each_class_has_its_own_sketches():
 def test_identical_images_give_finite_sketches():
     images = torch.zeros(400, *SHAPE)
     generator = sketching(images)
-    noise = generator.paired_noise(torch.randn(9, generator.noise_size), images[:9], None)
-    assert generator(noise, None).isfinite().all()
+    source = generator._for_training(Source(torch.randn(9, generator.noise_size)), images[:9])
+    assert source.through(generator).isfinite().all()
 
 
 def test_a_run_keeps_the_share_of_a_rare_kind_of_image(fit):

@@ -3,13 +3,13 @@ import torch
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from wgan.models import _trend
+from wgan.models._table import trend
 
 
 def test_one_factor_gives_each_ridge_regression(monkeypatch):
-    monkeypatch.setattr(_trend, "_PENALTIES", (3.0,))
+    monkeypatch.setattr(trend, "_PENALTIES", (3.0,))
     features = torch.randn(40, 5).double() @ torch.randn(5, 5).double() + 2
-    weights, offsets, spreads = _trend._regress(features, torch.ones(40, 2).double())
+    weights, offsets, spreads = trend._regress(features, torch.ones(40, 2).double())
     for number, place in enumerate((3, 4)):
         x, y, ridge = features[:, :place].numpy(), features[:, place].numpy(), RidgeCV([3.0])
         left_out, centred = (

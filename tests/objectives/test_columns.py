@@ -34,13 +34,11 @@ def test_the_column_term_is_the_energy_distance_inside_each_class(labels, shaped
 
 def test_subsets_are_white_and_treat_both_sides_alike():
     x = torch.randn(500, 6) @ (torch.eye(6) + 0.5) + 3
-    pairs = whitened_subsets(Batch(x).cloud(), Batch(x[:100]).cloud(), count=5, size=3)
-    assert len(pairs) == 5 and not torch.equal(pairs[0][0].points, pairs[1][0].points)
-    for real, fake in pairs:
-        torch.testing.assert_close(
-            real.points.T @ real.points / 500, torch.eye(3), atol=2e-3, rtol=0
-        )
-        torch.testing.assert_close(fake.points, real.points[:100])
+    real, fake = whitened_subsets(Batch(x).cloud(), Batch(x[:100]).cloud(), count=5, size=3)
+    assert not torch.equal(real.points[0], real.points[1])
+    white = torch.eye(3).expand(5, 3, 3)
+    torch.testing.assert_close(real.points.mT @ real.points / 500, white, atol=2e-3, rtol=0)
+    torch.testing.assert_close(fake.points, real.points[:, :100])
 
 
 @pytest.mark.parametrize("iterations", [1, 2, 500])

@@ -13,11 +13,11 @@ from torch import nn
 from torch.nn.functional import normalize
 
 from wgan import WganError, objectives
-from wgan._config.terms import weighted_terms
+from wgan._config import build
 from wgan.data import Spec
 from wgan.models import Verdict
 from wgan.objectives import Batch, GradientPenalty, Loss, Transport, _transport
-from wgan.transport import emd
+from wgan.transport import emd, sinkhorn_divergence
 
 
 @pytest.fixture(autouse=True)
@@ -122,7 +122,7 @@ def test_the_penalty_takes_the_norm_over_the_whole_sample():
             return Verdict(samples.sum((1, 2, 3)), samples)
 
     penalty = GradientPenalty(torch.randn(2, 4, 3, 3), torch.ones(2), 10)
-    assert penalty.chunk_sum(Summing(), Batch(penalty.points), slice(2)).item() == pytest.approx(
+    assert penalty._chunk_sum(Summing(), Batch(penalty.points), slice(2)).item() == pytest.approx(
         2 * 10 * (6 - 1) ** 2
     )
 
@@ -232,7 +232,8 @@ def test_a_weighted_sum_of_the_default_terms(independent):
     for term in terms.values():
         term["_target_"] = f"wgan.objectives.{term['_target_']}"
     section = {"epsilon": 0.4, "independent": independent, "terms": terms}
-    parts = weighted_terms(section, "mine", trust=False).parts("both", real, fake)
+    config = {"objective": section, "choices": {"objective": "mine"}}
+    parts = build.objective(config, trust=False).parts("both", {}, real, fake)
     generator_loss, critic_loss = (
         Loss([(part.weight, part.loss.solve()) for part in parts if part.network == network])
         for network in ("generator", "critic")
@@ -253,3 +254,37 @@ def test_stacked_problems_are_solved_as_if_alone(epsilon):
     terms = list(enumerate(problems, 1))
     alone = sum(Loss([term]).solve() for term in terms)
     assert_same_loss(Loss(terms), alone, [ones, *(side.samples for side in sides)])
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.3])
+@pytest.mark.parametrize("estimate", [objectives.drift, objectives.drift_within_batch])
+def test_a_batch_of_problems_gives_the_mean_of_its_problems(estimate, epsilon):
+    labels = torch.cat([torch.arange(12)[:, None] % 2, torch.randn(12, 1)], 1).double()
+    real, fake = batch(labels=labels), batch(labels=labels)
+    x, y = torch.randn(2, 5, 12, 3).double().unbind()
+    y.requires_grad_()
+
+    def loss(x, y):
+        clouds = replace(real.cloud(), points=x), replace(fake.cloud(), points=y)
+        return Loss(estimate(*clouds, "sqeuclidean", epsilon))
+
+    assert len(loss(x, y).terms) == 1
+    assert_same_loss(loss(x, y), sum(loss(*pair).solve() for pair in zip(x, y, strict=True)) / 5, [y])
+
+
+def test_clouds_of_different_widths_share_one_solve(monkeypatch):
+    solves, solve = [], _transport.solve
+    monkeypatch.setattr(_transport, "solve", lambda *group: solves.append(group) or solve(*group))
+    clouds = [Batch(torch.randn(12, width).double().requires_grad_()).cloud() for width in (3, 3, 70, 70)]
+    terms = [(1.0, Transport(*clouds[:2], epsilon=1.0)), (2.0, Transport(*clouds[2:], epsilon=20.0))]
+    Loss(terms).solve()
+    assert [[problem.x.shape[2] for problem in group] for group in solves] == [[3, 70]]
+    alone = sum(Loss([term]).solve() for term in terms)
+    assert_same_loss(Loss(terms), alone, [cloud.points for cloud in clouds])
+
+
+def test_an_estimator_takes_clouds_of_different_sizes():
+    real, fake = batch(12), batch(7)
+    expected = sinkhorn_divergence(fake.samples, real.samples, epsilon=0.5)
+    loss = Loss(objectives.divergence(real.cloud(), fake.cloud(), "sqeuclidean", 0.5))
+    assert_same_loss(loss, expected, [fake.samples])

@@ -2,7 +2,7 @@ import ot
 import pytest
 import torch
 
-from wgan._runs.legacy.changes import change_distance
+from wgan._runs.legacy.components import change_distance
 
 
 def signals(count, length=9):

@@ -15,9 +15,9 @@ from support import ROOT, pictures, rows
 
 import wgan
 from wgan._config import build
-from wgan._kinds.table import relations
+from wgan._kinds import _table
 from wgan._runs.legacy.configs import migrated
-from wgan.data._points import PointCodec
+from wgan.data._points.assembly import PointCodec
 
 FOLDERS = sorted(path for path in ROOT.glob("tests/fixtures/format-*/*") if path.is_dir())
 
@@ -62,7 +62,7 @@ def test_it_evaluates_and_draws(expected, monkeypatch):
         monkeypatch.setattr(PointCodec, "comparable", lambda _, rows: torch.tensor(rows).float())
     # Before format 5, a table's classifier saw no differences or ratios.
     if version < 5:
-        monkeypatch.setattr(relations, "features", lambda *_: lambda values: values[:, :0])
+        monkeypatch.setattr(_table, "relation_features", lambda *_: lambda values: values[:, :0])
     run = wgan.load("run")
     metrics = {key: entry["value"] for key, entry in run.evaluate(network=None)["metrics"].items()}
     assert all(map(math.isfinite, metrics.values()))

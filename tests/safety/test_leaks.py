@@ -13,8 +13,8 @@ from support import KINDS, QUIET, ROOT, blobs, drawn, every_byte, holds, people,
 
 import wgan
 from wgan import WganError
-from wgan.data._table import stand_ins
-from wgan.data._table.column import Column
+from wgan.data._files.tables import stand_ins
+from wgan.data._files.tables.column import Column
 
 RNG = np.random.default_rng(0)
 

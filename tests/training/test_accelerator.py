@@ -11,7 +11,7 @@ from wgan._runtime.processes import Processes
 from wgan._training import batches
 from wgan.data import from_images
 from wgan.objectives import Batch, Transport
-from wgan.objectives._solving import solve_all
+from wgan.objectives._transport import solve_all
 from wgan.transport import solve_sinkhorn
 
 

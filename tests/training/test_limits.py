@@ -10,7 +10,7 @@ from support import blobs, people, pictures
 
 from wgan import WganError
 from wgan.data import TableSource
-from wgan.data._table import text_files
+from wgan.data._files.tables import files
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +65,7 @@ def test_rows_are_counted_before_they_are_parsed(monkeypatch, end):
     Path("t.csv").write_bytes(end.join(lines[:-1]).encode())
     assert len(TableSource("t.csv").load().train.store) == 10
     Path("t.csv").write_bytes(end.join(lines).encode())
-    monkeypatch.delattr(text_files, "_decode")
+    monkeypatch.delattr(files, "_decode")
     with pytest.raises(WganError, match="over the limits"):
         TableSource("t.csv").load()
 

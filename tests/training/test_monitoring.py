@@ -9,10 +9,10 @@ import torch
 from support import OBJECTIVES, QUIET, command, events, people, rows, some_data
 
 import wgan
-from wgan._kinds.points import Points
+from wgan._kinds import Points
 from wgan._training.monitoring import step_log
-from wgan._training.monitoring.display import Display
 from wgan._training.monitoring.memory import MemoryMeter, Watchdog
+from wgan._training.monitoring.step_log import Display
 from wgan._training.step import Step
 
 
@@ -75,13 +75,12 @@ def test_cuda_memory_comes_from_one_call_and_the_peak_is_per_step(monkeypatch):
 def test_a_gpu_is_waited_for_one_bunch_late_and_the_wait_counts_as_steps(monkeypatch):
     arrivals = []
 
-    class Late(step_log.Reading):
-        def __init__(self, rows):
-            super().__init__(rows)
-            self.arrival = mock.Mock(**{"synchronize.side_effect": lambda: time.sleep(0.02)})
-            arrivals.append(self.arrival.synchronize)
+    def record_event():
+        arrivals.append(mock.Mock(side_effect=lambda: time.sleep(0.02)))
+        return mock.Mock(synchronize=arrivals[-1])
 
-    monkeypatch.setattr(step_log, "Reading", Late)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: mock.Mock(record_event=record_event))
     journal = mock.Mock()
     log = step_log.StepLog(journal, 0.0, torch.device("cuda"))
     log.display = mock.Mock()
@@ -89,7 +88,7 @@ def test_a_gpu_is_waited_for_one_bunch_late_and_the_wait_counts_as_steps(monkeyp
         log.add({"step": step, "loss/generator": torch.tensor(2.0 * step), "time/step_seconds": 0})
         log.flush(0.5, wait)
         assert journal.write.call_count == written and arrivals[-1].called == wait
-    logged = [call.args[0] for call in journal.write.call_args_list]
+    logged = [call.args[0][0] for call in journal.write.call_args_list]
     assert [row["loss/generator"] for row in logged] == [2, 4, 6]
     assert [row["time/step_seconds"] >= 0.02 for row in logged] == [False, True, True]
 

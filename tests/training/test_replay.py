@@ -20,7 +20,7 @@ from wgan._training import batches, options, replay
 from wgan._training.state import State
 from wgan.models import MlpCritic, MlpGenerator
 from wgan.objectives import Marginals
-from wgan.transport._solvers import dense
+from wgan.transport._solvers import entropic
 
 GRAPH = ["train.solver_iterations=20", "train.steps=9"]  # A GPU counts its iterations unasked.
 NO_EXACT_PAIRS = "objective.terms.flow.group=1"  # As on a GPU.
@@ -79,7 +79,7 @@ def _stand_in(monkeypatch):
     monkeypatch.setattr(batches, "_draws_its_own_noise", lambda device: True)
     monkeypatch.setattr(Graph, "replays", 0)
     # A GPU takes neither of a CPU's shortcuts.
-    monkeypatch.setattr(dense, "_compiles", lambda costs: False)
+    monkeypatch.setattr(entropic, "_COMPILED_FOR", ())
     monkeypatch.setattr(products, "_suits_onednn", lambda left, right: False)
     for name in ("Stream", "stream", "current_stream", "default_generators"):
         monkeypatch.setattr(torch.cuda, name, mock.MagicMock())

@@ -31,7 +31,7 @@ def test_results_are_the_same_bit_for_bit_whatever_the_cache_holds(tmp_path):
 
 FILL = """
 import numpy as np
-from wgan.transport._solvers.sweeps_cpu import fill_kernel
+from wgan.transport._solvers.dense_cpu import fill_kernel
 kernel, zeros = np.zeros((1, 1)), np.zeros(1)
 fill_kernel(kernel, kernel, zeros, zeros, 1.0)
 print(kernel.item())
@@ -44,6 +44,6 @@ def test_a_change_to_a_callee_in_another_file_is_compiled(tmp_path):
 
     shutil.copytree(ROOT / "wgan", "wgan", ignore=shutil.ignore_patterns("__pycache__"))
     assert filled() == 1
-    callee = tmp_path / "wgan/transport/_solvers/elementary.py"
+    callee = tmp_path / "wgan/transport/_solvers/compiled.py"
     callee.write_text(callee.read_text("utf-8").replace("np.exp(x)", "2 * np.exp(x)"), "utf-8")
     assert filled() == 2

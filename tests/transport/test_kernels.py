@@ -17,7 +17,7 @@ from support import ENVIRONMENT, require
 from wgan._runtime import products
 from wgan._runtime.processes import Processes
 from wgan.objectives import Batch, Transport
-from wgan.objectives._solving import solve_all
+from wgan.objectives._transport import solve_all
 from wgan.transport import sinkhorn, sinkhorn_divergence, solve_sinkhorn
 from wgan.transport._solvers import entropic, gpu
 

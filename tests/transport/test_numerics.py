@@ -13,7 +13,7 @@ from scipy.special import xlogy
 
 from wgan import transport
 from wgan.transport import emd, sinkhorn, sinkhorn_divergence, solve_emd, solve_sinkhorn
-from wgan.transport._solvers import dense, entropic
+from wgan.transport._solvers import entropic
 
 LOSSES = [emd, partial(sinkhorn, epsilon=0.1), partial(sinkhorn_divergence, epsilon=0.1)]
 COSTS = ["sqeuclidean", "euclidean", "cityblock", "cosine"]
@@ -36,13 +36,11 @@ def ring(n):
     return torch.stack([angle.cos(), angle.sin()], 1) + 0.1 * torch.randn(n, 2)
 
 
-@pytest.fixture(params=["narrow", "compiled", "torch", "streamed"])
+@pytest.fixture(params=["compiled", "torch", "streamed"])
 def path(request, monkeypatch):
-    """Each way through Sinkhorn's loop; the third is that of a GPU without Triton."""
-    if request.param != "narrow":
-        monkeypatch.setattr(entropic, "_MOST_NARROW_DIMENSIONS", 0)
+    """Each way through Sinkhorn's loop; the second is that of a GPU without Triton."""
     if request.param == "torch":
-        monkeypatch.setattr(dense, "_compiles", lambda costs: False)
+        monkeypatch.setattr(entropic, "_COMPILED_FOR", ())
     if request.param == "streamed":
         monkeypatch.setattr(entropic, "is_roomy_for", lambda size, device: False)
 
@@ -251,7 +249,7 @@ def test_a_huge_exact_problem_is_refused():
 
 
 def test_a_matrix_that_fits_is_formed_once(monkeypatch):
-    monkeypatch.setattr(entropic, "solve_streamed", None)
+    monkeypatch.setattr(entropic.SoftminKernel, "__init__", None)
     x, y = torch.randn(2, 4200, 9)
     assert solve_sinkhorn(x, y, epsilon=9.0).converged
 

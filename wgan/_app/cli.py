@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from wgan._runtime.errors import InterruptedRunError, explain, say, silence
+from wgan._runtime import say
+from wgan._runtime.errors import InterruptedRunError, explain, silence
 
 
 def main(usage: str | None, command: Callable[[list[str]], None]) -> None:

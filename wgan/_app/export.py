@@ -1,26 +1,31 @@
-"""The sampler as an ONNX or `torch.export` file, with a description beside it."""
+"""A model for use elsewhere: an ONNX or `torch.export` file, or a run folder that only samples."""
 
 import copy
 import json
 import logging
+import re
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from wgan._app import outputs
-from wgan._app.handover import hand_over
 from wgan._app.trained import Trained
+from wgan._config.editing import SECTIONS
+from wgan._runs.checkpoint import Checkpoint
 from wgan._runs.ensembles import PairSampler
+from wgan._runs.folder import EXPORTED, RunFolder
+from wgan._runs.legacy.checkpoints import without_real_conditions
 from wgan._runs.painting import painter_of
 from wgan._runs.sampler import Sampler
-from wgan._runtime import randomness
-from wgan._runtime.errors import WganError, explained
-from wgan.data._condition import Condition
+from wgan._runtime import WganError, explained, randomness
+from wgan.data import Condition
 from wgan.data._condition_vectors import law_of
 from wgan.models import TextureGenerator
+
+_PATH = re.compile(r"(?:[A-Za-z]:|~\w*|\w+:/)?[/\\].*")
 
 
 class _Exported(nn.Module):
@@ -83,57 +88,69 @@ def export(
             f"out={out} is no {f'{format} file' if format else 'export format'}. Use .onnx or "
             ".pt2, or format=run for a folder."
         )
-    is_paired = isinstance(run.sampler, PairSampler)
-    painter = painter_of(run.sampler, "any_size=true") if any_size and not is_paired else None
+    sampler = copy.deepcopy(run.sampler).cpu().eval()
+    model = (_paired_model if isinstance(sampler, PairSampler) else _model)(sampler, any_size)
     beside = out.with_name(f"{out.name}.json")
     with (
-        outputs.writing(out, run, overwrite) as model,
+        outputs.writing(out, run, overwrite) as file,
         outputs.writing(beside, run, overwrite) as description,
-        warnings.catch_warnings(),
+        warnings.catch_warnings(action="ignore"),  # They concern torch's internals, not this model.
     ):
-        warnings.simplefilter("ignore")  # They concern torch's internals, not this model.
-        (_write_onnx if suffix == "onnx" else _write_program)(model, *_traced(run, any_size))
-        text = json.dumps(_description(run, painter), indent=2, ensure_ascii=False)
-        description.write_text(text + "\n", "utf-8")
+        (_write_onnx if suffix == "onnx" else _write_program)(file, model.traced(), [*model.inputs])
+        spec, classes = run.kind.spec, ("classes", "class_shares", "condition_size")
+        facts = {"format_version": 1, "kind": spec.kind, **model.facts}
+        facts |= {name: getattr(spec, name) for name in classes} | run.kind.export_facts()
+        description.write_text(json.dumps(facts, indent=2, ensure_ascii=False) + "\n", "utf-8")
     return [out, beside]
 
 
-def _traced(run: Trained, any_size: bool) -> tuple[torch.export.ExportedProgram, list[str]]:
-    """With the names of its inputs."""
-    sampler, spec = copy.deepcopy(run.sampler).cpu().eval(), run.kind.spec
-    if isinstance(sampler, PairSampler):
-        return _traced_pairs(sampler, any_size), ["noise", "given"]
-    noise, condition = sampler.draw(3, randomness.stream(0, "export"))
-    inputs, painter, free = {"noise": noise}, None, {}
-    if any_size:
-        painter = painter_of(sampler, "any_size=true")
+class _Model(NamedTuple):
+    """What is exported: a module, examples of its inputs, and what its description says of them."""
+
+    module: nn.Module
+    inputs: dict[str, Tensor]
+    facts: dict[str, Any]
+    free_axes: range = range(0)  # Those of the noise that may have any size, beside the batch's.
+
+    def traced(self) -> torch.export.ExportedProgram:
+        batch, free = (
+            torch.export.Dim("batch"),
+            dict.fromkeys(self.free_axes, torch.export.Dim.DYNAMIC),
+        )
+        shapes: Any = torch.export.ShapesCollection()
+        for name, tensor in self.inputs.items():
+            shapes[tensor] = {0: batch} | (free if name == "noise" else {})
+        return torch.export.export(self.module, tuple(self.inputs.values()), dynamic_shapes=shapes)
+
+
+def _model(sampler: Sampler, any_size: bool) -> _Model:
+    noise, condition, _ = sampler.draw(3, randomness.stream(0, "export"))
+    inputs, facts, counts = {"noise": noise}, {"noise_size": sampler.noise_size}, []
+    if painter := painter_of(sampler, "any_size=true") if any_size else None:
         counts = [painter.margin + 2 + axis for axis in range(len(painter.spec.window))]
-        inputs["noise"] = torch.zeros(3, *counts, painter.cell_size)
-        free = dict.fromkeys(range(1, 1 + len(counts)), torch.export.Dim.DYNAMIC)
-        if painter.spec.rhythms:
-            inputs["angles"] = torch.zeros(3, len(painter.spec.rhythms))
+        inputs["noise"], rhythms = (
+            torch.zeros(3, *counts, painter.cell_size),
+            len(painter.spec.rhythms),
+        )
+        facts = {"noise_size": painter.cell_size, "cell": painter.cell, "margin": painter.margin}
+        facts["rhythms"] = rhythms
+        if rhythms:
+            inputs["angles"] = torch.zeros(3, rhythms)
     if condition.classes is not None:
         inputs["labels"] = condition.classes
-    if spec.condition_size:
-        inputs["conditions"] = law_of(spec).mean.repeat(3, 1)
-    batch = torch.export.Dim("batch")
-    shapes: Any = torch.export.ShapesCollection()
-    for name, tensor in inputs.items():
-        shapes[tensor] = {0: batch} | (free if name == "noise" else {})
-    module = _Exported(sampler, [*inputs], painter)
-    return torch.export.export(module, tuple(inputs.values()), dynamic_shapes=shapes), list(inputs)
+    if sampler.spec.condition_size:
+        inputs["conditions"] = law_of(sampler.spec).mean.repeat(3, 1)
+    return _Model(_Exported(sampler, [*inputs], painter), inputs, facts, range(1, 1 + len(counts)))
 
 
-def _traced_pairs(sampler: PairSampler, any_size: bool) -> torch.export.ExportedProgram:
-    spec, batch = sampler.spec, torch.export.Dim("batch")
+def _paired_model(sampler: Any, any_size: bool) -> _Model:
     if any_size:
         raise WganError("A paired run is exported at the size of its training. Leave out any_size.")
+    spec, shape = sampler.spec, sampler.generator.noise_shape(sampler.spec.window)
     grid = [side // factor for side, factor in zip(spec.window, spec.factors, strict=True)]
     given = torch.zeros(3, *([spec.past] if spec.past else grid), sampler.codec.given_channels)
-    noise = torch.zeros(3, *sampler.generator.noise_shape(spec.window))
-    return torch.export.export(
-        _ExportedPairs(sampler), (noise, given), dynamic_shapes=[{0: batch}] * 2
-    )
+    facts = {"noise_size": sampler.noise_size, "noise_shape": shape}
+    return _Model(_ExportedPairs(sampler), {"noise": torch.zeros(3, *shape), "given": given}, facts)
 
 
 def _write_program(path: Path, program: torch.export.ExportedProgram, inputs: list[str]) -> None:
@@ -153,19 +170,34 @@ def _write_onnx(path: Path, program: torch.export.ExportedProgram, inputs: list[
     path.write_bytes(model.model_proto.SerializeToString())
 
 
-def _description(run: Trained, painter: TextureGenerator | None) -> dict[str, Any]:
-    spec, noise = run.kind.spec, dict[str, Any](noise_size=run.sampler.noise_size)
-    if isinstance(sampler := run.sampler, PairSampler):
-        noise["noise_shape"] = sampler.generator.noise_shape(sampler.spec.window)
-    if painter is not None:
-        noise = {"noise_size": painter.cell_size, "cell": painter.cell, "margin": painter.margin}
-        noise["rhythms"] = len(painter.spec.rhythms)
-    return {
-        "format_version": 1,
-        "kind": spec.kind,
-        **noise,
-        "classes": spec.classes,
-        "class_shares": spec.class_shares,
-        "condition_size": spec.condition_size,
-        **run.kind.export_facts(),
-    }
+def hand_over(run: Trained, out: Path, overwrite: bool) -> list[Path]:
+    """It holds no real sample, picture or path.
+
+    The critic stays behind too: it tells training samples from others best.
+    """
+    spec, meta = without_real_conditions(run.kind.spec), run.folder.meta()
+    weights = {name: value.cpu() for name, value in run.sampler.generator.state_dict().items()}
+    saved = Checkpoint(run.step, weights, {}, spec, run.kind.codec.settings(), critic_role=None)
+    config = {key: _without_paths(run.config[key]) for key in (*SECTIONS, "choices", "seed")}
+    config |= {"init": None, "device": "auto", "evaluation": config["evaluation"] | {"use": "last"}}
+    if "path" in config["data"]:
+        config["data"]["path"] = None
+    if config["data"].get("given"):
+        config["data"]["given"] = True
+    facts = {key: meta[key] for key in ("versions", "data_fingerprint")}
+    with outputs.writing(out, run, overwrite, is_folder=True) as scratch:
+        folder = RunFolder(scratch)
+        folder.begin(
+            config, facts | {"status": EXPORTED, "first_format": run.folder.first_format()}
+        )
+        folder.save_checkpoint(saved, keep=1)
+    return [out]
+
+
+def _without_paths(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(_without_paths, value)]
+    is_path = isinstance(value, str) and len(value) > 2 and _PATH.fullmatch(value)
+    return re.split(r"[/\\]", value.rstrip("/\\"))[-1] if is_path else value

@@ -9,7 +9,7 @@ from wgan._kinds.base import Subject
 from wgan._metrics import report
 from wgan._plots import curves, style
 from wgan._plots.page import Listing, Page
-from wgan._runtime.errors import WganError, notify, say
+from wgan._runtime import WganError, notify, say
 
 
 def render(run: Trained, formats: Sequence[str] = ()) -> Path:

@@ -13,16 +13,16 @@ from torch.utils.data import Dataset
 from wgan._app.trained import Trained
 from wgan._config import build
 from wgan._config.overrides import Override
-from wgan._runtime.errors import WganError
-from wgan.data._array_files import is_numpy_file, read_given, read_numpy
+from wgan._runtime import WganError
 from wgan.data._base import existing_path
 from wgan.data._condition_vectors import law_of, requested_vectors
-from wgan.data._grids.sound import SOUND_SUFFIXES
-from wgan.data._image_files import picture_formats
-from wgan.data._inputs import InputSource, Items, Wanted, is_frame, is_path, read_samples
+from wgan.data._files.arrays import is_numpy_file, read_given, read_numpy
+from wgan.data._files.images import picture_formats
+from wgan.data._files.recordings.sound import SOUND_SUFFIXES
+from wgan.data._files.samples import Items, Wanted, is_frame, is_path, read_samples
+from wgan.data._files.tiff import TIFF_SUFFIXES
 from wgan.data._pairs.inputs import Inputs
-from wgan.data._spec import PairSpec
-from wgan.data._tiff import TIFF_SUFFIXES
+from wgan.data._sources.base import InputSource
 
 
 def in_memory(data: Any) -> Any:
@@ -79,7 +79,7 @@ def condition_vectors(run: Trained, condition: Any) -> Tensor:
             return requested_vectors(spec, read_numpy(condition, key))
     elif not is_frame(condition):
         return requested_vectors(spec, condition)
-    from wgan.data._table import files, numbers  # They load pandas, which is slow.
+    from wgan.data._files.tables import files, numbers  # They load pandas, which is slow.
 
     detected = SimpleNamespace(header=None, separator=None, decimal=None, encoding=None)
     sheet, named = files.read_sheet(condition, detected, like=spec.reading), run.config["data"]
@@ -91,12 +91,6 @@ def condition_vectors(run: Trained, condition: Any) -> Tensor:
 
 def given_inputs(run: Trained, given: Any) -> Inputs:
     """They are read as the run's own data was."""
-    if given is None:
-        assert isinstance(run.kind.spec, PairSpec)
-        what = {"given": "inputs", "past": "pasts", "gaps": "samples with NaN in their holes"}
-        raise WganError(
-            f"This run draws for given {what[run.kind.spec.job]}. Add given=<file or array>."
-        )
     if is_path(given):
         given = existing_path(given, "the inputs, as given=")
         given = given if (inside := read_given(given)) is None else inside

@@ -11,7 +11,7 @@ import yaml
 from wgan._config import application, compose, editing
 from wgan._config.overrides import Override, parse_axis
 from wgan._config.sources import Sources
-from wgan._runtime.errors import WganError, suggest
+from wgan._runtime import WganError, suggest
 
 
 def show(flags: argparse.Namespace, sources: Sources) -> None:

@@ -14,7 +14,7 @@ import torch
 from wgan._app.own_data import own_data
 from wgan._app.trained import Trained, read_run
 from wgan._app.training_files import marks_of_the_parts
-from wgan._config import alignment, build, compose, editing, resuming
+from wgan._config import build, compose, editing, recipes, resuming
 from wgan._config.overrides import Override
 from wgan._config.schema import checked
 from wgan._config.sources import Sources
@@ -22,23 +22,22 @@ from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
 from wgan._runs.legacy.checkpoints import inheritable
-from wgan._runtime import downloads, randomness
+from wgan._runtime import WganError, downloads, for_shell, randomness, reason, say
 from wgan._runtime.crowding import yielding_to_neighbours
 from wgan._runtime.device import choose_device, unrounded_convolutions
-from wgan._runtime.errors import InterruptedRunError, WganError, for_shell, reason, say
+from wgan._runtime.errors import InterruptedRunError
 from wgan._runtime.machine import keep_freed_memory, threads_for
 from wgan._runtime.processes import Processes, next_launch_token
 from wgan._training import limits, loop
-from wgan._training.inheritance import EarlierRun
-from wgan._training.interruption import StopCheck
+from wgan._training.loop import StopCheck
 from wgan._training.monitoring.recorder import Callback, Recorder
 from wgan._training.options import Train
+from wgan._training.start import EarlierRun
 from wgan._training.state import State
 from wgan._training.step import Step
 from wgan._version import __version__
-from wgan.data import Data
-from wgan.data._base import Schema
-from wgan.data._handfuls import refuse_small_classes
+from wgan.data import Data, Schema
+from wgan.data._sources.base import refuse_small_classes
 
 _LIBRARIES = ("torch", "numpy", "POT", "numba", "hydra-core", "tensorboard")
 
@@ -126,12 +125,12 @@ def _to_be_saved(config: editing.Config) -> editing.Config:
 
 
 def _suited(plan: _Plan, data: Data) -> editing.Config:
-    def with_recipe(recipe: str) -> editing.Config:
-        assert plan.given is not None
-        overrides, sources = plan.given
-        return _to_be_saved(compose.compose(compose.with_recipe(overrides, recipe), sources))
-
-    return alignment.suited(plan.config, data.spec, with_recipe)
+    """The config of a new run, with what its data has settled."""
+    config = plan.config
+    if plan.given is not None and not getattr(data.spec, "stationary", True):
+        config = _to_be_saved(compose.compose(*plan.given, data.spec)) | {"data": config["data"]}
+    recipes.settle_batch_size(config, data.spec)
+    return config
 
 
 def _train(
@@ -143,7 +142,7 @@ def _train(
 ) -> tuple[Data, torch.device]:
     folder, config = plan.folder, plan.config
     data = None
-    if not plan.resumed and alignment.waits_for_the_data(config):
+    if not plan.resumed and recipes.waits_for_the_data(config):
         data = loaded = _load(plan, given, None)
         config = processes.from_leader(lambda: _suited(plan, loaded))
     settings = build.settings(config, plan.trust)
@@ -253,7 +252,8 @@ def _noting_the_end(folder: RunFolder) -> Iterator[None]:
         folder.update_meta(status="interrupted")
         raise
     except Exception as error:
-        if folder.is_still_ours():
+        with contextlib.suppress(WganError):
+            folder.require_still_ours(step=0)
             folder.record_failure(reason(error))
         raise
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import math
 import shutil
 import tempfile
@@ -10,13 +11,12 @@ from pathlib import Path
 
 from wgan._app.trained import Trained
 from wgan._app.training_files import refuse_training_data
-from wgan._app.written import foreign_entry, recorded_content
 from wgan._kinds.base import Writer
 from wgan._runs.ensembles import Ensembles
 from wgan._runs.painting import Paintings
 from wgan._runs.sampler import Samples
-from wgan._runtime.errors import WganError
-from wgan._runtime.files import is_taken, replacing
+from wgan._runtime import WganError
+from wgan._runtime.files import digest, is_taken, replacing, replacing_content, write_atomically
 
 
 @contextlib.contextmanager
@@ -78,3 +78,45 @@ def _require_space(out: Path, writer: Writer, samples: Samples) -> None:
             f"{asked} needs about {needed / 1e9:,.1f} GB, and the disk of {out} has "
             f"{free / 1e9:,.1f} GB free. Lower {options}."
         )
+
+
+def foreign_entry(folder: Path) -> Path | None:
+    """The first thing in it that wgan did not write there, or that has changed since."""
+    recorded = _recorded(folder)
+    parents = {parent for name, _ in recorded for parent in Path(name).parents}
+    for path in sorted(folder.rglob("*")):
+        name = path.relative_to(folder)
+        if path.is_symlink() or not (
+            (name.as_posix(), digest(path)) in recorded if path.is_file() else name in parents
+        ):
+            return path
+    return None
+
+
+@contextlib.contextmanager
+def recorded_content(folder: Path) -> Iterator[Path]:
+    """As `replacing_content`. The caller makes sure that nothing foreign is in the folder."""
+    with replacing_content(folder) as scratch:
+        yield scratch
+        files = (path for path in scratch.rglob("*") if path.is_file())
+        new = {(path.relative_to(scratch).as_posix(), digest(path)) for path in files}
+        _record(folder, _recorded(folder) | new)  # A kill may now leave some of both.
+    _record(folder, new)
+
+
+def _record_of(folder: Path) -> Path:
+    """It lists what wgan wrote there, and lies beside the folder, which holds only the output."""
+    folder = folder.resolve()
+    return folder.parent / f".{folder.name}.wgan.json"
+
+
+def _record(folder: Path, files: set[tuple[str, str]]) -> None:
+    write_atomically(_record_of(folder), json.dumps(sorted(files)))
+
+
+def _recorded(folder: Path) -> set[tuple[str, str]]:
+    """Each file's name and checksum. Without a sound record, nothing counts as wgan's."""
+    try:
+        return {(name, checksum) for name, checksum in json.loads(_record_of(folder).read_bytes())}
+    except (FileNotFoundError, ValueError, TypeError):
+        return set()

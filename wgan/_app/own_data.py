@@ -12,11 +12,10 @@ from typing import Any
 from wgan._config import build
 from wgan._runs.folder import RunFolder
 from wgan._runs.legacy.dialects import other_guesses
-from wgan._runtime import downloads
-from wgan._runtime.errors import NotAtHandError, WganError, first_line
-from wgan.data import Data
-from wgan.data._base import Schema
-from wgan.data._inputs import InputSource
+from wgan._runtime import WganError, downloads, first_line
+from wgan._runtime.errors import NotAtHandError
+from wgan.data import Data, Schema
+from wgan.data._sources.base import InputSource
 
 
 def own_data(

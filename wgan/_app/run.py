@@ -13,25 +13,17 @@ from wgan._app.launch import launch
 from wgan._app.scores import scores
 from wgan._app.trained import Trained, open_run
 from wgan._config.overrides import parse
-from wgan._config.schema import checked
+from wgan._config.schema import converted
 from wgan._config.sources import Sources
-from wgan._runs.ensembles import Ensembles, PairSampler, checked_length
-from wgan._runs.painting import Paintings, checked_size
 from wgan._runs.sampler import Samples
-from wgan._runtime import randomness
+from wgan._runtime import Count, Natural, WganError, explained, randomness, reading
 from wgan._runtime.device import CPU
-from wgan._runtime.errors import WganError, explained, reading
-from wgan._runtime.ranges import Count, Natural
 from wgan._training.monitoring.recorder import Callback
-from wgan.data._base import Array
-from wgan.data._condition import Condition
+from wgan.data import Array, Condition
 from wgan.data._condition_vectors import check_request, draw_condition
-from wgan.data._inputs import as_array, is_path
-from wgan.models import Critic, Generator
-from wgan.models._pretrained import DEFAULT_NETWORK
-
-
-def _amount(n: Count, seed: Natural) -> None: ...
+from wgan.data._files.samples import as_array, is_path
+from wgan.models import Critic, Generator, Source
+from wgan.models._images.pretrained import DEFAULT_NETWORK
 
 
 class Run:
@@ -62,7 +54,7 @@ class Run:
 
     @functools.cached_property
     def critic(self) -> Critic | None:
-        """Likewise; None if the objective has none."""
+        """The torch module that judged the samples, on the same device; None if there was none."""
         found = self._trained.critic()
         return found[0].to(self._modules_on) if found else None
 
@@ -85,7 +77,7 @@ class Run:
         `label` and `condition` are as for `sample`; there may also be a label for each row.
         """
         sampler, size = self._trained.sampler, self._trained.sampler.generator.noise_size
-        if isinstance(sampler, PairSampler):
+        if sampler.spec._given_from is not None:
             raise WganError("A paired run needs its inputs. Call sample(n, given=...).")
         with reading("the noise", "an array or a tensor of numbers"):
             given = torch.tensor(as_array(noise), dtype=torch.float32)
@@ -98,7 +90,9 @@ class Run:
             randomness.stream(0, "decoding"), len(given), sampler.noise_size - size
         )
         drawn = self._conditions(len(given), label, condition)
-        return self._trained.kind.present(sampler.generate(torch.cat([given, more], 1), drawn))
+        return self._trained.kind.present(
+            sampler.generate(Source(torch.cat([given, more], 1), drawn))
+        )
 
     def score(self, samples: Any, label: Any = None, condition: Any = None) -> Array:
         """(n,) for `samples` as `sample` gives them; higher is more real, and outliers are low.
@@ -134,28 +128,15 @@ class Run:
         size: Any = None,
         given: Any = None,
     ) -> Samples:
-        amount, sampler = checked(_amount, {"n": n, "seed": seed}, ""), self._trained.sampler
-        vectors = None
+        n, seed = converted("n", n, Count), converted("seed", seed, Natural)
+        sampler, vectors = self._trained.sampler, None
         if condition is not None:
             vectors = inputs.condition_vectors(self._trained, condition)
-            check_request(sampler.spec, vectors, amount["n"])
-        if isinstance(sampler, PairSampler):
-            Condition.draw(sampler.spec, 1, randomness.stream(0, "labels"), label)
-            length, known = (
-                checked_length(sampler.spec, size),
-                inputs.given_inputs(self._trained, given),
-            )
-            return Ensembles(
-                sampler, amount["n"], amount["seed"], None, inputs=known, length=length
-            )
-        if given is not None:
-            raise WganError(
-                "given= needs a run with data.given, data.past or data.gaps. Leave it out."
-            )
-        request = sampler, amount["n"], amount["seed"], label, vectors
-        return (
-            Samples(*request) if size is None else Paintings(*request, checked_size(sampler, size))
+            check_request(sampler.spec, vectors, n)
+        read = (
+            None if given is None else functools.partial(inputs.given_inputs, self._trained, given)
         )
+        return self._trained.kind.samples(Samples(sampler, n, seed, label, vectors), size, read)
 
     def sample(
         self,
@@ -169,7 +150,7 @@ class Run:
         """An array in the data's layout, or a DataFrame. Images are uint8, with channels last.
 
         Args:
-            n: How many.
+            n: How many samples.
             seed: With one seed, a smaller `n` gives the start of a larger sample.
             label: The class to draw; by default, classes are as frequent as in the data.
             condition: A vector for all samples, or an array or a file with a row for each; by
@@ -199,13 +180,13 @@ class Run:
 
         Args:
             out: A file, whose suffix gives the format; or a folder, for images, fields and sound.
-            n: As for `sample`.
-            seed: As for `sample`.
-            label: As for `sample`.
-            condition: As for `sample`.
+            n: How many samples.
+            seed: One seed gives the same samples here as in `sample`.
+            label: The class to draw.
+            condition: A vector for all samples, or an array or a file with a row for each.
             overwrite: Whether an earlier file may be replaced. The training data never is.
-            size: As for `sample`.
-            given: As for `sample`.
+            size: The length or the sides of each signal, field or volume.
+            given: For a paired run, the inputs, each of which gets `n` members.
         """
         with explained():
             samples = self._samples(n, seed, label, condition, size, given)
@@ -225,7 +206,7 @@ class Run:
 
         Args:
             n: How many samples; at most as many as there are real ones.
-            seed: Theirs.
+            seed: The seed of the samples.
             against: A file to compare them with, in place of the held-out test split. A paired
                 run also takes data in memory.
             given: The inputs of `against`, for a run with `data.given`.
@@ -233,9 +214,8 @@ class Run:
             target: For tables, the column to predict.
         """
         with explained():
-            amount = checked(_amount, {"n": n, "seed": seed}, "")
-            samples = Samples(self._trained.sampler, amount["n"], amount["seed"], label=None)
-            return evaluation.full(self._trained, samples, against, given, network, target)
+            n, seed = converted("n", n, Count), converted("seed", seed, Natural)
+            return evaluation.full(self._trained, n, seed, against, given, network, target)
 
     def gallery(self, formats: Sequence[str] = ("png",)) -> Path:
         """Draw the gallery, also in these `formats` (svg, pdf), and return its page."""

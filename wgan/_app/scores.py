@@ -5,11 +5,10 @@ import torch
 from torch import Tensor
 
 from wgan._app.trained import Trained
-from wgan._runtime import randomness
-from wgan._runtime.errors import WganError
-from wgan.data._base import Array
-from wgan.data._condition import Condition
+from wgan._runtime import WganError, randomness
+from wgan.data import Array, Condition
 from wgan.models import Critic, Verdict, WarpGenerator
+from wgan.objectives import HasLikelihood
 
 _COMPARED = 2000
 
@@ -24,7 +23,7 @@ def scores(run: Trained, values: Array, condition: Condition) -> Tensor:
     generator, found = run.sampler.generator, run.critic()
     if found is not None:
         within = _critics_scores(run, *found, inside, condition)
-    elif isinstance(generator, WarpGenerator):
+    elif isinstance(generator, WarpGenerator | HasLikelihood):
         within = _typicality(run, generator, inside, condition)
     else:
         raise WganError(
@@ -35,13 +34,16 @@ def scores(run: Trained, values: Array, condition: Condition) -> Tensor:
 
 @torch.no_grad()
 def _typicality(
-    run: Trained, generator: WarpGenerator, values: Array, condition: Condition
+    run: Trained, generator: WarpGenerator | HasLikelihood, values: Array, condition: Condition
 ) -> Tensor:
-    """The fitted Gaussians' log density, for each column, on a scale like a critic's."""
+    """The log density for each column: the generator's own, or that of its fitted Gaussians."""
+    density = (
+        generator.log_likelihood if isinstance(generator, HasLikelihood) else generator._log_density
+    )
     parts, device = [], run.sampler.device
     for rows in (slice(start, start + 1024) for start in range(0, len(values), 1024)):
         samples = run.kind.codec.encode(values[rows]).to(device)
-        parts.append(generator._log_density(samples, condition[rows].to(device).labels).cpu())
+        parts.append(density(samples, condition[rows].to(device).labels).cpu())
     return torch.cat(parts) / values.shape[1]
 
 
@@ -62,7 +64,7 @@ def _critics_scores(
     if role == "score":
         return own.score
     train, rows = run.data.train, slice(_COMPARED)
-    noise, drawn = run.sampler.draw(_COMPARED, randomness.stream(0, "scores"))
+    source = run.sampler.draw(_COMPARED, randomness.stream(0, "scores"))
     real = verdict(train.values(rows), train.condition(rows))
-    fake = verdict(run.kind.as_data(run.sampler.generate(noise, drawn)), drawn)
+    fake = verdict(run.kind.as_data(run.sampler.generate(source)), source.condition)
     return own.features @ (real.features.mean(0) - fake.features.mean(0))

@@ -1,24 +1,73 @@
 """A multirun: one subfolder for each job, and a failed job does not end the others."""
 
+import contextlib
 import gc
 import itertools
 import math
+import os
 import re
+import signal
 import traceback
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
 import torch
 
 from wgan._app.launch import Request, launch
-from wgan._app.sweep_stop import StopFlag
 from wgan._config import build, compose, editing
 from wgan._config.application import Stop, Sweep, Trial
 from wgan._config.overrides import Override
 from wgan._runs.folder import RunFolder
-from wgan._runtime.errors import InterruptedRunError, WganError, explain, notify, reason, say
+from wgan._runtime import WganError, notify, reason, say
+from wgan._runtime.errors import InterruptedRunError, explain
+from wgan._runtime.files import ENDING_SIGNALS, handling
 from wgan._runtime.machine import threads_for, usable_cores
 from wgan._runtime.processes import LostContactError, Processes, next_launch_token
+
+_SIGNALS = [signal.SIGINT, *ENDING_SIGNALS]
+
+
+@dataclass
+class StopFlag:
+    """A file that holds the number of a signal, since a launcher passes none on to its jobs."""
+
+    file: Path
+    parent: int = field(default_factory=os.getpid)
+
+    def set(self, number: int, frame: object = None) -> None:
+        with contextlib.suppress(OSError):
+            self.file.write_text(str(int(number)))
+
+    def __call__(self) -> int:
+        """The signal's number, or 0. A parent that was killed could not set it."""
+        if self.file.exists():
+            return int(self.file.read_text() or signal.SIGTERM)
+        return 0 if psutil.pid_exists(self.parent) else signal.SIGTERM
+
+    @contextlib.contextmanager
+    def set_by_signals(self) -> Iterator[None]:
+        """In the parent, which then waits for its jobs."""
+
+        def ask(number: int, frame: object) -> None:
+            if self() and number == signal.SIGINT:
+                raise KeyboardInterrupt
+            self.set(number)
+            say("Stopping. Each job saves first.")
+
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        self.file.unlink(missing_ok=True)
+        try:
+            with handling(_SIGNALS, ask):
+                yield
+        finally:
+            self.file.unlink(missing_ok=True)
+
+    def shield_worker(self) -> None:
+        """Ctrl-C reaches every worker. If one died of it between jobs, joblib would kill all."""
+        if os.getpid() != self.parent:
+            signal.signal(signal.SIGINT, self.set)
 
 
 def sweep(plan: Sweep) -> RunFolder:

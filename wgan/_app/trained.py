@@ -13,16 +13,13 @@ from wgan._kinds.copying import CopyWatch
 from wgan._runs.checkpoint import Checkpoint, load_weights
 from wgan._runs.folder import RunFolder
 from wgan._runs.legacy import checkpoints as legacy
-from wgan._runtime import downloads
+from wgan._runtime import WganError, downloads, explained, notify
 from wgan._runtime.device import choose_device
-from wgan._runtime.errors import WganError, explained, notify
 from wgan._training.monitoring.recorder import COPIES
 from wgan._training.monitoring.validation import validator_for
-from wgan.data import Data
-from wgan.data._base import Schema
+from wgan.data import Data, Schema
 from wgan.models import Critic
-from wgan.models._base import HasLikelihood
-from wgan.objectives._weighted_sum import WeightedSum
+from wgan.objectives import WeightedSum
 
 
 class Trained:
@@ -67,7 +64,7 @@ class Trained:
         """As it was at the end of training."""
         with torch.random.fork_rng([]):
             objective = build.objective(self.config, self.trust)
-        objective.prepare(self.kind.spec, isinstance(self.sampler.generator, HasLikelihood))
+        objective.prepare(self.kind.spec, self.sampler.generator)
         load_weights(objective, legacy.objective_weights(self._networks, objective))
         objective.set_clock(self.step, progress=1.0)
         return objective

@@ -11,11 +11,11 @@ import numpy as np
 from wgan._app.own_data import own_data
 from wgan._app.trained import Trained
 from wgan._config import build
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan._runtime.files import digest, is_taken
-from wgan.data._array_files import is_numpy_file, read_numpy
 from wgan.data._base import fingerprint
-from wgan.data._inputs import as_array, is_path
+from wgan.data._files.arrays import is_numpy_file, read_numpy
+from wgan.data._files.samples import as_array, is_path
 
 
 def marks_of_the_parts(config: dict[str, Any], run: Path, given: Any) -> list[str]:

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from wgan._app.evaluation import Report
 from wgan._kinds import Kind
+from wgan._kinds.base import Report
 from wgan._metrics.report import MEANINGS, yardstick
 from wgan._plots.page import Listing
 

@@ -16,7 +16,7 @@ from hydra.errors import HydraException
 from wgan._config import compose, editing
 from wgan._config.overrides import Axis, Override, from_sweeper, in_grammar, parse_axis
 from wgan._config.sources import Sources
-from wgan._runtime.errors import WganError, first_line
+from wgan._runtime import WganError, first_line
 
 
 class Trial(NamedTuple):

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import hydra
 import yaml
@@ -13,7 +13,6 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from wgan._config import alignment
 from wgan._config.editing import (
     GROUPS,
     REQUIRED_GROUPS,
@@ -25,28 +24,31 @@ from wgan._config.editing import (
     with_absolute_path,
 )
 from wgan._config.overrides import Override, in_grammar
+from wgan._config.recipes import VARIANT_OF, choose_recipe
 from wgan._config.sources import Sources
-from wgan._runtime.errors import WganError, first_line, suggest
+from wgan._runtime import WganError, first_line, suggest
+
+if TYPE_CHECKING:
+    from wgan.data import Spec
 
 _TOP_LEVEL = {*GROUPS, *SECTIONS, "run", "resume", "trust", "init", "seed", "device", "choices"}
-_VARIANT_OF = {
-    "vectors_without_flow": "vectors",
-    "aligned_signals": "signals",
-    "aligned_fields": "fields",
-}
+_OPTIMIZERS = "adam", "adamw", "muon", "rmsprop", "soap"
 
 
-def compose(overrides: Sequence[Override], sources: Sources | None = None) -> Config:
-    return with_hydra(overrides, sources or Sources())[0]
+def compose(
+    overrides: Sequence[Override], sources: Sources | None = None, spec: "Spec | None" = None
+) -> Config:
+    """With the `spec` of the data, the recipe is the one that suits what was read."""
+    return with_hydra(overrides, sources or Sources(), spec)[0]
 
 
-def with_hydra(overrides: Sequence[Override], sources: Sources) -> tuple[Config, Config]:
+def with_hydra(
+    overrides: Sequence[Override], sources: Sources, spec: "Spec | None" = None
+) -> tuple[Config, Config]:
     """The run's config, and Hydra's own, unresolved."""
     try:
         with sources.searched() as folder, hydra.initialize_config_dir(folder, version_base="1.3"):
-            config, settings = _by_groups(overrides, sources.name)
-            if recipe := alignment.known_recipe(config, overrides):
-                config, settings = _by_groups(with_recipe(overrides, recipe), sources.name)
+            config, settings = _with_a_recipe(overrides, sources.name, spec)
         values = [override for override in overrides if sets_a_value(override)]
         apply(config, [value for value in values if not value.literal])
         _refuse_unused_keys(config, settings)
@@ -74,10 +76,6 @@ def _refuse_unused_keys(config: Config, settings: Config) -> None:
             raise WganError(f"{key} in the config is no option, and nothing refers to it. {hint}")
 
 
-def with_recipe(overrides: Sequence[Override], recipe: str) -> list[Override]:
-    return [*(other for other in overrides if other.key != "recipe"), Override("recipe", recipe)]
-
-
 def choices_for_hydra(overrides: Sequence[Override]) -> list[str]:
     """The arguments that choose files, or that set Hydra's own options."""
     groups = [override for override in overrides if override.key in GROUPS]
@@ -102,52 +100,36 @@ def _readable_as_hydra(settings: Config) -> Iterator[None]:
         holder.cfg = before
 
 
-def _by_groups(overrides: Sequence[Override], name: str) -> tuple[Config, Config]:
-    for override in overrides:
-        if override.key in REQUIRED_GROUPS and override.value is None:
-            raise WganError(f"A run needs its {override.key}. Choose one, or leave the option out.")
-    chosen = choices_for_hydra(overrides)
-    untuned, _ = _compose(name, chosen)
+def _with_a_recipe(
+    overrides: Sequence[Override], name: str, spec: "Spec | None"
+) -> tuple[Config, Config]:
+    """Hydra composes twice: without a recipe, to show what the user chose, and then with it."""
     given = {override.key: override.value for override in overrides}
-    recipe = given.get("recipe") or untuned["data"].get("recipe", "points")
-    _offer_tuning(recipe, untuned)
-    # Named here, since a group that Hydra interpolates could not choose a generator.
-    chosen = [f"recipe={recipe}", f"tuning={recipe}/{untuned['choices']['objective']}", *chosen]
-    config, settings = _compose(name, chosen)
-    defaults = config
-    if config["choices"]["experiment"]:
-        defaults, _ = _compose(
-            name,
-            [*(choice for choice in chosen if not choice.startswith("experiment=")), "~experiment"],
-        )
-    if config["choices"]["experiment"] or name != "train":
-        _keep_the_users_budget(config["train"], name, chosen)
+    for group in (group for group in REQUIRED_GROUPS if given.get(group, True) is None):
+        raise WganError(f"A run needs its {group}. Choose one, or leave the option out.")
+    chosen = choices_for_hydra(overrides)
+    own, _ = _compose(name, [choice for choice in chosen if not choice.startswith("recipe=")])
+    data = {key: given.get(f"data.{key}", value) for key, value in own["data"].items()}
+    networks = own["choices"]["generator"], own["choices"]["critic"]
+    recipe = given.get("recipe") or choose_recipe(data, *networks, spec)
+
+    # The objective's file has a section for each recipe, which Hydra then merges like a file.
+    sections, objective = own["objective"].get("tuning") or {}, str(own["choices"]["objective"])
+    tuning = sections.get(recipe, sections.get(VARIANT_OF.get(recipe), {}))
+    ConfigStore.instance().store(objective, tuning, f"tuning/{recipe}", package="_global_")
+    config, settings = _compose(name, [f"recipe={recipe}", f"tuning={recipe}/{objective}", *chosen])
     config["objective"].pop("tuning", None)
-    patience = config["evaluation"]["patience"]
-    config["choices"]["default_patience"] = patience == defaults["evaluation"]["patience"]
-    if given.get("optimizer") and "_target_" not in config["optimizer"]:
-        config["optimizer"]["name"] = defaults["optimizer"]["name"]  # Also over an experiment's.
+    terms = config.pop("default_objective", {})
+    if config["objective"].pop("from_recipe", False):
+        config["objective"] = OmegaConf.to_container(OmegaConf.merge(terms, config["objective"]))
+
+    # As on the command line, steps or minutes in a user's file replace the default of both.
+    if budget := {key: own["train"][key] for key in ("steps", "minutes") if own["train"].get(key)}:
+        config["train"] |= {"steps": None, "minutes": None} | budget
+    config["choices"]["default_patience"] = own["evaluation"]["patience"] is None
+    if given.get("optimizer") in _OPTIMIZERS:  # It also holds over an experiment's.
+        config["optimizer"]["name"] = given["optimizer"]
     return config, settings
-
-
-def _keep_the_users_budget(train: Config, name: str, chosen: list[str]) -> None:
-    """As on the command line, steps or minutes in a user's file replace the default of both."""
-    ConfigStore.instance().store("_none", {}, "recipe", package="_global_")
-    others = [choice for choice in chosen if not choice.startswith(("recipe=", "tuning="))]
-    own = _compose(name, ["recipe=_none", *others])[0]["train"]
-    given = {
-        key: own[key] for key in ("steps", "minutes") if own.get(key) and own[key] == train[key]
-    }
-    if given:
-        train |= {"steps": None, "minutes": None} | given
-
-
-def _offer_tuning(recipe: str, config: Config) -> None:
-    """An objective's file has a section for each recipe, which Hydra then merges like a file."""
-    sections = config["objective"].get("tuning", {})
-    tuning = sections.get(recipe, sections.get(_VARIANT_OF.get(recipe), {}))
-    name = str(config["choices"]["objective"])
-    ConfigStore.instance().store(name, tuning, f"tuning/{recipe}", package="_global_")
 
 
 def _compose(name: str, arguments: list[str]) -> tuple[Config, Config]:

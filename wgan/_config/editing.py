@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from wgan._config.overrides import Override
-from wgan._runtime.errors import WganError, first_line, notify, suggest
+from wgan._runtime import WganError, first_line, notify, suggest
 
 Config = dict[str, Any]
 REQUIRED_GROUPS = ("data", "objective", "generator", "critic", "recipe")

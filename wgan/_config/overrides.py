@@ -9,7 +9,7 @@ from hydra.core.override_parser import types as grammar
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 
 # File, column and class names hold characters that Hydra's grammar refuses or reinterprets.
 _TEXT_KEY = re.compile(

@@ -17,7 +17,7 @@ from wgan._config.editing import (
 )
 from wgan._config.overrides import Override
 from wgan._config.sources import Sources
-from wgan._runtime.errors import WganError, suggest
+from wgan._runtime import WganError, suggest
 
 # What may differ on resume: nothing that changes the problem being solved.
 _ADJUSTABLE = (

@@ -11,17 +11,14 @@ from typing import Any, TypeVar
 
 import pydantic
 
-from wgan._runtime.errors import WganError, first_line, suggest
+from wgan._runtime import WganError, first_line, suggest
 
 T = TypeVar("T")
 _OWN_PACKAGES = (
     "wgan.data",
     "wgan.models",
     "wgan.objectives",
-    *(
-        f"wgan._runs.legacy.{name}"
-        for name in ("format_6", "sources", "critics", "changes", "generators")
-    ),
+    *(f"wgan._runs.legacy.{name}" for name in ("format_6", "sources", "components")),
 )
 _RULES = pydantic.ConfigDict(
     allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
@@ -44,7 +41,7 @@ def checked(
     for name, value in options.items():
         if name in parameters:
             annotation = _annotation(target, parameters[name])
-            result[name] = _converted(f"{prefix}{name}", value, annotation)
+            result[name] = converted(f"{prefix}{name}", value, annotation)
         elif not variadic:
             known = [f"{prefix}{other}" for other in parameters]
             hint = suggest(f"{prefix}{name}", known) if known else "This one takes no options."
@@ -77,7 +74,7 @@ def _adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
     return pydantic.TypeAdapter(tuple[annotation], config=_RULES)
 
 
-def _converted(key: str, value: Any, annotation: Any) -> Any:
+def converted(key: str, value: Any, annotation: Any) -> Any:
     try:
         (result,) = _adapter(annotation).validate_python((value,))
     except pydantic.ValidationError as error:

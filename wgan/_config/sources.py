@@ -10,7 +10,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.plugins.search_path_plugin import SearchPathPlugin
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 
 
 class _MoreFolders(SearchPathPlugin):

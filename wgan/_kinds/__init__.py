@@ -2,15 +2,13 @@
 
 from typing import Any
 
+from wgan._kinds._grids import Fields, Signals, Volumes
+from wgan._kinds._images import Images
+from wgan._kinds._pairs import Pairs
+from wgan._kinds._points import Points
+from wgan._kinds._table import Table
 from wgan._kinds.base import Kind
-from wgan._kinds.grids import Fields, Signals, Volumes
-from wgan._kinds.images import Images
-from wgan._kinds.pairs import Pairs
-from wgan._kinds.points import Points
-from wgan._kinds.table import Table
-from wgan.data import Spec
-from wgan.data._base import Codec
-from wgan.data._spec import GridSpec, PairSpec
+from wgan.data import Codec, GridSpec, PairSpec, Spec
 
 __all__ = ["Kind", "kind_of"]
 _KINDS: dict[str, type[Kind]] = {

@@ -1,6 +1,7 @@
 """All that differs between kinds of data. Figures are imported late, since matplotlib is slow."""
 
 import abc
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,15 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wgan._metrics import distances
-from wgan._metrics.neighbours import Embedding, fidelity_and_variety, variety
+from wgan._metrics.neighbours import Embedding
 from wgan._runs.sampler import Sampler, Samples
-from wgan._runtime import randomness
-from wgan._runtime.errors import WganError, reading
-from wgan.data import Data, Spec
-from wgan.data._base import Array, Codec, Indices, Split
+from wgan._runtime import WganError, randomness, reading
+from wgan.data import Array, Codec, Data, Indices, Spec, Split
+from wgan.data._pairs.inputs import Inputs
 from wgan.models import Critic, Generator
-from wgan.objectives._weighted_sum import WeightedSum
+from wgan.objectives import WeightedSum
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,14 +25,30 @@ if TYPE_CHECKING:
     from wgan._plots.page import Part
 
 AUGMENTATION_DRAWS = 8  # Uniform numbers for each sample.
+Report = dict[str, Any]
 Scorer = Callable[[Array], dict[str, float]]
 Writer = Callable[[Path, Samples], None]
 # Gives samples from one noise, to keep, and a function that draws their picture.
 Watcher = Callable[[], tuple[Array | None, Callable[[], Array]]]
+_OFFSETS = 2**20
+
+
+class Evaluation(NamedTuple):
+    """What an evaluation is asked for."""
+
+    sampler: Sampler
+    data: Data | None  # None where the training data is not at hand.
+    reference: Split  # The real samples to score against.
+    most: int | None = None  # Samples. None takes few, so that a gallery is drawn in seconds.
+    seed: int = 0
+    start: Sampler | None = None  # The run before its first step, to stand beside it.
+    network: str | None = None
+    target: str | None = None
+    label: Any = None  # The run's data.label.
 
 
 class Scoring(NamedTuple):
-    """What an evaluation is asked for. A kind adds what it chose to `protocol`."""
+    """What a kind's metrics are set up by. A kind adds what it chose to `protocol`."""
 
     network: str | None
     target: str | None
@@ -134,34 +149,6 @@ class Kind(abc.ABC):
     def export_facts(self) -> dict[str, Any]:
         return {}
 
-    def scorer(self, data: Data, real: Array, scoring: Scoring) -> Scorer:
-        """The metrics of samples against `real`. Each kind adds its own."""
-        if scoring.target is not None:
-            raise WganError("target= is for tables only. Leave it out.")
-        embed = self.embedding(data)
-        seen = embed(real).to(scoring.device)
-
-        def score(values: Array) -> dict[str, float]:
-            made = embed(values).to(scoring.device)
-            metrics = {
-                "sliced_w2": distances.sliced_wasserstein(seen, made),
-                "spread_ratio": float((made.var(0).sum() / (seen.var(0).sum() + 1e-30)).sqrt()),
-                "variety": variety(seen, made),
-            }
-            if not self.compares_whole_samples:
-                return metrics
-            return (
-                fidelity_and_variety(seen, made)
-                | {"w2": distances.wasserstein(seen, made)}
-                | metrics
-            )
-
-        return score
-
-    def copying(self, train: Split, values: Array) -> dict[str, float]:
-        """Metrics of how `values` repeat the training data, beyond the distances to it."""
-        return {}
-
     def validation_factor(self, sampler: Sampler, train: Split) -> float:
         """Above 1 for a fault that the held-out data is too small to show."""
         return 1.0
@@ -172,7 +159,7 @@ class Kind(abc.ABC):
         real = data.train.values(slice(self.preview_count))
 
         def picture() -> tuple[Array, Callable[[], Array]]:
-            values = sampler.generate(*fixed)
+            values = sampler.generate(fixed)
             return values, lambda: self.preview(real, values)
 
         return picture
@@ -180,6 +167,14 @@ class Kind(abc.ABC):
     def embedding(self, data: Data) -> Embedding:
         """The space in which samples are compared."""
         return lambda values: self.codec.encode(values).flatten(1)
+
+    @abc.abstractmethod
+    def samples(self, asked: Samples, size: Any, inputs: Callable[[], Inputs] | None) -> Samples:
+        """What is `asked` for, at that `size`, and for the inputs that the user has given."""
+
+    @abc.abstractmethod
+    def evaluate(self, asked: Evaluation) -> Report:
+        """The `protocol`, the `metrics`, and whether the run `copies`."""
 
     @abc.abstractmethod
     def writers(self) -> dict[str, Writer]:
@@ -220,3 +215,22 @@ def write_parquet(path: Path, blocks: Iterator[Any]) -> None:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
+
+
+def grain_like(samples: Tensor, draws: Tensor) -> Tensor:
+    """Normal noise, which hides faint differences between real and generated samples.
+
+    Where there are several channels, it sums to 0 over those of each place.
+    Each sample's is a window into one long sequence, which is cheaper than drawing it, and a pure
+    function of its row of `draws`, so chunks and processes agree.
+    """
+    channels, places = samples.shape[1], samples[0, 0].numel()
+    offsets = (draws[:, 0] * 2 * _OFFSETS).long() % _OFFSETS  # Bits that a flip leaves.
+    windows = _sequence(channels, places, samples.device).unfold(1, places, 1)
+    return windows.transpose(0, 1)[offsets].view(samples.shape)
+
+
+@functools.lru_cache(2)
+def _sequence(channels: int, places: int, device: torch.device) -> Tensor:
+    noise = randomness.normal(randomness.stream(0, "grain"), channels, _OFFSETS + places)
+    return (noise - noise.mean(0) if channels > 1 else noise).to(device)

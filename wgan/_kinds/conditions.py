@@ -6,8 +6,7 @@ import torch
 
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
-from wgan.data import Data
-from wgan.data._base import Array
+from wgan.data import Array, Data
 from wgan.data._condition_vectors import law_of
 
 CAPTION = (
@@ -28,7 +27,7 @@ def along_each(
         for setting in settings:
             vectors[:, index] = setting
             drawn = sampler.draw(count, randomness.stream(0, "conditions"), vectors=vectors)
-            rows.append(sampler.generate(*drawn))
+            rows.append(sampler.generate(drawn))
         yield f"condition {index}", settings, rows
 
 

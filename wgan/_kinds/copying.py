@@ -10,11 +10,9 @@ from torch import Tensor
 from wgan._kinds.base import Kind
 from wgan._metrics import neighbours
 from wgan._metrics.patch_copies import TrainingPatches
-from wgan._runs.ensembles import PairSampler
 from wgan._runs.sampler import Sampler
 from wgan._runtime.device import float64_device
-from wgan.data import Data
-from wgan.data._base import Array, Split
+from wgan.data import Array, Data, Split
 
 Figures = dict[str, float]
 _QUERIES, _WATCHED_QUERIES, _WATCHED_VALUES = 2000, 300, 2**17
@@ -122,7 +120,7 @@ class CopyWatch:
         return finder
 
     def copies(self) -> bool:
-        if isinstance(self.sampler, PairSampler):  # The CRPS of held-out pairs rises with copying.
+        if self.kind.spec._given_from is not None:  # Held-out pairs' CRPS rises with copying.
             return False
         if not (self.finder.searched or self.finder.patches):
             return False

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from wgan.data._base import Array
+from wgan.data import Array
 
 _AXES = 64
 Folds = list[tuple[Array, Array]]  # The rows to fit on, and those to score.

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from wgan._runtime.randomness import stream
-from wgan.data._base import Array
+from wgan.data import Array
 
 RANK_BINS = 10
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from wgan.data._base import Array, Split
+from wgan.data import Array, Split
 
 Embedding = Callable[[Array], Tensor]
 COPYING = 0.6  # A lower train_distance_ratio is taken for copying.

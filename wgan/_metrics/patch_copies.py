@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from wgan._runtime.randomness import stream
-from wgan.data._base import Array, Indices, Split
+from wgan.data import Array, Indices, Split
 from wgan.data._grids.crops import Crops
-from wgan.models._convolutions import as_maps
+from wgan.models._grids.convolutions import as_maps
 
 _POOLED_PLACES = 64  # In a patch, once it is blurred. A copy need not have the finest detail.
 _READ_VALUES = 2**22

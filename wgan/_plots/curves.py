@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from wgan._plots import GENERATED, REAL, style
 from wgan._plots.style import Exhibit
-from wgan.data._base import Array
+from wgan.data import Array
 
 Log = dict[str, Array]  # For each key, rows of (step, value).
 _MEMORY = {

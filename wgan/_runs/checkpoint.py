@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from wgan._runs.legacy import checkpoints as legacy
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan._runtime.files import write_atomically
 from wgan.data import Spec
 from wgan.data._spec import spec_from

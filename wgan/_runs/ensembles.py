@@ -9,14 +9,12 @@ import torch
 from torch import Tensor
 
 from wgan._runs.sampler import Sampler, Samples
-from wgan._runtime import randomness
+from wgan._runtime import WganError, randomness
 from wgan._runtime.device import CPU, require_memory, unrounded_convolutions
-from wgan._runtime.errors import WganError
-from wgan.data._base import Array
+from wgan.data import Array, PairSpec
 from wgan.data._pairs.codec import PairCodec
 from wgan.data._pairs.inputs import Inputs
-from wgan.data._spec import PairSpec
-from wgan.models._paired import PairedGenerator
+from wgan.models import PairedGenerator
 
 _VALUES_AT_ONCE = 2**16  # Fixed for good: the size of a block decides which members a seed gives.
 _BYTES_FOR_A_PLACE = 400  # What a pass of the default network takes.

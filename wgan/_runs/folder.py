@@ -17,7 +17,7 @@ import yaml
 from wgan._runs import checkpoint
 from wgan._runs.checkpoint import FORMAT_VERSION, Checkpoint, check_version
 from wgan._runs.legacy.configs import migrated
-from wgan._runtime.errors import WganError, first_line, notify, reading
+from wgan._runtime import WganError, first_line, notify, reading
 from wgan._runtime.files import PARTIAL, remove, write_atomically
 
 EXPORTED = "exported"  # The status of a folder that only samples.
@@ -136,10 +136,14 @@ class RunFolder:
         finally:
             lock.release()
 
-    def is_still_ours(self) -> bool:
-        """False once the locked folder has been deleted or moved, whatever has taken its place."""
-        present = self.is_run() and self._lock_file.exists()
-        return present and self._lock_file.stat().st_ino == self._held_lock
+    def require_still_ours(self, step: int) -> None:
+        """Raise once the locked folder has been deleted or moved, whatever has taken its place."""
+        present = all(map(Path.exists, (self._config_file, self._meta_file, self._lock_file)))
+        if not present or self._lock_file.stat().st_ino != self._held_lock:
+            raise WganError(
+                f"{self.path} was deleted or moved during training, which stopped at step "
+                f"{step}. If it was moved, continue it there with resume=true."
+            )
 
     def begin(self, config: dict[str, Any], meta: dict[str, Any]) -> None:
         self.update_meta(**({"first_format": self.first_format()} if self.is_run() else {}) | meta)

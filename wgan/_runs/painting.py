@@ -10,15 +10,13 @@ import torch
 from torch import Tensor
 
 from wgan._runs.sampler import Sampler, Samples
-from wgan._runtime import randomness
+from wgan._runtime import WganError, randomness
 from wgan._runtime.device import CPU, require_memory, unrounded_convolutions
-from wgan._runtime.errors import WganError
-from wgan.data._base import Array
-from wgan.data._condition import Condition
+from wgan.data import Array, Condition
 from wgan.data._condition_vectors import draw_condition
 from wgan.models import TextureGenerator
-from wgan.models._convolutions import cropped
-from wgan.models._texture import angles_of
+from wgan.models._grids.convolutions import cropped
+from wgan.models._grids.texture import angles_of
 
 # For signals, fields and volumes:
 _LONGEST = 2**31, 2**16, 2**11

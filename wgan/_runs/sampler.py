@@ -10,11 +10,9 @@ from torch import Tensor, nn
 
 from wgan._runtime import randomness
 from wgan._runtime.device import CPU, require_memory, unrounded_convolutions
-from wgan.data import Spec
-from wgan.data._base import Array, Codec
-from wgan.data._condition import Condition
+from wgan.data import Array, Codec, Condition, Spec
 from wgan.data._condition_vectors import draw_condition
-from wgan.models import Generator
+from wgan.models import Generator, Source
 
 _LEAST_WIDTH = 128  # That of a network's layers, however narrow the data is.
 
@@ -58,16 +56,18 @@ class Sampler(nn.Module):
         rng: np.random.Generator,
         label: object = None,
         vectors: Tensor | None = None,
-    ) -> tuple[Tensor, Condition]:
+    ) -> Source:
         noise = randomness.normal(rng, count, self.noise_size)
-        return noise, draw_condition(self.spec, count, rng, label, vectors)
+        return Source(noise, draw_condition(self.spec, count, rng, label, vectors))
 
     @torch.no_grad()
-    def generate(self, noise: Tensor, condition: Condition) -> Array:
+    def generate(self, source: Source) -> Array:
         size = self.rows_at_once
-        blocks = [slice(start, start + size) for start in range(0, len(noise), size)]
+        blocks = [source.of_rows(slice(at, at + size)) for at in range(0, len(source.noise), size)]
         with unrounded_convolutions(self.device):
-            return torch.cat([self(noise[rows], condition[rows].labels) for rows in blocks]).numpy()
+            return torch.cat(
+                [self(block.noise, block.condition.labels) for block in blocks]
+            ).numpy()
 
     def sample(self, count: int, seed: int = 0, label: object = None) -> Array:
         return Samples(self, count, seed, label).whole()
@@ -92,11 +92,11 @@ class Samples:
         together = max(1, self.sampler.rows_at_once // size)
         for start in range(0, self.count, together * size):
             indices = range(start // size, start // size + together)
-            noises, conditions = zip(*map(self._inputs, indices), strict=True)
-            block = self.sampler.generate(torch.cat(noises), Condition.joined(conditions))
+            noises, conditions, _ = zip(*map(self._source, indices), strict=True)
+            block = self.sampler.generate(Source(torch.cat(noises), Condition.joined(conditions)))
             yield start, block[: self.count - start]
 
-    def _inputs(self, index: int) -> tuple[Tensor, Condition]:
+    def _source(self, index: int) -> Source:
         size, vectors = self.sampler.block_size, self.vectors
         if vectors is not None:
             vectors = vectors[(index * size + torch.arange(size)).clamp(max=len(vectors) - 1)]

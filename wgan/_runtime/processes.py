@@ -150,7 +150,7 @@ class Processes:
         """Every process's share of the `total` rows of each tensor, in one message."""
         if self.size == 1:
             return list(tensors)
-        columns = [tensor.reshape(len(tensor), -1) for tensor in tensors]
+        columns = [tensor.reshape(len(tensor), tensor[0].numel()) for tensor in tensors]
         widths = [column.shape[1] for column in columns]
         blocks = columns[0].new_empty(self.size, -(-total // self.size), sum(widths))
         own = torch.empty_like(blocks[0])

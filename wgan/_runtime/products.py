@@ -18,26 +18,16 @@ def product(left: Tensor, right: Tensor, varying: tuple[int, ...] = ()) -> Tenso
     """`left.bmm(right)`. `varying` are the sides that may differ from call to call."""
     if left.is_cuda and _suits_tensor_cores(left, right):
         return _by_halves(left, right)
-    if any(side % _ROUND for side in varying) or not _suits_onednn(left, right):
+    (count, rows, inner), columns = left.shape, right.shape[2]
+    entries = rows * columns
+    is_large = entries * inner >= _LEAST_TERMS or (count == 1 and entries >= _LEAST_ENTRIES)
+    is_plain = left.dtype == torch.float32 and not (left.requires_grad or right.requires_grad)
+    has_onednn = left.is_cpu and _HAS_BOTH and torch.backends.mkldnn.enabled
+    if not (is_large and is_plain and has_onednn) or any(side % _ROUND for side in varying):
         return left.bmm(right)
     linear = torch.ops.mkldnn._linear_pointwise
     found = [linear(a, b, None, "none", [], "") for a, b in zip(left, right.mT, strict=True)]
     return found[0][None] if len(found) == 1 else torch.stack(found)
-
-
-def _suits_onednn(left: Tensor, right: Tensor) -> bool:
-    (count, rows, inner), columns = left.shape, right.shape[2]
-    is_large = rows * inner * columns >= _LEAST_TERMS or (
-        count == 1 and rows * columns >= _LEAST_ENTRIES
-    )
-    return (
-        is_large
-        and _HAS_BOTH
-        and bool(torch.backends.mkldnn.enabled)
-        and left.is_cpu
-        and left.dtype == torch.float32
-        and not (left.requires_grad or right.requires_grad)
-    )
 
 
 def in_halves(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:

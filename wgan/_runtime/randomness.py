@@ -19,7 +19,7 @@ def stream(seed: int, purpose: str, *position: int) -> np.random.Generator:
 
 
 def normal(rng: np.random.Generator, *shape: int) -> Tensor:
-    """Drawn on the CPU, so that a seed gives the same samples on every device."""
+    """Picked on the CPU, so that a seed gives the same samples on every device."""
     return torch.from_numpy(rng.standard_normal(shape, dtype=np.float32))
 
 

@@ -1,57 +1,52 @@
-"""Refusing what cannot fit in memory, before it is taken."""
+"""Refusing a batch that cannot fit in memory, before it is taken."""
 
+import contextlib
 import copy
 import functools
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wgan._runtime.device import CPU, require_memory
-from wgan._runtime.errors import WganError, is_out_of_memory
-from wgan._training.batches import Draw
+from wgan._runtime import WganError
+from wgan._runtime.device import require_memory
+from wgan._training.batches import Batches, Draw
 from wgan._training.options import Settings
+from wgan._training.state import State
 from wgan.data import Spec
-from wgan.objectives._transport import require_room
+from wgan.objectives import require_room
 
-N = TypeVar("N", bound=nn.Module)
-
-
-def build_network(name: str, make: "functools.partial[N]", spec: Spec) -> N:
-    """Each weight is counted as it is registered, which is before it is filled."""
-    sizes = {k: v for k, v in make.keywords.items() if type(v) in (int, list, tuple)}
-    largest = sorted(sizes, key=lambda key: -np.max([0, *np.ravel(sizes[key])]))[:2]
-    remedy = f"Lower {' or '.join(f'{name}.{key}={sizes[key]}' for key in largest) or 'its size'}."
-    total = 0
-
-    def count(module: nn.Module, key: str, weight: Any) -> None:
-        nonlocal total
-        total += 4 * weight.nbytes if weight.requires_grad else 0  # With gradients and moments.
-        require_memory(total, CPU, f"The {name}", remedy)
-
-    try:
-        with nn.modules.module.register_module_parameter_registration_hook(count):
-            return make(spec)
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise WganError(f"The {name} does not fit in memory. {remedy}") from error
+_REHEARSED = 128  # Samples from which the memory of a much larger batch is judged.
 
 
 def check_batch(settings: Settings, spec: Spec, device: torch.device) -> None:
     size = settings.train.batch_size
     if settings.objective.transports:
-        require_room(size, size, device)
+        require_room(size, device)
     # The real and the generated samples, and the gradient in the latter.
     samples = 3 * 4 * size * settings.objective.batches * math.prod(spec.shape)
     require_memory(samples, device, f"train.batch_size={size}", "Lower it.")
 
 
-def check_activations(networks: Mapping[str, nn.Module], draw: Draw, rows: int) -> None:
+def batches_that_fit(state: State) -> Batches:
+    """This process's share of each batch. A pass that would not fit is found on a few samples."""
+    options, copies, processes = state.settings.train, state.objective.batches, state.processes
+    if options.batch_size * copies < processes.size:
+        raise WganError(f"train.batch_size must be at least the {processes.size} processes.")
+    share = processes.share(options.batch_size * copies)
+    batches = functools.partial(
+        Batches, state.data, state.settings.seed, state.generator.noise_size, state.device
+    )
+    at_once = min(share.stop - share.start, options.chunk_size or share.stop)
+    if at_once >= 16 * _REHEARSED:
+        with contextlib.closing(batches(_REHEARSED, 1, slice(0, _REHEARSED))) as few:
+            _check_activations(state.networks, few.draw(few.pick(0, 0)), at_once)
+    return batches(options.batch_size, copies, share)
+
+
+def _check_activations(networks: Mapping[str, nn.Module], draw: Draw, rows: int) -> None:
     """What autograd would keep for `rows` samples at once, judged from those in `draw`."""
     generator, *critics = copy.deepcopy(list(networks.values()))
     weights = {
@@ -65,9 +60,9 @@ def check_activations(networks: Mapping[str, nn.Module], draw: Draw, rows: int) 
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda nothing: nothing):
-        fake = generator(generator.paired_noise(draw.noise, draw.real, draw.labels), draw.labels)  # type: ignore[operator]
+        fake = draw.source.through(generator)
         for critic, samples in itertools.product(critics, (draw.real, fake)):
-            critic(samples, draw.labels)
+            critic(samples, draw.source.condition.labels)
     size = sum(storage.nbytes() for address, storage in kept.items() if address not in weights)
     remedy = "Set or lower train.chunk_size, which keeps the result, or lower train.batch_size."
     require_memory(

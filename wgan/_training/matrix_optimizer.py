@@ -9,6 +9,8 @@ from torch.optim.adamw import adamw
 
 
 class MatrixOptimizer(torch.optim.Optimizer):
+    """Gives the weights that it `takes` to `matrix_steps`, and moves the others as AdamW does."""
+
     def __init__(
         self,
         parameters: Sequence[Tensor],
@@ -24,7 +26,9 @@ class MatrixOptimizer(torch.optim.Optimizer):
     def takes(self, parameter: Tensor) -> bool:
         return parameter.ndim > 1
 
-    def matrix_steps(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
+    def matrix_steps(
+        self, parameters: list[Tensor], gradients: list[Tensor], group: dict[str, Any]
+    ) -> None:
         raise NotImplementedError
 
     @torch.no_grad()
@@ -34,7 +38,7 @@ class MatrixOptimizer(torch.optim.Optimizer):
         if matrices := [parameter for parameter in moving if id(parameter) in self.matrices]:
             if group["weight_decay"]:
                 torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
-            self.matrix_steps(matrices, group)
+            self.matrix_steps(matrices, [as_matrix(weight.grad) for weight in matrices], group)
         if plain := [parameter for parameter in moving if id(parameter) not in self.matrices]:
             self._adam_step(plain, group)
 
@@ -64,11 +68,6 @@ class MatrixOptimizer(torch.optim.Optimizer):
 def as_matrix(tensor: Tensor) -> Tensor:
     """A row for each slice along the first axis. Channels-last kernels need no copy."""
     return tensor.movedim(1, -1).flatten(1)
-
-
-def gradient_matrix(parameter: Tensor) -> Tensor:
-    assert parameter.grad is not None
-    return as_matrix(parameter.grad)
 
 
 def subtract_matrix(parameter: Tensor, update: Tensor, rate: Tensor | float) -> None:

@@ -11,12 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from wgan._runtime.products import product
-from wgan._training.matrix_optimizer import (
-    MatrixOptimizer,
-    as_matrix,
-    gradient_matrix,
-    subtract_matrix,
-)
+from wgan._training.matrix_optimizer import MatrixOptimizer, as_matrix, subtract_matrix
 
 _LARGEST_MATRIX = 200_000  # Past this, orthogonalising costs more time than it saves.
 _LARGEST_STACK = 2**24
@@ -26,15 +21,16 @@ _ITERATIONS = 4
 
 
 class Muon(MatrixOptimizer):
-    """The first of `betas` is the momentum."""
+    """Moves each matrix along its orthogonalised momentum, whose decay is the first of `betas`."""
 
     def takes(self, parameter: Tensor) -> bool:
         return super().takes(parameter) and (
             min(as_matrix(parameter).shape) > 1 and parameter.numel() <= _LARGEST_MATRIX
         )
 
-    def matrix_steps(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
-        gradients = [gradient_matrix(parameter) for parameter in parameters]
+    def matrix_steps(
+        self, parameters: list[Tensor], gradients: list[Tensor], group: dict[str, Any]
+    ) -> None:
         for parameter, gradient in zip(parameters, gradients, strict=True):
             if not self.state[parameter]:
                 self.state[parameter]["mean"] = torch.zeros_like(gradient)
@@ -60,7 +56,8 @@ def orthogonalised(matrices: Sequence[Tensor], padded: bool = False) -> list[Ten
     for index, matrix in enumerate(wide):
         groups.setdefault(common if padded else matrix.shape, []).append(index)
     for shape, members in groups.items():
-        found = _newton_schulz(torch.stack([_padded(wide[index], shape) for index in members]))
+        alike = [_padded(wide[index], shape) if padded else wide[index] for index in members]
+        found = _newton_schulz(torch.stack(alike))
         for index, matrix in zip(members, found, strict=True):
             wide[index] = matrix[: wide[index].shape[0], : wide[index].shape[1]]
     return [matrix.T if turned else matrix for matrix, turned in zip(wide, tall, strict=True)]

@@ -9,10 +9,9 @@ import torch
 from annotated_types import Ge
 from torch import nn
 
-from wgan._runtime.errors import WganError
-from wgan._runtime.ranges import Count, Fraction, Natural, NonNegative, Positive
+from wgan._runtime import Count, Fraction, Natural, NonNegative, Positive, WganError
 from wgan.models import Critic, Generator
-from wgan.objectives._weighted_sum import WeightedSum
+from wgan.objectives import WeightedSum
 
 Augmentation = Literal["auto", "flip", "translate", "colour", "cutout"]
 _ACCELERATOR_ITERATIONS = 50  # They bring the image default to about a CPU's tolerance.
@@ -20,6 +19,8 @@ _ACCELERATOR_ITERATIONS = 50  # They bring the image default to about a CPU's to
 
 @dataclass(frozen=True)
 class Train:
+    """The options under `train`."""
+
     steps: Count | None
     minutes: Positive | None
     batch_size: Annotated[int, Ge(2)]

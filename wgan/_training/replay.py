@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from wgan._runtime import first_line, notify
 from wgan._runtime.device import pinned
-from wgan._runtime.errors import first_line, notify
-from wgan._training.batches import Drawn, seed_for_noise
+from wgan._training.batches import Picked, seed_for_noise
 from wgan._training.monitoring.memory import PEAK
-from wgan.objectives._base import Phase
+from wgan.objectives import Phase, Statistics
 
-Statistics = dict[str, Tensor | float]
-Update = Callable[[Phase, Drawn], Statistics]
+Update = Callable[[Phase, Picked], Statistics]
 _WARM_UPDATES = 3  # They make the optimisers' state and cuDNN's choices, which a graph must not.
 
 
@@ -30,26 +29,26 @@ class Replays:
         self.calls: Counter[Phase] = Counter()
         self.graphs: dict[Phase, _Graph] = {}
 
-    def __call__(self, phase: Phase, drawn: Drawn) -> Statistics:
+    def __call__(self, phase: Phase, picked: Picked) -> Statistics:
         # A graph cannot seed. Nor do the warm updates, so that a resumed run draws the same.
-        seed, drawn = drawn.seed, drawn._replace(seed=None)
+        seed, picked = picked.seed, picked._replace(seed=None)
         assert seed is not None
         if self.calls[phase] == _WARM_UPDATES and not self.has_failed:
-            self._try_to_record(phase, drawn)
+            self._try_to_record(phase, picked)
         self.calls[phase] += 1
         seed_for_noise(seed, self.device)
         if phase in self.graphs:
-            return self.graphs[phase].replay(drawn)
+            return self.graphs[phase].replay(picked)
         self.stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self.stream):
-            statistics = self.update(phase, drawn)
+            statistics = self.update(phase, picked)
         torch.cuda.current_stream().wait_stream(self.stream)
         return statistics
 
-    def _try_to_record(self, phase: Phase, drawn: Drawn) -> None:
+    def _try_to_record(self, phase: Phase, picked: Picked) -> None:
         update = functools.partial(self.update, phase)
         try:
-            self.graphs[phase] = _Graph(update, drawn, self.stream, self.device)
+            self.graphs[phase] = _Graph(update, picked, self.stream, self.device)
         except RuntimeError as error:
             self.graphs, self.has_failed = {}, True
             self.forget()
@@ -64,12 +63,12 @@ class _Graph:
 
     def __init__(
         self,
-        update: Callable[[Drawn], Statistics],
-        drawn: Drawn,
+        update: Callable[[Picked], Statistics],
+        picked: Picked,
         stream: torch.cuda.Stream,
         device: torch.device,
     ) -> None:
-        self.graph, self.inputs, self.device = torch.cuda.CUDAGraph(), drawn.to(device), device
+        self.graph, self.inputs, self.device = torch.cuda.CUDAGraph(), picked.to(device), device
         with _recording(self.graph, stream, device):
             statistics = update(self.inputs)
             tensors = {key: each for key, each in statistics.items() if isinstance(each, Tensor)}
@@ -78,8 +77,8 @@ class _Graph:
         # torch's counters do not see a replay, which takes the memory that the recording did.
         self.statistics = statistics | {PEAK: torch.cuda.max_memory_allocated(device)}
 
-    def replay(self, drawn: Drawn) -> Statistics:
-        for fixed, new in zip(self.inputs.tensors(), drawn.tensors(), strict=True):
+    def replay(self, picked: Picked) -> Statistics:
+        for fixed, new in zip(self.inputs.tensors(), picked.tensors(), strict=True):
             fixed.copy_(pinned(new, self.device), non_blocking=True)
         self.graph.replay()
         # Copied, since the next replay overwrites them before the log is flushed.

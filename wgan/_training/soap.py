@@ -10,12 +10,7 @@ import torch
 from torch import Tensor
 
 from wgan._runtime.processes import Processes
-from wgan._training.matrix_optimizer import (
-    MatrixOptimizer,
-    as_matrix,
-    gradient_matrix,
-    subtract_matrix,
-)
+from wgan._training.matrix_optimizer import MatrixOptimizer, as_matrix, subtract_matrix
 
 # Past these sizes, rotating costs more time than it saves, so those sides keep their axes.
 _LONGEST_SIDE = 300
@@ -41,9 +36,11 @@ class Soap(MatrixOptimizer):
         fits = super().takes(parameter) and parameter.numel() <= _LARGEST_MATRIX
         return fits and bool(_rotated_sides(as_matrix(parameter)))
 
-    def matrix_steps(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
-        for parameter in parameters:
-            self._move(parameter, gradient_matrix(parameter), group)
+    def matrix_steps(
+        self, parameters: list[Tensor], gradients: list[Tensor], group: dict[str, Any]
+    ) -> None:
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            self._move(parameter, gradient, group)
 
     def _move(self, parameter: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
         if not self.state[parameter]:

@@ -1,33 +1,35 @@
 """The networks and optimisers of a run, and their part of a checkpoint."""
 
 import copy
+import functools
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint, load_weights
 from wgan._runs.legacy.checkpoints import objective_weights
-from wgan._runtime import randomness
-from wgan._runtime.device import CPU
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError, randomness
+from wgan._runtime.device import CPU, require_memory
+from wgan._runtime.errors import is_out_of_memory
 from wgan._runtime.processes import Processes
-from wgan._training.inheritance import EarlierRun
-from wgan._training.limits import build_network
 from wgan._training.muon import Muon
 from wgan._training.options import Optimizer, Settings
 from wgan._training.soap import Soap
-from wgan._training.start import start
-from wgan._training.whole_batch import gradients_of
-from wgan.data import Data
-from wgan.models._base import HasLikelihood
-from wgan.objectives._weighted_sum import updated
+from wgan._training.start import EarlierRun, start
+from wgan.data import Data, Spec
+from wgan.objectives import Statistics
+
+N = TypeVar("N", bound=nn.Module)
 
 
 class State:
+    """What training changes: the networks, the average of the generator, and the optimisers."""
+
     def __init__(
         self,
         settings: Settings,
@@ -65,7 +67,7 @@ class State:
             name: _optimizer(parameters, name, settings.optimizer, device, processes)
             for name, parameters in self.parameters.items()
         }
-        self.objective.prepare(data.spec, isinstance(self.generator, HasLikelihood))
+        self.objective.prepare(data.spec, self.generator)
         self.objective.to(device)  # With what it has just made.
         self.objective_parameters = [p for p in self.objective.parameters() if p.requires_grad]
         if self.objective_parameters:  # They are seldom matrices, and their decay would be a bias.
@@ -98,37 +100,38 @@ class State:
         for name, optimizer in self.optimizers.items():
             rate = options.critic_lr if name == "critic" else options.lr
             (group,) = optimizer.param_groups
-            group["lr"] = updated(group["lr"], factor * rate)
+            group["lr"] = group["lr"].fill_(factor * rate) if self.replays else factor * rate
         return factor * options.lr
 
     @torch.no_grad()
-    def descend(self, name: str) -> Tensor:
-        """Update a network by its gradient, and return that gradient's norm."""
-        gradients = [weight.grad for weight in self.parameters[name] if weight.grad is not None]
-        if not gradients:
-            raise WganError(
-                f"The {name}'s loss does not depend on the {name}. Check the objective."
-            )
-        norm = torch.stack(torch._foreach_norm(gradients)).norm()
-        self.optimizers[name].step()
-        for parameter in self.parameters[name]:
-            parameter.grad = None
-        if name == "critic":
-            self.objective.constrain(self.networks[name])
-        return norm
+    def descend(self, networks: Iterable[str]) -> Statistics:
+        """Update these networks and the terms' own parameters. Gives the gradients' norms."""
+        norms: Statistics = {}
+        for name in networks:
+            gradients = [weight.grad for weight in self.parameters[name] if weight.grad is not None]
+            if not gradients:
+                raise WganError(
+                    f"The {name}'s loss does not depend on the {name}. Check the objective."
+                )
+            norms[f"gradient_norm/{name}"] = torch.stack(torch._foreach_norm(gradients)).norm()
+            self.optimizers[name].step()
+            for parameter in self.parameters[name]:
+                parameter.grad = None
+            for constrain in self.objective.constraints if name == "critic" else ():
+                constrain(self.networks[name])
+        if self.objective_parameters:
+            self.optimizers["objective"].step()
+            self.optimizers["objective"].zero_grad()
+        return norms
 
     def set_objective_gradients(self, losses: Mapping[str, Tensor | float]) -> None:
         """Each of its parameters follows the first of the `losses` that depends on it."""
         own = self.objective_parameters
-        for loss in losses.values() if own else ():
+        for loss in losses.values():
             gradients = self.processes.add_up(gradients_of(loss, own), like=own)
             for parameter, gradient in zip(own, gradients, strict=True):
                 if parameter.grad is None and gradient is not None:
                     parameter.grad = gradient.contiguous()
-
-    def descend_objective(self) -> None:
-        self.optimizers["objective"].step()
-        self.optimizers["objective"].zero_grad()
 
     def drop_gradients(self) -> None:
         for optimizer in self.optimizers.values():
@@ -203,3 +206,31 @@ def _optimizer(
         return Muon(parameters, options.betas, **shared)
     fused = device.type != "mps"
     return torch.optim.AdamW(parameters, betas=options.betas, fused=fused, **shared)
+
+
+def gradients_of(loss: Tensor | float, inputs: Sequence[Tensor]) -> Sequence[Tensor | None]:
+    """None for the inputs that the loss does not depend on, in this process."""
+    if not (inputs and isinstance(loss, Tensor) and loss.requires_grad):
+        return [None] * len(inputs)
+    return torch.autograd.grad(loss, inputs, retain_graph=True, allow_unused=True)
+
+
+def build_network(name: str, make: "functools.partial[N]", spec: Spec) -> N:
+    """Each weight is counted as it is registered, which is before it is filled."""
+    sizes = {k: v for k, v in make.keywords.items() if type(v) in (int, list, tuple)}
+    largest = sorted(sizes, key=lambda key: -np.max([0, *np.ravel(sizes[key])]))[:2]
+    remedy = f"Lower {' or '.join(f'{name}.{key}={sizes[key]}' for key in largest) or 'its size'}."
+    total = 0
+
+    def count(module: nn.Module, key: str, weight: Any) -> None:
+        nonlocal total
+        total += 4 * weight.nbytes if weight.requires_grad else 0  # With gradients and moments.
+        require_memory(total, CPU, f"The {name}", remedy)
+
+    try:
+        with nn.modules.module.register_module_parameter_registration_hook(count):
+            return make(spec)
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise WganError(f"The {name} does not fit in memory. {remedy}") from error

@@ -1,115 +1,88 @@
-"""One whole batch for the objective, however its rows are spread over chunks and processes.
+"""One whole batch for the terms, where its rows are spread over chunks or processes."""
 
-The networks' outputs are gathered, the losses are differentiated in those, and each process sends
-its rows' gradients back. Chunks first pass without a graph, and are replayed one by one for that.
-"""
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from wgan._runtime.processes import Processes
 from wgan._training.batches import Draw
-from wgan.objectives import Batch
+from wgan._training.state import State, gradients_of
+from wgan.objectives import Batch, Part
 
-Forward = Callable[[Draw], tuple[Batch, Batch]]
-
-
-class Penalty(NamedTuple):
-    """A mean over samples that calls its network, so each chunk gives its own share."""
-
-    network: str
-    weight: float
-    share: Callable[[Draw], Tensor]
+Outputs = dict[tuple[int, str], Tensor]  # By the side, 0 for real and 1 for generated, and a name.
+_FIELDS = "samples", "given", "weights", "score", "features"
 
 
 class WholeBatch:
+    """Gathers the networks' outputs, and later sends each row's gradient back through them.
+
+    Chunks first pass without a graph, and pass again one by one for the way back.
+    """
+
     def __init__(
-        self, forward: Forward, draw: Draw, chunk_size: int | None, processes: Processes
+        self, forward: Callable[[Draw], Sequence[Batch]], draw: Draw, state: State
     ) -> None:
-        self.forward, self.processes = forward, processes
-        size = chunk_size or len(draw.real)
+        self.forward, self.state, self.processes = forward, state, state.processes
+        size = state.settings.train.chunk_size or len(draw.real)
         self.chunks = [draw.part(start, size) for start in range(0, len(draw.real), size)]
         with torch.set_grad_enabled(len(self.chunks) == 1):
-            passes = [forward(chunk) for chunk in self.chunks]
+            passes = [self._outputs(chunk) for chunk in self.chunks]
         self.graph = passes[0] if len(passes) == 1 else None
-        by_output = zip(*(_outputs(real) + _outputs(fake) for real, fake in passes), strict=True)
-        own = [torch.cat(parts) if len(parts) > 1 else parts[0].detach() for parts in by_output]
-        real_samples, *others = processes.gather(own, draw.total)
-        leaves = iter([real_samples, *(output.requires_grad_() for output in others)])
-        labels = draw.whole_condition.labels
-        self.real, self.fake = (_refilled(side, leaves, labels) for side in passes[0])
+        own = [torch.cat([one[key].detach() for one in passes]) for key in passes[0]]
+        self.leaves = dict(zip(passes[0], self.processes.gather(own, draw.total), strict=True))
+        self.sides = []
+        for side in sorted({side for side, _ in self.leaves}):
+            named = {name: leaf for (own, name), leaf in self.leaves.items() if own == side}
+            for name, leaf in named.items():
+                leaf.requires_grad_(name != "given" and (side, name) != (0, "samples"))
+            hidden = tuple(named.pop(name) for name in list(named) if name not in _FIELDS)
+            self.sides.append(Batch(**named, hidden=hidden, labels=draw.whole_condition.labels))
 
-    def backward(
-        self,
-        losses: Mapping[str, Tensor | float],
-        penalties: list[Penalty],
-        parameters: Mapping[str, list[nn.Parameter]],
-    ) -> list[Tensor]:
-        """Set each named network's gradients, and return the values of the `penalties`."""
-        gradients = {network: self._in_outputs(network, loss) for network, loss in losses.items()}
-        shares = [self._send_back(chunk, gradients, penalties, parameters) for chunk in self.chunks]
-        own = [sum(by_chunk[1:], by_chunk[0]) for by_chunk in zip(*shares, strict=True)]
-        weights = [weight for network in losses for weight in parameters[network]]
-        sums = self.processes.add_up(
-            [*own, *(weight.grad for weight in weights)], like=[*own, *weights]
-        )
-        for weight, gradient in zip(weights, sums[len(own) :], strict=True):
+    def _outputs(self, chunk: Draw) -> Outputs:
+        outputs: Outputs = {}
+        for side, batch in enumerate(self.forward(chunk)):
+            named = {name: getattr(batch, name) for name in _FIELDS}
+            named |= {f"hidden {depth}": layer for depth, layer in enumerate(batch.hidden)}
+            if not self.state.objective.reads_samples:
+                named |= {"samples": batch.samples.flatten(1)[:, :0], "given": None}
+            outputs |= {(side, name): rows for name, rows in named.items() if rows is not None}
+        return outputs
+
+    def differentiate(self, share: Callable[[Draw], Tensor], part: Part) -> Tensor:
+        """The sum of all chunks' shares of a `part`. Their gradients go to its network at once."""
+        shares = []
+        for chunk in self.chunks:
+            value = share(chunk)
+            (part.weight * value).backward(inputs=self.state.parameters[part.network])
+            shares.append(value.detach())
+        own = [torch.stack(shares).sum()]
+        return cast(Tensor, self.processes.add_up(own, like=own)[0])
+
+    def backward(self, losses: Mapping[str, Tensor | float]) -> None:
+        """Give each named network its gradients, summed over the processes."""
+        keys = {network: [k for k in self.leaves if _leads_to(network, *k)] for network in losses}
+        leaves = [[self.leaves[key] for key in own] for own in keys.values()]
+        found = itertools.chain(*map(gradients_of, losses.values(), leaves))
+        sums = iter(self.processes.add_up(list(found), like=list(itertools.chain(*leaves))))
+        seeds = {network: {key: next(sums) for key in own} for network, own in keys.items()}
+        for chunk in self.chunks if any(keys.values()) else ():
+            outputs = self.graph or self._outputs(chunk)
+            for place, (network, own) in enumerate(seeds.items(), 1):
+                wanted = {k: rows for k, rows in own.items() if outputs[k].requires_grad}
+                pairs = [(outputs[k], v[chunk.rows]) for k, v in wanted.items() if v is not None]
+                if pairs:
+                    roots, gradients = zip(*pairs, strict=True)
+                    inputs, another_follows = self.state.parameters[network], place < len(seeds)
+                    torch.autograd.backward(roots, gradients, another_follows, inputs=inputs)
+        weights = [weight for network in losses for weight in self.state.parameters[network]]
+        totals = self.processes.add_up([weight.grad for weight in weights], like=weights)
+        for weight, gradient in zip(weights, totals, strict=True):
             weight.grad = gradient
-        return [total for total in sums[: len(own)] if total is not None]
-
-    def _in_outputs(self, network: str, loss: Tensor | float) -> list[Tensor | None]:
-        leaves = _leading_to(network, self.real, self.fake)
-        return self.processes.add_up(gradients_of(loss, leaves), like=leaves)
-
-    def _send_back(
-        self,
-        chunk: Draw,
-        gradients: Mapping[str, list[Tensor | None]],
-        penalties: list[Penalty],
-        parameters: Mapping[str, list[nn.Parameter]],
-    ) -> list[Tensor]:
-        real, fake = self.graph or self.forward(chunk)
-        shares = [penalty.share(chunk) for penalty in penalties]
-        for place, (network, whole) in enumerate(gradients.items(), 1):
-            pairs = [
-                (share, torch.full_like(share, penalty.weight))
-                for penalty, share in zip(penalties, shares, strict=True)
-                if penalty.network == network
-            ]
-            outputs = zip(_leading_to(network, real, fake), whole, strict=True)
-            pairs += [(output, rows[chunk.rows]) for output, rows in outputs if rows is not None]
-            if pairs := [pair for pair in pairs if pair[0].requires_grad]:
-                roots, seeds = zip(*pairs, strict=True)
-                another_follows = place < len(gradients)
-                torch.autograd.backward(roots, seeds, another_follows, inputs=parameters[network])
-        return [share.detach() for share in shares]
 
 
-def gradients_of(loss: Tensor | float, inputs: Sequence[Tensor]) -> Sequence[Tensor | None]:
-    """None for the inputs that the loss does not depend on, in this process."""
-    if not (isinstance(loss, Tensor) and loss.requires_grad):
-        return [None] * len(inputs)
-    return torch.autograd.grad(loss, inputs, retain_graph=True, allow_unused=True)
-
-
-def _verdict(batch: Batch) -> list[Tensor]:
-    return [output for output in (batch.score, batch.features, *batch.hidden) if output is not None]
-
-
-def _outputs(batch: Batch) -> list[Tensor]:
-    return [output for output in (batch.samples, batch.weights) if output is not None] + _verdict(
-        batch
-    )
-
-
-def _leading_to(network: str, real: Batch, fake: Batch) -> list[Tensor]:
-    return _outputs(fake) if network == "generator" else _verdict(real) + _verdict(fake)
-
-
-def _refilled(like: Batch, outputs: Iterator[Tensor], labels: Tensor | None) -> Batch:
-    names = "samples", "weights", "score", "features"
-    fields = {name: next(outputs) for name in names if getattr(like, name) is not None}
-    return Batch(**fields, hidden=tuple(next(outputs) for _ in like.hidden), labels=labels)
+def _leads_to(network: str, side: int, name: str) -> bool:
+    if network == "generator":
+        return side == 1 and name != "given"
+    return name not in ("samples", "given", "weights")

@@ -1,16 +1,17 @@
 """Data sources. Subclass `DataSource` to add your own; see docs/extending.md."""
 
-from wgan.data._base import Data, DataSource
-from wgan.data._grids.fields import FieldSource
-from wgan.data._grids.signals import SignalSource
-from wgan.data._images import ImageSource, from_images
-from wgan.data._mnist import FashionMnist, Mnist
-from wgan.data._points import from_points
-from wgan.data._spec import Spec
-from wgan.data._table.source import TableSource
-from wgan.data._toys import Toy
-from wgan.data._vector_files import ArraySource
+from wgan.data._base import Array, Codec, Data, DataSource, Indices, Schema, Split
+from wgan.data._condition import Condition
+from wgan.data._points.assembly import from_points
+from wgan.data._sources.fields import FieldSource
+from wgan.data._sources.images import ImageSource, from_images
+from wgan.data._sources.mnist import FashionMnist, Mnist
+from wgan.data._sources.points import ArraySource, Toy
+from wgan.data._sources.signals import SignalSource
+from wgan.data._sources.table import TableSource
+from wgan.data._spec import GridSpec, PairSpec, Spec, TableSpec
 
+# Only these names are public. The others are for the rest of the package.
 __all__ = [
     "ArraySource",
     "Data",

@@ -11,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from wgan._runtime.errors import NotAtHandError, WganError
+from wgan._runtime import WganError
+from wgan._runtime.errors import NotAtHandError
 from wgan._runtime.randomness import stream
 from wgan.data._condition import Condition
 from wgan.data._spec import Spec

@@ -1,7 +1,7 @@
 """What samples are conditioned on. Nothing else compares labels."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from wgan._runtime import WganError, suggest
 from wgan._runtime.device import upload
-from wgan._runtime.errors import WganError, suggest
 from wgan.data._spec import Spec
 
 Indices = NDArray[np.int64]
@@ -42,11 +42,6 @@ class Condition:
         )
         return torch.cat([first[:, None].to(self.vectors.dtype), self.vectors], 1)
 
-    def _changed(self, change: Callable[[Tensor], Tensor]) -> "Condition":
-        return Condition(
-            *(part if part is None else change(part) for part in (self.classes, self.vectors))
-        )
-
     @staticmethod
     def draw(spec: Spec, count: int, rng: np.random.Generator, label: object = None) -> "Condition":
         """Without a label, classes are as frequent as in the data."""
@@ -71,10 +66,11 @@ class Condition:
         return Condition(*(torch.cat(tensors) if tensors else None for tensors in known))
 
     def __getitem__(self, rows: Any) -> "Condition":
-        return self._changed(lambda part: part[rows])
+        return Condition(*(None if p is None else p[rows] for p in (self.classes, self.vectors)))
 
     def to(self, device: torch.device) -> "Condition":
-        return self._changed(lambda part: upload(part, device))
+        parts = self.classes, self.vectors
+        return Condition(*(None if part is None else upload(part, device) for part in parts))
 
     def tensors(self) -> list[Tensor]:
         return [part for part in (self.classes, self.vectors) if part is not None]
@@ -94,19 +90,18 @@ class Condition:
         """(n, m): the pairs that transport must not join, if there can be any."""
         if self.classes is None or other.classes is None:
             return None
-        return self.classes[:, None] != other.classes
+        return self.classes.unsqueeze(-1) != other.classes.unsqueeze(-2)
 
-    def coordinates(self, cost: str, scale: Tensor | float) -> Tensor | None:
+    def coordinates(self, cost: str, scale: Tensor | float) -> Tensor:
         """More columns for a cloud, which make moving a vector by its spread cost `scale`."""
-        if (vectors := self.vectors) is None:
-            return None
-        size = vectors.shape[1]
+        assert self.vectors is not None
+        size, scale = (
+            self.vectors.shape[-1],
+            scale[..., None, None] if isinstance(scale, Tensor) else scale,
+        )
         if cost == "sqeuclidean":
-            return vectors * (scale / size) ** 0.5
-        return vectors * (scale / (size if cost == "cityblock" else size**0.5))
-
-    def twice(self) -> "Condition":
-        return Condition.joined([self, self])
+            return self.vectors * (scale / size) ** 0.5
+        return self.vectors * (scale / (size if cost == "cityblock" else size**0.5))
 
     def group_places(self, like: Tensor) -> tuple[Tensor, Tensor]:
         """For each row of `like`, how many are in groups before its own, and how many in that."""
@@ -125,9 +120,9 @@ class Condition:
     def group_means(self, values: Tensor) -> Tensor:
         """For each sample, the mean over those that it can be joined to."""
         if (apart := self.apart(self)) is None:
-            return values.mean()
+            return values.mean(-1, keepdim=True)
         together = (~apart).to(values)
-        return together @ values / together.sum(1)
+        return (together @ values.unsqueeze(-1)).squeeze(-1) / together.sum(-1)
 
     @functools.cached_property
     def members(self) -> dict[int, Indices]:
@@ -135,19 +130,13 @@ class Condition:
         labels = np.zeros(0, int) if self.classes is None else self.classes.numpy()
         return {label: np.flatnonzero(labels == label) for label in np.unique(labels).tolist()}
 
-    def pick_rows(self, rng: np.random.Generator, among: int, size: int, copies: int) -> Indices:
-        """The rows of `copies` batches, one after another, which have the same classes."""
-
-        def pick(population: int, count: int) -> Indices:
-            total = count * copies
-            return rng.choice(population, total, replace=total > population).reshape(copies, count)
-
-        if self.classes is None:
-            return pick(among, size).ravel()
-        groups = min(_CLASS_GROUPS, size // 2)
-        classes = rng.choice(self.classes.numpy(), groups)[np.arange(size) % groups]
-        parts = [
-            self.members[label][pick(len(self.members[label]), count)]
-            for label, count in zip(*np.unique(classes, return_counts=True), strict=True)
-        ]
-        return np.hstack(parts).ravel()
+    def pick_rows(self, rng: np.random.Generator, rows: Indices, size: int, copies: int) -> Indices:
+        """Among all `rows`, those of `copies` batches in turn, which have the same classes."""
+        pools = [(rows, size)]
+        if self.classes is not None:
+            groups = min(_CLASS_GROUPS, size // 2)
+            classes = rng.choice(self.classes.numpy(), groups)[np.arange(size) % groups]
+            labels, counts = np.unique(classes, return_counts=True)
+            pools = [(self.members[label], n) for label, n in zip(labels, counts, strict=True)]
+        picks = [rng.choice(pool, (copies, n), replace=copies * n > len(pool)) for pool, n in pools]
+        return np.hstack(picks).ravel()

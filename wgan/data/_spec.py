@@ -1,10 +1,46 @@
-"""What a network needs to know about the data."""
+"""What a run knows about its data: what a network needs, and how its files were read."""
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
-from wgan.data._reading import Reading
+
+class Reading(TypedDict, total=False):
+    """How a run's data was read. Other files are read and checked by it, and outputs written.
+
+    It holds plain values, for a checkpoint. What a file did not show is left out.
+    """
+
+    # A table.
+    separator: str
+    encoding: str
+    decimal: str
+    day_first: bool
+    channel_names: tuple[str, ...]
+    withheld: dict[str, list[str]]  # As in `Data`. It is lent for one reading, and never stored.
+    # Its times.
+    time_column: str  # Empty for dates and times of day, whose step is in seconds.
+    time_step: float
+    calendar: tuple[str, dict[str, int | str]]  # One of pandas' offsets, with its arguments.
+    zone: str
+    date_layout: str
+    # Sound.
+    rate: int
+    sound_type: str  # NumPy's name for its numbers, which says what the full scale is.
+    # Pictures.
+    pixel_type: str  # NumPy's name for the numbers of a field's file.
+    brightness: tuple[float, float] | None  # Images became bytes: from this range, or their usual.
+    # A TIFF file.
+    channels: int
+    pixel_size: tuple[float, float]  # Down, and across.
+    slice_spacing: float
+    length_unit: str  # Empty on a GeoTIFF's map.
+    scales: tuple[float, ...]  # In each channel, a number stands for number × scale + offset.
+    offsets: tuple[float, ...]
+    value_units: tuple[str, ...]
+
+
+UNREAD: Reading = {}  # That of an array. It is shared, so nothing may write to it.
 
 
 @dataclass(frozen=True)
@@ -13,10 +49,10 @@ class Spec:
 
     Args:
         kind: The kind of data.
-        shape: That of one sample in the model's units; channels come first.
+        shape: The shape of one sample in the model's units; channels come first.
         classes: The names of the labels' indices.
         class_shares: Each class's share of the data.
-        names: Those of a vector's columns or a signal's channels, if its file has any.
+        names: The names of a vector's columns or a signal's channels, if its file has any.
         condition_size: How many numbers each sample is conditioned on.
         condition_law: What the run remembers of those in the training data. It is private.
         reading: How the data's file was read. It is private too.
@@ -30,6 +66,11 @@ class Spec:
     condition_size: int = 0
     condition_law: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
     reading: Reading = field(default_factory=lambda: Reading(), compare=False, repr=False)
+
+    @property
+    def _given_from(self) -> int | None:
+        """The channel of a sample from which on it holds the generator's input, if it does."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -82,6 +123,10 @@ class PairSpec(GridSpec):
     highest: tuple[float, ...] = ()
     weights: tuple[float, ...] = ()  # Of its channels in a loss: more, where they change less.
     given_reading: Reading = field(default_factory=lambda: Reading(), compare=False, repr=False)
+
+    @property
+    def _given_from(self) -> int:
+        return self.outputs
 
     @property
     def inputs(self) -> int:

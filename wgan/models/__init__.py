@@ -1,20 +1,22 @@
 """Networks. Subclass `Generator` or `Critic` to add your own; see docs/extending.md."""
 
-from wgan.models._base import Critic, Generator, Verdict
-from wgan.models._conv import ConvCritic, ConvGenerator
-from wgan.models._forecast import ForecastGenerator
-from wgan.models._grid import GridGenerator
-from wgan.models._grid_critic import GridCritic
-from wgan.models._mixture import MixtureGenerator
+from wgan.models._base import Critic, Generator, HasLearnedPrior, Source, Verdict
+from wgan.models._grids.aligned import GridGenerator
+from wgan.models._grids.critic import GridCritic
+from wgan.models._grids.texture import TextureGenerator
+from wgan.models._images.conv import ConvCritic, ConvGenerator
+from wgan.models._images.pretrained import PretrainedCritic
+from wgan.models._images.sketch import SketchGenerator
 from wgan.models._mlp import MlpCritic, MlpGenerator
-from wgan.models._pretrained import PretrainedCritic
-from wgan.models._residual import ResidualGenerator
-from wgan.models._sketch import SketchGenerator
-from wgan.models._table import TableGenerator
-from wgan.models._texture import TextureGenerator
-from wgan.models._unet import UNetGenerator
-from wgan.models._warp import WarpGenerator
+from wgan.models._pairs.base import PairedGenerator
+from wgan.models._pairs.forecast import ForecastGenerator
+from wgan.models._pairs.unet import UNetGenerator
+from wgan.models._points.mixture import MixtureGenerator
+from wgan.models._points.residual import ResidualGenerator
+from wgan.models._points.warp import WarpGenerator
+from wgan.models._table.generator import TableGenerator
 
+# Only these names are public. The others are for the rest of the package.
 __all__ = [
     "ConvCritic",
     "ConvGenerator",

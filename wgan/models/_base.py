@@ -1,13 +1,34 @@
 """The contract between networks and the training loop. Constructors take the `Spec` first."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
 
-from wgan._runtime.errors import WganError
-from wgan.data import Spec
-from wgan.data._condition import Condition
+from wgan._runtime import WganError
+from wgan.data import Condition, Spec
+
+
+class Source(NamedTuple):
+    """What a generator turns into n samples."""
+
+    noise: Tensor  # Standard normal.
+    condition: Condition = Condition()
+    given: Tensor | None = None  # The inputs of paired data, or the sketches of real images.
+
+    def of_rows(self, rows: slice) -> "Source":
+        given = None if self.given is None else self.given[rows]
+        return Source(self.noise[rows], self.condition[rows], given)
+
+    def to(self, device: torch.device) -> "Source":
+        given = None if self.given is None else self.given.to(device)
+        return Source(self.noise.to(device), self.condition.to(device), given)
+
+    def through(self, generator: Callable[..., Tensor]) -> Tensor:
+        """The samples. Here the condition is packed into the `labels` that networks take."""
+        more = () if self.given is None else (self.given,)
+        return generator(self.noise, self.condition.labels, *more)
 
 
 class Generator(nn.Module):
@@ -26,6 +47,10 @@ class Generator(nn.Module):
         """The `noise` for a training step, which may lead near the real `samples` and `labels`."""
         return noise
 
+    def _for_training(self, source: Source, real: Tensor) -> Source:
+        """What it draws from in a step whose batch is `real`."""
+        return source._replace(noise=self.paired_noise(source.noise, real, source.condition.labels))
+
     def _whole(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         """A sample as it is given out, where training sees only a part of it."""
         samples: Tensor = self(noise, labels)
@@ -38,13 +63,6 @@ class HasLearnedPrior(Protocol):
 
     def log_prior(self, noise: Tensor, labels: Tensor | None) -> Tensor:
         """For each row, the log probability of the choice that its noise makes."""
-
-
-@runtime_checkable
-class HasLikelihood(Protocol):
-    """A generator that knows how probable a real sample is."""
-
-    def log_likelihood(self, samples: Tensor, labels: Tensor | None) -> Tensor: ...
 
 
 class Verdict(NamedTuple):

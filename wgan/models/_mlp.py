@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._runtime.ranges import Count
+from wgan._runtime import Count
 from wgan.data import Spec
 from wgan.models._base import Critic, Generator, Head, LabelShift, Verdict
 

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from wgan._statistics.gaussians import Mixture, likeliest_mixture
-from wgan.data import Spec
-from wgan.data._condition import Condition
+from wgan.data import Condition, Spec
 from wgan.models._base import choose
 from wgan.models._experts import ConditionalExperts, fit_experts
 
@@ -21,17 +20,10 @@ class Components(NamedTuple):
     slots: Tensor
     centres: Tensor
     roots: Tensor
-    triangular: bool = True  # Or else their columns are orthogonal.
 
     def draw(self, local: Tensor) -> Tensor:
         return self.centres + (self.roots * local[:, None]).sum(2)
 
-    def locate(self, points: Tensor) -> Tensor:
-        """The noise from which `draw` gives these points."""
-        offsets = (points - self.centres)[:, :, None]
-        if self.triangular:
-            return torch.linalg.solve_triangular(self.roots, offsets, upper=False)[:, :, 0]
-        return (self.roots * offsets).sum(1) / self.roots.square().sum(1)
 
 
 class GaussianPrior(nn.Module):
@@ -91,30 +83,29 @@ class GaussianPrior(nn.Module):
         self.experts.stretches[slots, :, :size] = found.stretches.float()
         return Mixture(torch.ones(count) / count, torch.zeros(count, size), found.roots)
 
-    def forward(self, pick: Tensor, labels: Tensor | None) -> Components:
+    def forward(self, pick: Tensor, condition: Condition) -> Components:
         """Each sample's component, from (n, 1) noise."""
-        condition = Condition.of(labels)
-        group = condition.group
-        if self.experts is None or condition.vectors is None:
-            shares = self.shares[group]
-        else:
-            shares = self._log_shares(condition).softmax(1)
-        slots = group * self.components + choose(shares, pick[:, 0])
-        return self.in_slots(slots, condition.vectors)
+        group = 0 if condition.classes is None else condition.classes
+        shares = (
+            self.shares[group] if self.experts is None else self._log_shares(condition).softmax(1)
+        )
+        return self.in_slots(
+            group * self.components + choose(shares, pick[:, 0]), condition.vectors
+        )
 
     def in_slots(self, slots: Tensor, vectors: Tensor | None) -> Components:
         roots = self.roots.index_select(0, slots)
         if self.experts is None or vectors is None:
             return Components(slots, self.centres[slots], roots)
         centres, widths = self.experts.place(slots, self.experts.basis(vectors))
-        return Components(slots, centres, roots * widths[:, None], triangular=False)
+        return Components(slots, centres, roots * widths[:, None])
 
     def explain(
-        self, points: Tensor, labels: Tensor | None, whiteners: Tensor
+        self, points: Tensor, condition: Condition, whiteners: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         """For each point and each Gaussian of its class: the slot, the noise that gives the point,
         and the logarithm of their joint density. `whiteners` are the inverses of the roots."""
-        condition, count = Condition.of(labels), len(points)
+        count = len(points)
         slots = torch.arange(self.components, device=points.device)[None]
         if condition.classes is not None:
             slots = slots + condition.classes[:, None] * self.components

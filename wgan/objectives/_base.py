@@ -1,6 +1,6 @@
 """The contract between a term of the loss and the trainer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 from torch import Tensor, nn
@@ -11,6 +11,8 @@ from wgan.objectives._loss import Loss, scaled
 
 # Who learns in an update. In "real", the generator learns from real samples alone, and makes none.
 Phase = Literal["critic", "generator", "both", "real"]
+# From some real samples, without augmentation, and their rows in the whole batch, to a sum.
+ChunkSum = Callable[[Batch, slice], Tensor]
 
 
 class Objective(nn.Module):
@@ -34,7 +36,8 @@ class Objective(nn.Module):
     progress: Tensor | float = 0.0
     step: Tensor | int
     _reads_hidden = False  # A term that reads the features always gets the hidden layers.
-    _needs_samples = True  # A term that calls the generator itself, on real samples, needs none.
+    _shares_a_pass = False  # Whether both networks learn from one pass, in the phase "both".
+    _teaches_critic = True  # False where a term only reads a critic that another term trains.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         objective = super().__new__(cls)
@@ -49,6 +52,8 @@ class Objective(nn.Module):
 
     def phases(self, step: int) -> Sequence[Phase]:
         """The updates that make up a `step`, each on fresh batches; the generator's comes last."""
+        if self._shares_a_pass:
+            return ["both"]
         critic_steps: list[Phase] = ["critic"] * self.critic_steps if self.critic else []
         return [*critic_steps, "generator"]
 
@@ -58,11 +63,16 @@ class Objective(nn.Module):
 
     def critic_loss(self, real: Batch, fake: Batch) -> Loss:
         """By default the critic ascends, on `real` and `fake`, what the generator descends."""
-        return Loss(scaled(-1, self.generator_loss(real, fake).terms))
+        return Loss(
+            scaled(-1, self.generator_loss(real, fake).terms) if self._teaches_critic else []
+        )
 
     def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
         """The two losses on `real` and `fake` in the phase "both". Override it to share work."""
-        return self.generator_loss(real, fake), self.critic_loss(real, fake)
+        loss = self.generator_loss(real, fake)
+        if type(self).critic_loss is not Objective.critic_loss:
+            return loss, self.critic_loss(real, fake)
+        return loss, Loss(scaled(-1, loss.terms) if self._teaches_critic else [])
 
     def constrain(self, critic: nn.Module) -> None:
         """Called without gradients after each update of the `critic`."""
@@ -76,10 +86,16 @@ class LearnedCost(TransportObjective):
     """A zero-sum game on the critic's features, in which one pass serves both players."""
 
     critic: Literal["score", "features"] | None = "features"
+    _shares_a_pass = True
 
-    def phases(self, step: int) -> Sequence[Phase]:
-        return ["both"]
 
-    def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
-        loss = self.generator_loss(real, fake)
-        return loss, Loss(scaled(-1, loss.terms))
+
+class GeneratorTerm(Objective):
+    """A term that calls the generator itself, on real samples, and needs no generated batch.
+
+    Its loss is a mean over samples, so the trainer can take it chunk by chunk.
+    """
+
+    def sample_losses(self, generator: Any, real: Batch) -> ChunkSum:
+        """Given the whole `real` batch, a function that sums the losses of some of its rows."""
+        raise NotImplementedError

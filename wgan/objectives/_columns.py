@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wgan._runtime.errors import WganError
-from wgan.data import Spec
+from wgan._runtime import WganError
+from wgan.data import Condition, Spec
 from wgan.objectives._base import Objective
 from wgan.objectives._batch import Batch, Cloud
 from wgan.objectives._loss import Loss
@@ -51,7 +51,7 @@ def column_distance(real: Cloud, fake: Cloud) -> Tensor:
     count = len(real.points)
     values = torch.cat([real.points.detach(), fake.points]).T
     values = values + values**3 / 6  # Tails hold few points, and would otherwise be learned last.
-    order = real.condition.twice().order(values.detach())
+    order = Condition.joined([real.condition] * 2).order(values.detach())
     values, real_marks = values.gather(1, order), (order < count).float()
     # Transport stays inside a group, which has the same size on both sides.
     earlier, size = (
@@ -75,7 +75,7 @@ def _below(marks: Tensor, ties: Tensor) -> Tensor:
     return (held.cumsum(1) - held / 2).gather(1, ties)
 
 
-def whitened_subsets(real: Cloud, fake: Cloud, count: int, size: int) -> list[tuple[Cloud, Cloud]]:
+def whitened_subsets(real: Cloud, fake: Cloud, count: int, size: int) -> tuple[Cloud, Cloud]:
     """Both clouds in `count` random sets of `size` columns, in which `real` is uncorrelated."""
     width, device = real.points.shape[1], real.points.device
     count = count if size < width else 1
@@ -87,7 +87,4 @@ def whitened_subsets(real: Cloud, fake: Cloud, count: int, size: int) -> list[tu
     covariances.diagonal(dim1=1, dim2=2).mul_(1 + _RIDGE).add_(_RIDGE)
     roots = torch.linalg.cholesky_ex(covariances).L
     x, y = (torch.linalg.solve_triangular(roots, side, upper=False).mT for side in (x, y))
-    return [
-        (replace(real, points=seen), replace(fake, points=made))
-        for seen, made in zip(x, y, strict=True)
-    ]
+    return replace(real, points=x), replace(fake, points=y)

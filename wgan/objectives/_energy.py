@@ -7,15 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._runtime.errors import WganError
-from wgan._runtime.ranges import Count
+from wgan._runtime import Count, WganError
 from wgan._statistics.block_means import repeated
-from wgan.data import Spec
-from wgan.data._spec import PairSpec
+from wgan.data import PairSpec, Spec
 from wgan.objectives._base import Objective
 from wgan.objectives._batch import Batch
 from wgan.objectives._loss import Loss
-from wgan.transport._injection import set_gradients
+from wgan.transport import set_gradients
 
 
 @dataclass

@@ -2,23 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan._runtime.processes import Processes
 from wgan.objectives._batch import Batch
-from wgan.objectives._solving import solve_all
-from wgan.objectives._transport import Transport
-
-
-class SampleTerm(Protocol):
-    """A mean over samples that calls the network itself, so it is taken chunk by chunk."""
-
-    def chunk_sum(self, network: Any, real: Batch, rows: slice) -> Tensor:
-        """`real` holds the real samples in `rows` of the whole batch, without augmentation."""
+from wgan.objectives._transport import Statistics, Transport, solve_all
 
 
 @dataclass(frozen=True)
@@ -36,7 +28,7 @@ class GradientPenalty:
     norms: Tensor | float
     weight: float
 
-    def chunk_sum(self, network: Any, real: Batch, rows: slice) -> Tensor:
+    def _chunk_sum(self, network: Any, real: Batch, rows: slice) -> Tensor:
         if any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in network.modules()):
             raise WganError(
                 "A gradient penalty is wrong for a critic with BatchNorm, which couples the "
@@ -66,8 +58,6 @@ def scaled(factor: Tensor | float, terms: Terms) -> Terms:
     return [(factor * weight, term) for weight, term in terms]
 
 
-def mean_of(sums: Sequence[Terms]) -> Terms:
-    return [term for terms in sums for term in scaled(1 / len(sums), terms)]
 
 
 class Loss:
@@ -75,8 +65,9 @@ class Loss:
 
     Args:
         value: A scalar, or a list of (weight, term), in which a term is a scalar or a `Transport`.
-            The trainer solves the problems of a step together.
-        statistics: Numbers to log under their keys. A `Transport` of the loss logs its value.
+            A batch of problems adds the sum of its values, and may have a weight for each. The
+            trainer solves the problems of a step together.
+        statistics: Numbers to log under their keys. A `Transport` of the loss logs its mean value.
         penalty: A `GradientPenalty` to add to a critic's loss.
     """
 
@@ -84,7 +75,7 @@ class Loss:
         self,
         value: Tensor | Terms,
         statistics: Mapping[str, Tensor | float | Transport] | None = None,
-        penalty: SampleTerm | None = None,
+        penalty: GradientPenalty | None = None,
     ) -> None:
         self.terms: Terms = value if isinstance(value, Sequence) else [(1.0, value)]
         self.statistics, self.penalty = statistics or {}, penalty
@@ -96,26 +87,27 @@ class Loss:
 
 def solve_together(
     losses: Sequence[Loss], processes: Processes, iterations: int | None = None
-) -> tuple[list[Tensor | float], dict[str, Tensor | float]]:
+) -> tuple[list[Tensor | float], Statistics]:
     """Each loss's value, whose gradients add up over the processes; and all their statistics."""
     terms = [term for loss in losses for _, term in loss.terms]
-    problems = list(dict.fromkeys(term for term in terms if isinstance(term, Transport)))
-    solved, statistics = solve_all(problems, processes, iterations) if problems else ({}, {})
-
-    def value_of(term: Tensor | Transport) -> Tensor:
-        if isinstance(term, Transport):
-            return solved[term]
-        return term if processes.leads else term.detach()
-
+    transports = list(dict.fromkeys(term for term in terms if isinstance(term, Transport)))
+    solved, statistics = solve_all(transports, processes, iterations) if transports else ({}, {})
+    values = []
     for loss in losses:
+        known = []
+        for weight, term in loss.terms:
+            if isinstance(term, Transport):
+                known.append((weight, solved[term]))
+            else:  # Every process has this term, and one of them sends its gradient.
+                known.append((weight, term if processes.leads else term.detach()))
+        values.append(weighted_sum(known))
         for key, number in loss.statistics.items():
-            statistics[key] = solved[number] if isinstance(number, Transport) else number
-    return [
-        weighted_sum((w, value_of(term)) for w, term in loss.terms) for loss in losses
-    ], statistics
+            statistics[key] = solved[number].mean() if isinstance(number, Transport) else number
+    return values, statistics
 
 
 def weighted_sum(terms: Iterable[tuple[Tensor | float, Tensor | float]]) -> Tensor | float:
     """It launches nothing for a weight of 1, or for the 0 that a sum starts from."""
     parts = [term if isinstance(w, float) and w == 1 else w * term for w, term in terms]
+    parts = [part.sum() if isinstance(part, Tensor) and part.ndim else part for part in parts]
     return sum(parts[1:], parts[0]) if parts else 0.0

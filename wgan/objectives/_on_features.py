@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wgan._runtime.ranges import Count, Positive
+from wgan._runtime import Count, Positive
 from wgan.objectives._base import LearnedCost, Phase
 from wgan.objectives._batch import Batch
-from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
-from wgan.objectives._loss import Loss, mean_of
-from wgan.objectives._transport import Transport
+from wgan.objectives._estimators import as_one_batch, divergence, drift, drift_within_batch, energy
+from wgan.objectives._loss import Loss, scaled
 
 
 @dataclass
@@ -42,19 +41,16 @@ class HiddenDrift(FeatureDivergence):
 
     Args:
         epsilon: The weight of the entropy, relative to the typical cost in each layer.
-        independent: As for `FeatureDivergence`.
+        independent: Whether Y′ is a second batch, and not Y without the sample itself.
     """
+
+    _teaches_critic = False
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         estimate = drift if self.independent else drift_within_batch
         layers = zip(map(real.cloud, real.hidden), map(fake.cloud, fake.hidden), strict=True)
-        return Loss(mean_of([estimate(x, y, "sqeuclidean", self.epsilon) for x, y in layers]))
-
-    def critic_loss(self, real: Batch, fake: Batch) -> Loss:
-        return Loss([])
-
-    def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
-        return self.generator_loss(real, fake), Loss([])
+        terms = [term for x, y in layers for term in estimate(x, y, "sqeuclidean", self.epsilon)]
+        return Loss(scaled(1 / max(1, len(real.hidden)), terms))
 
 
 @dataclass
@@ -102,6 +98,4 @@ class OtGan(LearnedCost):
         xs, ys = real.directions().halves(), fake.directions().halves()
         pairs = [(1.0, x, y) for x in xs for y in ys] + [(-2.0, *xs), (-2.0, *ys)]
         # On the unit sphere, the squared distance is twice the cosine distance.
-        return Loss(
-            [(w / 2, Transport(x, y, epsilon=2 * self.epsilon, primal=True)) for w, x, y in pairs]
-        )
+        return Loss(as_one_batch(pairs, "sqeuclidean", 2 * self.epsilon, unit=2.0, primal=True))

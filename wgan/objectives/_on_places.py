@@ -1,18 +1,16 @@
 """Terms in which every place of a critic's maps is a sample, so that a few crops make thousands."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from wgan._runtime.errors import WganError
-from wgan._runtime.ranges import Count, Positive
-from wgan.data._condition import Condition
-from wgan.objectives._base import LearnedCost, Objective, Phase
+from wgan._runtime import Count, Positive, WganError
+from wgan.data import Condition
+from wgan.objectives._base import LearnedCost, Objective
 from wgan.objectives._batch import Batch, Cloud
 from wgan.objectives._estimators import drift
-from wgan.objectives._loss import Loss, mean_of
+from wgan.objectives._loss import Loss, scaled
 
 
 @dataclass
@@ -22,20 +20,20 @@ class PlaceDrift(LearnedCost):
     Args:
         epsilon: The weight of the entropy, relative to the typical cost in each map.
         places: About how many are drawn from each map, for each side of a problem.
-        iterations: Sinkhorn's.
+        iterations: Sinkhorn stops after so many.
     """
 
     epsilon: Positive = 0.1
     places: Count = 256
     iterations: Count = 20
     batches = 2
+    _teaches_critic = False
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         maps = zip(_hidden(real, axes=3), _hidden(fake, axes=3), strict=True)
         clouds = [self._clouds(x.detach(), y, Condition.of(real.labels)) for x, y in maps]
-        return Loss(
-            mean_of([drift(x, y, "sqeuclidean", self.epsilon, self.iterations) for x, y in clouds])
-        )
+        drifts = (drift(x, y, "sqeuclidean", self.epsilon, self.iterations) for x, y in clouds)
+        return Loss(scaled(1 / len(clouds), [term for terms in drifts for term in terms]))
 
     def _clouds(self, real: Tensor, fake: Tensor, condition: Condition) -> list[Cloud]:
         """Each feature has unit spread over both, so the critic gains nothing by its size."""
@@ -51,12 +49,6 @@ class PlaceDrift(LearnedCost):
         scale = ((both - both.mean(0)).square().mean(0) + 1e-6).rsqrt()
         return [Cloud(points * scale, None, condition[rows]) for points in (x, y)]
 
-    def critic_loss(self, real: Batch, fake: Batch) -> Loss:
-        return Loss([])
-
-    def both_losses(self, real: Batch, fake: Batch) -> tuple[Loss, Loss]:
-        return self.generator_loss(real, fake), Loss([])
-
 
 class PlaceScore(Objective):
     """The critic scores real places 1 and generated ones −1, by least squares.
@@ -65,10 +57,7 @@ class PlaceScore(Objective):
     """
 
     critic = "score"
-    _reads_hidden = True
-
-    def phases(self, step: int) -> Sequence[Phase]:
-        return ["both"]
+    _reads_hidden = _shares_a_pass = True
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         return Loss(real.mean_score() - fake.mean_score())

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from wgan._runtime.ranges import Count, Natural, NonNegative, Positive
+from wgan._runtime import Count, Natural, NonNegative, Positive
 from wgan.objectives._base import TransportObjective
 from wgan.objectives._batch import Batch, CostName
 from wgan.objectives._columns import whitened_subsets
 from wgan.objectives._estimators import divergence, drift, drift_within_batch
-from wgan.objectives._loss import Loss, mean_of
+from wgan.objectives._loss import Loss
 from wgan.objectives._transport import Transport
 
 
@@ -16,7 +16,7 @@ class Emd(TransportObjective):
     """The exact transport cost (Fatras et al. 2020). It is biased: samples shrink and blur.
 
     Args:
-        cost: That between two samples.
+        cost: The name of the cost between two samples.
     """
 
     cost: CostName = "sqeuclidean"
@@ -33,7 +33,7 @@ class Sinkhorn(TransportObjective):
 
     Args:
         epsilon: The weight of the entropy, relative to the typical cost between two real samples.
-        cost: That between two samples.
+        cost: The name of the cost between two samples.
     """
 
     epsilon: Positive = 0.05
@@ -51,11 +51,11 @@ class Drift(TransportObjective):
     Args:
         epsilon: The weight of the entropy, relative to the typical cost between two real samples;
             0 solves exactly.
-        cost: That between two samples.
+        cost: The name of the cost between two samples.
         independent: Whether Y′ is a second batch, which separate modes need; or else Y itself, with
             no sample matched to itself.
         annealing: How many times larger `epsilon` is when the run begins.
-        iterations: Sinkhorn's; by default, until it converges.
+        iterations: Sinkhorn stops after so many; None runs it until it converges.
         subsets: The samples drift in so many random sets of columns, each whitened; 0 is all
             columns at once.
         subset_size: The columns in each of those.
@@ -73,11 +73,9 @@ class Drift(TransportObjective):
         self.batches = 2 if self.independent else 1
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
-        pairs = [(real.cloud(), fake.cloud())]
+        x, y = real.cloud(), fake.cloud()
         if self.subsets:
-            pairs = whitened_subsets(*pairs[0], self.subsets, self.subset_size)
+            x, y = whitened_subsets(x, y, self.subsets, self.subset_size)
         epsilon = self.epsilon and self.epsilon * self.annealing ** (1 - self.progress)
         estimate = drift if self.independent else drift_within_batch
-        return Loss(
-            mean_of([estimate(x, y, self.cost, epsilon, self.iterations) for x, y in pairs])
-        )
+        return Loss(estimate(x, y, self.cost, epsilon, self.iterations))

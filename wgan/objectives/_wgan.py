@@ -1,14 +1,13 @@
 """Terms in the critic's score: the dual Wasserstein GANs, and a gap that needs no penalty."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import nn
 
-from wgan._runtime.ranges import Count, NonNegative, Positive
+from wgan._runtime import Count, NonNegative, Positive
 from wgan.data import Spec
-from wgan.objectives._base import Objective, Phase, TransportObjective
+from wgan.objectives._base import Objective, TransportObjective
 from wgan.objectives._batch import Batch
 from wgan.objectives._loss import GradientPenalty, Loss
 from wgan.objectives._transport import Transport
@@ -39,12 +38,10 @@ class ScoreGap(Objective):
     class_gain: Positive = 1.0
     critic = "score"
     _gain = 1.0
+    _shares_a_pass = True
 
     def prepare(self, spec: Spec) -> None:
         self._gain = self.class_gain if spec.classes else 1.0
-
-    def phases(self, step: int) -> Sequence[Phase]:
-        return ["both"]
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:
         return Loss([(self._gain, real.mean_score() - fake.mean_score())])

@@ -1,16 +1,25 @@
-"""Ground costs. A matrix of them is between (B, n, d) and (B, m, d) points."""
+"""Ground costs. A matrix of them is between (B, n, d) and (B, m, d) points.
 
+A pair whose cost is infinite is forbidden. A solver gets a price for it that no optimum pays.
+"""
+
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan._runtime.products import product
+from wgan.transport._problem import NonFiniteError
 
 Cost = str | Callable[[Tensor, Tensor], Tensor]
 COST_NAMES = ("sqeuclidean", "euclidean", "cityblock", "cosine")
 _DIFFERENCES = 2**26  # At a time: on CUDA, the backward of `cdist` holds all n·m·d of them.
+NO_PLAN = (
+    "No plan avoids the pairs whose cost is infinite: some points weigh more than all that they "
+    "may go to. Allow more pairs, change the weights, or let sinkhorn leave mass unmoved with rho=."
+)
 
 
 def check_cost(cost: Cost) -> None:
@@ -72,10 +81,8 @@ def distance_gradients(x: Tensor, y: Tensor, cost: str, plan: Tensor) -> tuple[T
     return torch.cat(x_parts, 1), y_total
 
 
-def add_barriers(costs: Tensor, barriers: Tensor | None, margin: float) -> Tensor:
-    """A barrier costs more than any detour around it, by at least `margin`."""
-    if barriers is None:
-        return costs
+def add_barriers(costs: Tensor, barriers: Tensor, margin: float) -> Tensor:
+    """In place. A barrier costs more than any detour around it, by at least `margin`."""
     return costs.addcmul_(barriers.to(costs), (4 * costs.amax((1, 2), keepdim=True) + margin))
 
 
@@ -89,3 +96,29 @@ def paired_costs(x: Tensor, y: Tensor, cost: str) -> Tensor:
         return squared
     apart = squared > 0
     return torch.where(apart, squared, 1).sqrt() * apart
+
+
+def forbidden_pairs(cost: str | Tensor) -> Tensor | None:
+    """Where a cost function gave infinity, if anywhere. What else is not finite is refused."""
+    if isinstance(cost, str) or math.isfinite(cost.sum().item()):
+        return None
+    if not (cost > -math.inf).all():
+        raise NonFiniteError(
+            "cost(x, y) contains NaN or minus infinity; transport needs finite numbers, or plus "
+            "infinity for a pair that is forbidden."
+        )
+    return cost.isposinf()
+
+
+def allowed_costs(costs: Tensor) -> Tensor:
+    """With 0 for the forbidden pairs."""
+    forbidden = forbidden_pairs(costs)
+    return costs if forbidden is None else costs.masked_fill(forbidden, 0)
+
+
+def priced_out(costs: Tensor, margin: float) -> Tensor:
+    """(B, n, m) costs in which a forbidden pair costs more than the longest detour around it."""
+    if (forbidden := forbidden_pairs(costs)) is None:
+        return costs
+    largest = costs.masked_fill(forbidden, 0).abs_().amax((1, 2), keepdim=True)
+    return torch.where(forbidden, sum(costs.shape[1:]) * (2 * largest + margin), costs)

@@ -147,7 +147,7 @@ def pair_up(inputs: Any, grads: Any) -> tuple[list[Any], list[Any]]:
 class _OffTape(torch.autograd.Function):
     @staticmethod
     def forward(function: Callable[..., Any], *arguments: Any) -> Any:
-        result = function(*_detached(arguments))
+        result = function(*arguments)
         return lambda: result  # Opaque to autograd.
 
     @staticmethod
@@ -156,14 +156,8 @@ class _OffTape(torch.autograd.Function):
 
 
 def off_tape(function: Callable[..., T], *arguments: Any) -> T:
-    """Call `function` on detached tensors that have real storage, also under `torch.func.grad`."""
-    if not torch._C._are_functorch_transforms_active():
-        return function(*_detached(arguments))
-    return _OffTape.apply(function, *arguments)()
-
-
-def _detached(arguments: Sequence[Any]) -> list[Any]:
-    return [
-        argument.detach() if getattr(argument, "requires_grad", False) else argument
-        for argument in arguments
-    ]
+    """Call `function` without gradients, on tensors that have storage also in `torch.func.grad`."""
+    with torch.no_grad():
+        if torch._C._are_functorch_transforms_active():
+            return _OffTape.apply(function, *arguments)()
+        return function(*arguments)

@@ -11,10 +11,10 @@ from torch import Tensor
 from wgan.transport import _values
 from wgan.transport._costs import Cost
 from wgan.transport._injection import outside_compiler
+from wgan.transport._inputs import Clouds, Options, check, gather, state
 from wgan.transport._masses import Masses
 from wgan.transport._problem import MAX_ITERATIONS, ConvergenceWarning, Solution, unbatched
 from wgan.transport._solve import solve
-from wgan.transport._statement import Clouds, Options, check, gather, state
 from wgan.transport._transforms import under_vmap, vmapped
 
 P = ParamSpec("P")
@@ -163,7 +163,7 @@ def _solution(given: Clouds, options: Options) -> Solution:
         clouds = gather(given, options.cost, within=False, readable=options.iterations is None)
         check(clouds, options)
         problem = state(clouds, options, potentials=True)
-        solution = solve(problem)
+        (solution,) = solve(problem)
         _values.check_forbidden(problem, solution)
         if options.rho is not None:
             solution = Masses(clouds.a, clouds.b, problem).solution(solution)

@@ -1,5 +1,6 @@
 """What goes into a solver, and what comes out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
@@ -29,7 +30,7 @@ class Problem(NamedTuple):
     tolerance: float | None = None
     max_iterations: int = MAX_ITERATIONS
     barriers: Tensor | None = None  # (B, n, m): how many prohibitive costs to add to each pair.
-    symmetric: bool = False  # x and y are one cloud, and no barrier is on the diagonal.
+    symmetric: int = 0  # So many of the last problems are of a cloud against itself.
     primal: bool = False  # The value is ⟨P, C⟩, without the entropy.
     dense: bool = False  # Scale the whole matrix, as barriers, `primal` and a (B,) ε need.
     iterations: int | None = None  # Exactly so many, and nothing is read from the device.
@@ -74,9 +75,27 @@ class Solution:
     @property
     def plan(self) -> Tensor:
         """The (n, m) or (B, n, m) plan, built on each access."""
-        return self.coupling.dense().to(self.f).reshape(*self.f.shape, -1)
+        return self.coupling.dense().detach().to(self.f).reshape(*self.f.shape, -1)
 
 
 def unbatched(solution: Solution) -> Solution:
     """The solution of a batch of one problem, without the batch's axis."""
     return replace(solution, value=solution.value[0], f=solution.f[0], g=solution.g[0])
+
+
+class NonFiniteError(ValueError, FloatingPointError):
+    """Bad input to a loss; in training, a sign that the networks have diverged."""
+
+
+def check_finite(name: str, tensor: Tensor) -> None:
+    # The sum is the fast test; it can overflow, so a failure is confirmed.
+    if not math.isfinite(tensor.sum().item()) and not tensor.isfinite().all():
+        raise NonFiniteError(f"{name} contains NaN or infinity; transport needs finite numbers.")
+
+
+def normalised(weights: Tensor | None, points: Tensor) -> Tensor:
+    """Weights that sum to 1 in the type of `points`. Their gradient comes out centred."""
+    if weights is None:
+        return points.new_full(points.shape[:-1], 1 / points.shape[-2])
+    weights = weights.to(points.dtype)
+    return weights / weights.sum(-1, keepdim=True)

@@ -11,10 +11,14 @@ from wgan.transport._solvers.entropic import solve_entropic, unmoved
 from wgan.transport._solvers.exact import solve_exact
 
 
-def solve(problem: Problem) -> Solution:
-    """Its `iterations` and `residual` are the worst of the batch; the caller judges them."""
-    solver = solve_exact if problem.epsilon is None else solve_entropic
-    return off_tape(lambda *fields: solver(Problem(*fields)), *problem)
+def solve(*problems: Problem) -> list[Solution]:
+    """Problems that differ only in their clouds, barriers and ε; several must be `dense`.
+
+    `iterations` and `residual` are the worst of a batch, and the caller judges them.
+    """
+    if problems[0].epsilon is None:
+        return [off_tape(solve_exact, problem) for problem in problems]
+    return off_tape(solve_entropic, problems)
 
 
 def differentiable(problem: Problem, solution: Solution) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from wgan.transport._injection import ValFunction
-from wgan.transport._statement import Clouds
+from wgan.transport._inputs import Clouds
 
 Loss = Callable[[Clouds], Tensor]
 

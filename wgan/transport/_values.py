@@ -2,22 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor
 
-from wgan.transport._costs import centred
-from wgan.transport._forbidden import forbidden_pairs
+from wgan.transport._costs import centred, forbidden_pairs
 from wgan.transport._injection import inject, off_tape
+from wgan.transport._inputs import Clouds, Options, check, state
 from wgan.transport._masses import Masses
 from wgan.transport._problem import ConvergenceError, Problem, Solution
 from wgan.transport._solve import differentiable, solve
 from wgan.transport._solvers import gpu
-from wgan.transport._solvers.entropic import solve_mixed, spreads
+from wgan.transport._solvers.entropic import spreads
 from wgan.transport._solvers.exact import Pairs
 from wgan.transport._solvers.plans import Plans
-from wgan.transport._statement import Clouds, Options, check, state
 
 Values = Callable[[Clouds, Options], Tensor]
 # Entries of the costs that are solved together. On a CPU, Sinkhorn's should stay in the cache.
@@ -41,7 +40,7 @@ def evaluate(values: Values, clouds: Clouds, options: Options) -> Tensor:
 
 def exact(clouds: Clouds, options: Options) -> Tensor:
     problem = state(clouds, options)
-    solution = solve(problem)
+    (solution,) = solve(problem)
     loss = differentiable(problem, solution)
     if problem.a.requires_grad or problem.b.requires_grad:
         loss = loss + cast(Pairs, solution.coupling).mixed_term(problem)
@@ -55,8 +54,8 @@ def entropic(clouds: Clouds, options: Options) -> Tensor:
 def divergence(clouds: Clouds, options: Options) -> Tensor:
     problem = state(clouds, options)
     x, y, a, b = problem.x, problem.y, problem.a, problem.b
-    if _is_bound_by_launches(problem) and (total := _as_one_batch(problem)) is not None:
-        return total
+    if _suits_one_batch(problem):
+        return _as_one_batch(problem)
     total = _entropic(problem, clouds.a, clouds.b)
     if problem.rho is not None:
         total = total + Masses(clouds.a, clouds.b, problem).gap_cost()
@@ -65,43 +64,38 @@ def divergence(clouds: Clouds, options: Options) -> Tensor:
         own_y = _entropic(problem._replace(x=y, a=b, cost=clouds.within_y), clouds.b, clouds.b)
         return total - (own_x + own_y) / 2
     # Each cloud keeps its side, so that a fixed count gives equal clouds a zero gradient.
-    own = problem._replace(symmetric=True)
-    if _are_small_twins(problem):
-        points, weights = torch.cat([x, y]), torch.cat([a, b])
-        both = own._replace(x=points, y=points.detach(), a=weights, b=weights.detach())
-        total = total - _half(both, None).view(2, -1).sum(0)
-    else:
-        total = total - _half(own._replace(y=x.detach(), b=a.detach()), clouds.a)
-        total = total - _half(own._replace(x=y.detach(), a=b.detach()), clouds.b)
+    own = problem._replace(symmetric=len(x))
+    total = total - _half(own._replace(y=x.detach(), b=a.detach()), clouds.a)
+    total = total - _half(own._replace(x=y.detach(), a=b.detach()), clouds.b)
     # The built-in costs have positive kernels, so a negative value is only the solver's error.
     return total - total.detach().clamp(max=0)
 
 
-def _is_bound_by_launches(problem: Problem) -> bool:
+def _suits_one_batch(problem: Problem) -> bool:
+    """Whether one solve of all three problems saves more than a needless gradient costs."""
     count, n, d = problem.x.shape
-    is_plain = problem.iterations is None and isinstance(problem.cost, str)
-    is_small = problem.x.shape == problem.y.shape and count * n * n * (d + 64) <= 2**31
-    return is_plain and is_small and gpu.takes_dense(problem)
+    is_plain = problem.iterations is None and problem.rho is None and isinstance(problem.cost, str)
+    if not is_plain or problem.x.shape != problem.y.shape:
+        return False
+    if gpu.takes_dense(problem):
+        return count * n * n * (d + 64) <= 2**31
+    return problem.x.is_cpu and count * n * n * (d + 8) <= 2**23
 
 
-def _as_one_batch(problem: Problem) -> Tensor | None:
-    """The divergence, from the launches of one solve. None if the GPU's kernel will not do."""
+def _as_one_batch(problem: Problem) -> Tensor:
+    """The divergence, from one solve and one injection."""
     inputs = problem[:4]
     wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in inputs]
-    found = off_tape(lambda *fields: _with_gradients(Problem(*fields), *wanted), *problem)
-    if found is None:
-        return None
-    return inject(found[0], inputs, found[1], linear=False) if any(wanted) else found[0]
+    value, gradients = off_tape(_with_gradients, problem, *wanted)
+    return inject(value, inputs, gradients, linear=False) if any(wanted) else value
 
 
 def _with_gradients(
     problem: Problem, for_x: bool, for_y: bool, for_a: bool, for_b: bool
-) -> tuple[Tensor, list[Tensor | None]] | None:
+) -> tuple[Tensor, list[Tensor | None]]:
     (x, y, a, b), count = problem[:4], len(problem.x)
-    sides = (x, x, y), (y, x, y), (a, a, b), (b, a, b)
-    x, y, a, b = (torch.cat(side) for side in sides)
-    if (solution := solve_mixed(problem._replace(x=x, y=y, a=a, b=b), count)) is None:
-        return None
+    x, y, a, b = map(torch.cat, [(x, x, y), (y, x, y), (a, a, b), (b, a, b)])
+    solution = _converged(problem._replace(x=x, y=y, a=a, b=b, symmetric=2 * count))
     assert isinstance(problem.cost, str) and isinstance(solution.coupling, Plans)
     in_left, in_right = solution.coupling.pull_back(problem.cost, for_x or for_y, for_y)
     crossed, own_x, own_y = (slice(count * part, count * (part + 1)) for part in range(3))
@@ -114,13 +108,6 @@ def _with_gradients(
     ]
     own = solution.value[own_x] + solution.value[own_y]
     return solution.value[crossed].sub(own, alpha=0.5).clamp_(min=0), gradients
-
-
-def _are_small_twins(problem: Problem) -> bool:
-    """Whether one call for both clouds' own problems saves more than a needless gradient costs."""
-    count, n, d = problem.x.shape
-    is_plain = problem.iterations is None and problem.rho is None
-    return is_plain and problem.x.shape == problem.y.shape and count * n * n * (d + 8) <= 2**23
 
 
 def _entropic(problem: Problem, a: Tensor | None, b: Tensor | None) -> Tensor:
@@ -136,7 +123,7 @@ def _half(own: Problem, weights: Tensor | None) -> Tensor:
 
 
 def _converged(problem: Problem) -> Solution:
-    solution = solve(problem)
+    (solution,) = solve(problem)
     check_forbidden(problem, solution)
     if problem.iterations is None and not solution.converged:
         raise ConvergenceError(not_converged(problem, solution))
@@ -148,8 +135,7 @@ def check_forbidden(problem: Problem, solution: Solution) -> None:
     if problem.epsilon is None or problem.iterations is not None or problem.rho is not None:
         return
 
-    def check(*fields: Any) -> None:
-        plain = Problem(*fields)
+    def check(plain: Problem) -> None:
         if (forbidden := forbidden_pairs(plain.cost)) is None:
             return
         if not solution.converged or solution.plan[forbidden].sum() > 1e-9:
@@ -157,11 +143,11 @@ def check_forbidden(problem: Problem, solution: Solution) -> None:
             solve(plain._replace(cost=torch.where(forbidden, torch.inf, 0.0), epsilon=None))
 
     if isinstance(problem.cost, Tensor):
-        off_tape(check, *problem)
+        off_tape(check, problem)
 
 
 def not_converged(problem: Problem, solution: Solution) -> str:
-    spread = off_tape(lambda *fields: _spread(Problem(*fields)), *problem)
+    spread = max(off_tape(spreads, problem, centred(problem.x, problem.y)))
     if spread > _WIDE_SPREAD:
         return (
             f"Sinkhorn did not converge: the costs range over {spread:.1g} times epsilon, which "
@@ -171,7 +157,3 @@ def not_converged(problem: Problem, solution: Solution) -> str:
         f"Sinkhorn did not converge: the residual is {solution.residual:.2g} after "
         f"{solution.iterations} iterations. Raise epsilon, max_iterations or tolerance, or use emd."
     )
-
-
-def _spread(problem: Problem) -> float:
-    return spreads(problem, *centred(problem.x, problem.y))[1]

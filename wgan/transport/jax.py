@@ -14,8 +14,7 @@ import torch
 from wgan.transport import _values
 from wgan.transport._costs import check_cost
 from wgan.transport._injection import pair_up
-from wgan.transport._inputs import check_clouds
-from wgan.transport._statement import Clouds, Options
+from wgan.transport._inputs import Clouds, Options, check_clouds
 from wgan.transport._transforms import values_and_gradients
 
 try:

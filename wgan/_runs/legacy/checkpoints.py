@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from wgan.data import Spec
-from wgan.data._condition_law import ConditionLaw, fit_condition_law
+from wgan.data._condition_vectors import ConditionLaw, fit_condition_law
 
 # Weights that a table generator's first checkpoints lack. A new network has neutral ones.
 ADDED_LATER = ("paces", "trend.")

@@ -1,9 +1,11 @@
 """The config of an earlier format, with the values that keep its run as it was."""
 
+import re
 from typing import Any
 
 from wgan._runs.legacy import sources
 
+_MOVED = r"^wgan\._runs\.legacy\.(changes|critics|generators)\."
 _FILE_SOURCES = [
     f"wgan.data.{name}" for name in ("ArraySource", "ImageSource", "Mnist", "FashionMnist")
 ]
@@ -29,11 +31,18 @@ def migrated(config: dict[str, Any], version: int) -> dict[str, Any]:
             config["data"] = before | config["data"]
     if version < 6:
         _from_format_5(config)
+    # A run that format 6 resumed names these in the modules that they had then.
+    for node in (
+        config["generator"],
+        config["critic"],
+        *config["objective"].get("terms", {}).values(),
+    ):
+        node["_target_"] = re.sub(_MOVED, "wgan._runs.legacy.components.", node["_target_"])
     generator = config["generator"]
     if generator["_target_"] == "wgan.models.WarpGenerator" and (
         version < 6 or "knots" in generator
     ):
-        generator["_target_"] = "wgan._runs.legacy.generators.WarpGenerator"
+        generator["_target_"] = "wgan._runs.legacy.components.WarpGenerator"
     return config
 
 
@@ -44,7 +53,7 @@ def _from_format_5(config: dict[str, Any]) -> None:
         read_as_today = source == "TableSource" and data.pop("reader") == 2
         data["_target_"] = data["_target_"] if read_as_today else f"{sources.__name__}.{source}"
     if config["critic"]["_target_"] == "wgan.models.GridCritic":
-        config["critic"]["_target_"] = "wgan._runs.legacy.critics.GridCritic"
+        config["critic"]["_target_"] = "wgan._runs.legacy.components.GridCritic"
     config["objective"] = _as_terms(config)
 
 
@@ -56,7 +65,7 @@ def _as_terms(config: dict[str, Any]) -> dict[str, Any]:
         objective, terms = {}, _critic_drift_terms(objective, bool(has_only_a_condition))
     terms["marginals"] = {"_target_": "Marginals", "weight": train.pop("column_weight")}
     terms["likelihood"] = {"_target_": "Likelihood", "weight": train.pop("likelihood_weight")}
-    homes = {"changes": "wgan._runs.legacy.changes"}
+    homes = {"changes": "wgan._runs.legacy.components"}
     kept = {
         name: term | {"_target_": f"{homes.get(name, 'wgan.objectives')}.{term['_target_']}"}
         for name, term in terms.items()

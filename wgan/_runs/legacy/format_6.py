@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 from wgan import data
-from wgan.data._base import Array
-from wgan.data._grids.pictures import FieldReader, without_lone_channel
-from wgan.data._grids.recording import Recording
-from wgan.data._grids.sound import read_sound
-from wgan.data._image_classes import parts_of
-from wgan.data._image_files import ImageFiles
-from wgan.data._missing import Settled
+from wgan.data import Array
+from wgan.data._files.fields import FieldReader, without_lone_channel
+from wgan.data._files.folders import parts_of
+from wgan.data._files.images import ImageFiles
+from wgan.data._files.missing import Settled
+from wgan.data._files.recordings.recording import Recording
+from wgan.data._files.recordings.sound import read_sound
+from wgan.data._files.tiff import TIFF_SUFFIXES, as_stack, contents
 from wgan.data._pairs.cutting import is_paired
-from wgan.data._reading import Reading
-from wgan.data._tiff import TIFF_SUFFIXES, as_stack, contents
+from wgan.data._spec import Reading
 
 __all__ = ["FieldSource", "ImageSource", "SignalSource"]
 

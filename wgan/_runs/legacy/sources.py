@@ -9,14 +9,15 @@ import numpy as np
 
 from wgan import data
 from wgan._runs.legacy import format_6
-from wgan.data._base import Array, fingerprint
-from wgan.data._images import ImageArray
-from wgan.data._inputs import Wanted
+from wgan.data import Array
+from wgan.data._base import fingerprint
+from wgan.data._files.samples import Wanted
+from wgan.data._sources.images import ImageArray
 
 if TYPE_CHECKING:  # They load pandas, which is slow.
-    from wgan.data._grids.logs import LogReader
-    from wgan.data._table.readings import Conventions
-    from wgan.data._table.sheet import Sheet
+    from wgan.data._files.recordings.logs import LogReader
+    from wgan.data._files.tables.readings import Conventions
+    from wgan.data._files.tables.sheet import Sheet
 
 __all__ = ["FieldSource", "ImageSource", "SignalSource", "TableSource"]
 

@@ -4,15 +4,15 @@ import re
 
 import numpy as np
 
-from wgan.data._base import Array
-from wgan.data._grids import times as timing
-from wgan.data._grids.logs import LogReader
-from wgan.data._grids.times import Numbers, Times
-from wgan.data._inputs import Samples
-from wgan.data._table import spellings
-from wgan.data._table.readings import Conventions
-from wgan.data._table.sheet import Sheet
-from wgan.data._table.typed import UNNAMED_INDEX
+from wgan.data import Array
+from wgan.data._files.recordings import times as timing
+from wgan.data._files.recordings.logs import LogReader
+from wgan.data._files.recordings.times import Numbers, Times
+from wgan.data._files.samples import Samples
+from wgan.data._files.tables import spellings
+from wgan.data._files.tables.readings import Conventions
+from wgan.data._files.tables.sheet import Sheet
+from wgan.data._files.tables.typed import UNNAMED_INDEX
 
 _TIME_NAME = re.compile(
     r"(?i)t|(t|ts|sec(ond)?s?|ms|index|step|year|day)([^a-z].*)?|.*(time|date).*"

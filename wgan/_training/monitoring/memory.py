@@ -11,6 +11,8 @@ _WATCHED = {"memory/rss_bytes": "Process memory", "memory/gpu_allocated_bytes": 
 
 
 class MemoryMeter:
+    """Reads the memory of the process, and of its device."""
+
     def __init__(self, device: torch.device) -> None:
         self.device, self.process = device, psutil.Process()
 

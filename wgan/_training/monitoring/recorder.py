@@ -7,24 +7,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from torch import Tensor
+
 from wgan._kinds.copying import CopyWatch
 from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
-from wgan._runtime.errors import WganError
-from wgan._training.monitoring import board
-from wgan._training.monitoring.journal import Journal
+from wgan._training.monitoring.journal import FINAL_METRICS, Journal, Pictures, scalars
 from wgan._training.monitoring.memory import PEAK, MemoryMeter
-from wgan._training.monitoring.pictures import Pictures
-from wgan._training.monitoring.step_log import Reading, StepLog, diverged
+from wgan._training.monitoring.step_log import StepLog, diverged
 from wgan._training.monitoring.validation import validator_for
 from wgan._training.state import State
-from wgan._training.step import Statistics
+from wgan.objectives import Statistics
 
 Callback = Callable[[int, dict[str, float]], object]
 COPIES = "copying/found"  # In the log: 1 if the weights of that step copy training samples.
 
 
 class Recorder:
+    """Keeps the record of a run as it trains. `stops_early` asks the loop to end."""
+
     def __init__(
         self,
         folder: RunFolder,
@@ -43,7 +44,7 @@ class Recorder:
         folder.rewind(state.step, self.best)
         self.journal = Journal(folder, state.step, self.monitoring.log_ends, config)
         self.log = StepLog(self.journal, self.monitoring.progress, state.device)
-        self.meter = MemoryMeter(state.device)
+        self.meter, self.stops_early = MemoryMeter(state.device), self.out_of_patience
         sampler = state.kind.sampler(state.average)
         if self.settings.evaluation.count:  # Making one may already search the validation data.
             self.validator = validator_for(sampler, state.data, self.settings.evaluation.score)
@@ -61,21 +62,20 @@ class Recorder:
         patience = self.settings.evaluation.patience
         return patience is not None and self.monitoring.evaluations_since_best >= patience
 
-    @property
-    def stops_early(self) -> bool:
-        return self.out_of_patience or self.called_off
-
     def record(self, row: Statistics, progress: float, last: bool) -> None:
         """Log a step, and take the picture, the score and the checkpoint that are due after it."""
         row |= self.meter.read(least_peak=float(row.get(PEAK, 0)))
-        self.log.add(row)
-        pictured = self._due(self.settings.log.pictures, progress)
-        validations = self.settings.evaluation.count
-        scored = self._due(validations, progress) or (validations > 0 and self.state.step == 1)
+        is_due, validations = self.log.add(row), self.settings.evaluation.count
+        # Both come closer together early on, when things change fastest.
+        pictured, scored = (
+            int(count * progress**0.5) > int(count * self.monitoring.progress**0.5)
+            for count in (self.settings.log.pictures, validations)
+        )
+        scored = scored or (validations > 0 and self.state.step == 1)
         saving = last or self.state.step % self.settings.checkpoint.every == 0
         self.monitoring.progress = progress
         if pictured or scored or saving:
-            self._require_folder()
+            self.folder.require_still_ours(self.state.step)
             self.log.wait_for_the_device()
             self.state.complete_the_average()
             if not self.state.is_finite():
@@ -91,30 +91,22 @@ class Recorder:
             row |= {f"validation/{name}": at for name, at in levels.items() if at is not None}
             row["time/validation_seconds"] = time.perf_counter() - start
             if self.callback is not None:
-                answer = self.callback(self.state.step, Reading([row]).rows()[0])
+                numbers = {k: float(v) if isinstance(v, Tensor) else v for k, v in row.items()}
+                answer = self.callback(self.state.step, numbers)
                 self.called_off = answer is not None and not answer
+            self.stops_early = self.out_of_patience or self.called_off
         if saving or self.stops_early:
             self.flush()
             self._checkpoint()
-        elif self.log.is_due:
+        elif is_due:
             self.flush(wait=False)
 
     def flush(self, wait: bool = True) -> None:
         """Without `wait`, what is not ready yet is left for the next time."""
-        self._require_folder()
-        self.pictures.log(wait)
+        self.folder.require_still_ours(self.state.step)
+        if self.pictures.under_way:
+            self.pictures.log(wait)
         self.log.flush(self.monitoring.progress, wait)
-
-    def _require_folder(self) -> None:
-        if not self.folder.is_still_ours():
-            raise WganError(
-                f"{self.folder.path} was deleted or moved during training, which stopped at step "
-                f"{self.state.step}. If it was moved, continue it there with resume=true."
-            )
-
-    def _due(self, count: int, progress: float) -> bool:
-        """`count` moments, closer together early on, when things change fastest."""
-        return int(count * progress**0.5) > int(count * self.monitoring.progress**0.5)
 
     def _validate(self) -> float:
         monitoring = self.monitoring
@@ -150,15 +142,15 @@ class Recorder:
 
     def conclude(self) -> None:
         """After the last checkpoint, so that training further replaces these figures."""
-        self._require_folder()
+        self.folder.require_still_ours(self.state.step)
         step, seconds, monitoring = self.state.step, self.state.seconds, self.monitoring
         score = (
             monitoring.best_score
             if monitoring.prefers_best(self.settings.evaluation.use)
             else monitoring.last_score
         )
-        finals = zip(board.FINAL_METRICS, (score, step, seconds / 60), strict=True)
-        self.journal.summary(step, board.scalars({k: v for k, v in finals if math.isfinite(v)}))
+        finals = zip(FINAL_METRICS, (score, step, seconds / 60), strict=True)
+        self.journal.summary(step, scalars({k: v for k, v in finals if math.isfinite(v)}))
         self.folder.update_meta(status="finished", steps=step, seconds=round(seconds, 3))
 
     def close(self) -> None:

@@ -14,14 +14,13 @@ from wgan._kinds import kind_of
 from wgan._metrics.distances import sliced_wasserstein, sorted_along
 from wgan._metrics.ensembles import crps
 from wgan._metrics.neighbours import NeighbourRatio, relative_gaps
-from wgan._metrics.patches import patch_distance
-from wgan._metrics.texture import texture_distance
+from wgan._metrics.texture import patch_distance, texture_distance
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan._runtime.device import float64_device
 from wgan.data import Data
-from wgan.data._spec import PairSpec
-from wgan.models._base import HasLikelihood
+from wgan.models import Source
+from wgan.objectives import HasLikelihood
 
 # Each takes the real samples, and gives the distance of others to them.
 _DISTANCES: dict[str, Callable[[Tensor], Callable[[Tensor], float]]] = {
@@ -44,6 +43,9 @@ class Validator:
         self.scored_on = float64_device(self.device)
         self.real = data.codec.encode(data.validation.values(slice(count))).to(self.scored_on)
         self.condition = data.validation.condition(slice(count))
+        self.given = (
+            None if data.spec._given_from is None else self.real[:, data.spec._given_from :]
+        )
         self.noise = self._noise(randomness.stream(0, "validation"))
 
     def _noise(self, rng: np.random.Generator) -> Tensor:
@@ -62,11 +64,10 @@ class Validator:
 
     @torch.no_grad()
     def _in_blocks(self, network: Callable[..., Tensor], inputs: Tensor) -> Tensor:
-        outputs = []
+        source, outputs = Source(inputs, self.condition, self.given), []
         for start in range(0, len(inputs), self.block_size):
-            rows = slice(start, start + self.block_size)
-            labels = self.condition[rows].to(self.device).labels
-            outputs.append(network(inputs[rows].to(self.device), labels).to(self.scored_on))
+            block = source.of_rows(slice(start, start + self.block_size)).to(self.device)
+            outputs.append(block.through(network).to(self.scored_on))
         return torch.cat(outputs)
 
 
@@ -80,15 +81,12 @@ class _ByCrps(Validator):
     """With at least two members for each input, and more where the inputs are few."""
 
     def score(self) -> float:
-        assert isinstance(self.data.spec, PairSpec)
-        outputs, rng = self.data.spec.outputs, randomness.stream(0, "validation")
-
-        def member() -> Tensor:
-            paired = self.generator.paired_noise(self._noise(rng), self.real, None)
-            return self._in_blocks(self.generator, paired)[:, :outputs]
-
+        outputs, rng = self.data.spec._given_from, randomness.stream(0, "validation")
         count = 2 * min(_MOST_MEMBERS // 2, max(1, _VALUES // self.real.numel()))
-        misses = torch.stack([member() for _ in range(count)]) - self.real[:, :outputs]
+        members = [
+            self._in_blocks(self.generator, self._noise(rng))[:, :outputs] for _ in range(count)
+        ]
+        misses = torch.stack(members) - self.real[:, :outputs]
         return float(crps(sorted_along(misses.flatten(1), 0)).mean())
 
     def is_clearly_worse(self, score: float, best: float) -> bool:
@@ -156,15 +154,21 @@ class _ByTexture(_ByDistance):
         super().__init__(sampler, replace(data, validation=data.train), count, "texture")
 
 
+def score_name(sampler: Sampler, distance: str) -> str:
+    """Members for inputs have their CRPS, and some generators a likelihood; else the `distance`."""
+    if sampler.spec._given_from is not None:
+        return "crps"
+    return "negative log-likelihood" if isinstance(sampler.generator, HasLikelihood) else distance
+
+
 def validator_for(sampler: Sampler, data: Data, distance: str) -> Validator:
-    """Pairs have their CRPS, and some generators a likelihood. The others take the `distance`."""
     # Every place of a texture takes part in its score.
     values, fewest = (_VALUES // 4, 4) if distance == "texture" else (_VALUES, 64)
-    count = max(fewest, min(4000, values // math.prod(data.spec.shape)))
-    if isinstance(data.spec, PairSpec):
-        return _ByCrps(sampler, data, count)
-    if isinstance(sampler.generator, HasLikelihood):
-        return _ByLikelihood(sampler, data, count)
-    if distance == "texture":
-        return _ByTexture(sampler, data, count)
-    return _ByDistance(sampler, data, count, distance)
+    count, name = (
+        max(fewest, min(4000, values // math.prod(data.spec.shape))),
+        score_name(sampler, distance),
+    )
+    own = {"crps": _ByCrps, "negative log-likelihood": _ByLikelihood, "texture": _ByTexture}
+    return (
+        own[name](sampler, data, count) if name in own else _ByDistance(sampler, data, count, name)
+    )

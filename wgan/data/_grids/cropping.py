@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan._runtime.randomness import stream
 from wgan.data import _base
 from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._condition_vectors import attach_conditions, with_conditions
-from wgan.data._grids.blocks import Blocks
-from wgan.data._grids.crops import SLICES, Crops
+from wgan.data._files.missing import Markers, refuse_fill_values, with_nan
+from wgan.data._files.samples import Samples
+from wgan.data._grids.crops import SLICES, Blocks, Crops
 from wgan.data._grids.samples import FIELDS, VOLUMES, require_numbers
-from wgan.data._inputs import Samples
-from wgan.data._missing import Markers, refuse_fill_values, with_nan
 
 _SCANNED_AT_ONCE = 2**22
 _COMPARED_CROPS = 20_000

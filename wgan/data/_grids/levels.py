@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from wgan._runtime.randomness import stream
-from wgan._statistics.bisection import count_below
+from wgan._statistics.quantiles import count_below
 from wgan.data._base import Array
 
 _MOST_LEVELS, _VALUES_PER_LEVEL = 256, 10

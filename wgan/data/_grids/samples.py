@@ -7,26 +7,32 @@ from typing import Any, Literal
 
 import numpy as np
 
+from wgan._runtime import WganError
 from wgan._runtime.device import CPU, require_memory
-from wgan._runtime.errors import WganError
+from wgan._statistics.quantiles import without_extremes
 from wgan.data import _base
 from wgan.data._base import Array, Data, Schema, Split
 from wgan.data._condition_vectors import with_conditions
-from wgan.data._grids import stationarity
+from wgan.data._files.missing import Markers, checked_samples, markers_for, with_nan
+from wgan.data._files.recordings.recording import timelines
+from wgan.data._files.samples import Samples, as_reference
 from wgan.data._grids.codec import GridCodec, fit_grid_codec
 from wgan.data._grids.crops import SLICES, Crops
 from wgan.data._grids.levels import nearest_known
 from wgan.data._grids.phases import PhaseCodec, with_phases
-from wgan.data._grids.recording import timelines
 from wgan.data._grids.rhythm import rhythms_of
-from wgan.data._inputs import Samples, as_reference
-from wgan.data._missing import Markers, checked_samples, markers_for, with_nan
 from wgan.data._spec import GridSpec
 
 SHORTEST = 2
 MOST_VALUES = 2**22  # In one sample.
 _FITTED_VALUES, _FITTED_OF_CROPS, _LOOKED_AT = 2**26, 2**20, 2**21
 _LARGEST_FILLED_SHARE = 0.25
+_SHORTEST_SIDE = 16
+_SHORTEST_SIGNAL = 32
+MOST_PLACES = 128**2  # A step on larger samples is too slow to learn from random weights.
+_MOST_CHANNELS = 16
+_POSITIONS_SHARE = 0.02  # Of the variance; what the position explains in data that is aligned.
+_LEVELS_SHARE = 0.8  # Likewise, what each sample's own level explains in data that wanders.
 
 
 @dataclass(frozen=True)
@@ -139,6 +145,9 @@ class Layout:
                 codec, _ = fit_grid_codec(some, dtype, has_channels, aligned=False)
             codec = with_phases(codec, some)
             spec = _as_stationary(spec, codec, train)
+        else:  # Each sample may be one person's.
+            codec, stepped = fit_grid_codec(without_extremes(some), dtype, has_channels)
+            spec = replace(spec, stepped=stepped)
         notes = [*notes, *_describe(codec, spec, stepped)]
         return Data(spec, codec, train, validation, test, fingerprint, tuple(notes))
 
@@ -147,13 +156,13 @@ class Layout:
             return not self.aligned
         values = train.values(slice(max(8, _LOOKED_AT // math.prod(spec.shape))))
         samples = codec.encode(values).numpy()
-        if codec.any_fixed or not stationarity.shows_a_texture(samples):
+        if codec.any_fixed or not shows_a_texture(samples):
             return False
         if train.overlap:  # A recording's windows start anywhere.
             return True
         joined = [axis for axis, wraps in enumerate(spec.periodic, 2) if wraps]
-        return not stationarity.depends_on_position(samples) and not any(
-            stationarity.joins_its_ends(samples, axis) for axis in joined
+        return not depends_on_position(samples) and not any(
+            joins_its_ends(samples, axis) for axis in joined
         )
 
 
@@ -255,6 +264,34 @@ def _describe(codec: GridCodec, spec: GridSpec, stepped: tuple[int, ...]) -> lis
 def _describe_the_model(spec: GridSpec) -> str:
     if spec.stationary:
         return "All places look alike, so samples can have any size (see data.aligned)."
-    is_large = math.prod(spec.window) > stationarity.MOST_PLACES
+    is_large = math.prod(spec.window) > MOST_PLACES
     hint = " To learn a texture, cut smaller samples with data.window=." * is_large
     return f"Samples have one size, and begin as fitted Gaussians (see data.aligned).{hint}"
+
+
+def shows_a_texture(samples: Array) -> bool:
+    """Whether each sample is large enough to hold the structure, and has more than its level."""
+    channels, *grid = samples.shape[1:]
+    shortest = _SHORTEST_SIGNAL if len(grid) == 1 else _SHORTEST_SIDE
+    if min(grid) < shortest or math.prod(grid) > MOST_PLACES or channels > _MOST_CHANNELS:
+        return False
+    values = samples.reshape(*samples.shape[:2], -1)
+    return not (values.mean(2).var(0) > _LEVELS_SHARE * values.var((0, 2)) + 1e-9).any()
+
+
+def depends_on_position(samples: Array) -> bool:
+    """Whether some places differ from others in their level, their spread or their changes."""
+    changes = [np.abs(np.diff(samples, axis=axis)) for axis in range(2, samples.ndim)]
+    for values in (samples, np.abs(samples), *changes):
+        flat = values.reshape(*values.shape[:2], -1)
+        flat = flat - flat.mean(2, keepdims=True)
+        explained = flat.mean(0).var(1) / (flat.var((0, 2)) + 1e-12)
+        if (explained > _POSITIONS_SHARE + 3 / len(samples)).any():
+            return True
+    return False
+
+
+def joins_its_ends(samples: Array, axis: int) -> bool:
+    """Whether the ends are nearer each other than far places are, which noise's are not."""
+    first, middle, last = (samples.take(i, axis) for i in (0, samples.shape[axis] // 2, -1))
+    return bool(np.abs(first - last).mean() < 0.8 * np.abs(first - middle).mean())

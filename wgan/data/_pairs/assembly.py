@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan.data._base import Array, Data, Indices, Schema, Split, Store
 from wgan.data._grids import levels as exact
-from wgan.data._grids import stationarity
-from wgan.data._grids.samples import FIELDS, SIGNALS
+from wgan.data._grids.codec import GridCodec, orders_of
+from wgan.data._grids.phases import MOST_PHASES, with_phases
+from wgan.data._grids.samples import FIELDS, SIGNALS, depends_on_position
 from wgan.data._pairs.codec import PairCodec
-from wgan.data._pairs.scales import fit_open_codec
-from wgan.data._reading import UNREAD, Reading
-from wgan.data._spec import PairSpec
+from wgan.data._spec import UNREAD, PairSpec, Reading
 
 _FITTED_VALUES = 2**22
+_SKEWED = 1.0
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def assemble(pairs: Pairs, aligned: bool | None, schema: Schema | None) -> Data:
     count = outputs.shape[1]
     if aligned is None:
         outcomes = stack[:, :count].numpy()
-        aligned = not pairs.are_crops and stationarity.depends_on_position(outcomes)
+        aligned = not pairs.are_crops and depends_on_position(outcomes)
     bounds = [
         (bound - codec.outcome.mean) / codec.outcome.scale.clamp(min=1e-300)
         for bound in (codec.outcome.lowest, codec.outcome.highest)
@@ -195,3 +195,61 @@ def as_reference(data: Data) -> Split:
     """All pairs of other data than a run's."""
     parts = data.train, data.validation, data.test
     return replace(data.train, indices=np.concatenate([part.indices for part in parts]))
+
+
+def fit_open_codec(rows: Array, dtype: np.dtype[Any], finds_phases: bool) -> GridCodec:
+    """Plain and open scales, since an input may lead anywhere. The codec decodes to float64.
+
+    `rows` are (rows, channels) values, with NaN for what is missing.
+    """
+    columns = [column[np.isfinite(column)] for column in rows.T]
+    scales = [_scale_of(column, dtype) for column in columns]
+    tensors = {key: torch.tensor(np.array([scale[key] for scale in scales])) for key in scales[0]}
+    levels = [
+        found if len(found) <= MOST_PHASES else found[:0] for found in map(exact.levels_of, columns)
+    ]
+    whole = rows[np.isfinite(rows).all(1)][None]
+    orders = orders_of(whole) if whole.size else []
+    codec = GridCodec("float64", True, orders, exact.level_table(levels), None, None, **tensors)
+    return with_phases(codec, whole) if finds_phases and whole.size else codec
+
+
+def _scale_of(values: Array, dtype: np.dtype[Any]) -> dict[str, Any]:
+    ticks = exact.decimal_ticks(values)
+    values = values.astype(np.float64)
+    if ticks and values.any():  # Steps such as 0.12 are multiples of the last decimal.
+        ticks /= np.gcd.reduce((values * ticks).round().astype(np.int64))
+    unit = np.abs(values - values[0]).max() + np.finfo(np.float64).tiny  # Squares cannot overflow.
+    offsets = (values - values[0]) / unit
+    lowest, highest = _bounds(values, offsets - offsets.mean(), dtype)
+    return {
+        "logged": False,
+        "shift": 0.0,
+        "ranked": False,
+        "knots": np.zeros(0),
+        "mean": values[0] + offsets.mean() * unit,
+        "scale": offsets.std() * unit,
+        "lowest": lowest,
+        "highest": highest,
+        "ticks": ticks,
+    }
+
+
+def _bounds(values: Array, centred: Array, dtype: np.dtype[Any]) -> tuple[float, float]:
+    """Those of the type; an extreme that many values share; or 0, where values crowd above it."""
+    lowest, highest = -np.inf, np.inf
+    if dtype.kind in "iub":
+        lowest, highest = (
+            (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        )
+    if values.min() >= 0 and (centred**3).mean() > _SKEWED * centred.std() ** 3:
+        lowest = 0
+    common = exact.common_values(values)
+    lowest = values.min() if values.min() in common else lowest
+    highest = values.max() if values.max() in common else highest
+    # A type's far end is no bound to scale from.
+    reach = 1000 * np.ptp(values)
+    return (
+        float(lowest) if lowest >= values.min() - reach else -np.inf,
+        float(highest) if highest <= values.max() + reach else np.inf,
+    )

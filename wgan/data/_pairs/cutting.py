@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan._runtime.randomness import stream
 from wgan.data import _base
-from wgan.data._array_files import read_given
 from wgan.data._base import Array, Indices, Split, Store
-from wgan.data._grids.blocks import Blocks
-from wgan.data._grids.crops import Crops
-from wgan.data._grids.recording import Recording
+from wgan.data._files.arrays import read_given
+from wgan.data._files.missing import Markers, columns_of, refuse_fill_values
+from wgan.data._files.recordings.recording import Recording
+from wgan.data._files.samples import Samples, is_path
+from wgan.data._grids.crops import Blocks, Crops
 from wgan.data._grids.samples import storable
-from wgan.data._inputs import Samples, is_path
-from wgan.data._missing import Markers, columns_of, refuse_fill_values
 from wgan.data._pairs.assembly import Joined, Pairs, factors_between
 
 

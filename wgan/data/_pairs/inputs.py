@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan.data._base import Array, Indices, Schema
-from wgan.data._grids.recording import Recording, Timeline
+from wgan.data._files.missing import Markers, refuse_fill_values, with_nan
+from wgan.data._files.recordings.recording import Recording, Timeline
 from wgan.data._grids.samples import require_numbers
-from wgan.data._missing import Markers, refuse_fill_values, with_nan
 from wgan.data._pairs.codec import PairCodec
 from wgan.data._spec import PairSpec
 

@@ -8,16 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wgan._runtime.errors import WganError
+from wgan._runtime import WganError
 from wgan._runtime.randomness import stream
 from wgan.data._base import Array, Codec, Indices
+from wgan.data._files.tables.column import Column
 from wgan.data._table.coding import LABEL, NOTHING, Coding, Decoder, Encoder, fit_coding
-from wgan.data._table.column import Column
 from wgan.data._table.rules.enforcing import RuleEnforcer, fit_enforcer
 from wgan.data._table.rules.expression import evaluate
 from wgan.data._table.rules.identities import RangeKeeper, fit_range_keeper
-from wgan.data._table.rules.plan import Plan
-from wgan.data._table.rules.rule import Rule
+from wgan.data._table.rules.rule import Plan, Rule
 
 MAX_CODES = 40_000
 

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wgan._statistics.quantiles import without_extremes
 from wgan.data._base import Array
-from wgan.data._table.column import Column
-from wgan.data._table.precision import Rounding, usual_range
+from wgan.data._files.tables.column import Column
+from wgan.data._files.tables.precision import Rounding, usual_range
 
 _QUANTILES = 64
 LABEL, NOTHING = -1, -2  # Sources of a column's code, besides a block.
@@ -40,6 +41,8 @@ def _gaps(distinct: Array, reach: int) -> Array:
 
 def fit_coding(column: Column, values: Array, exact: bool) -> Coding:
     ordered = np.sort(values[~np.isnan(values)])
+    if column.numeric and not exact and len(ordered):
+        ordered = without_extremes(ordered[:, None])[:, 0]
     distinct, counts = np.unique(ordered, return_counts=True)
     budget = np.clip(len(ordered) ** 0.5, 8, 160)
     last = np.ones(len(distinct), bool)  # Whether a value is the last of its code.

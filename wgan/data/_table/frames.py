@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from wgan.data._base import Array
-from wgan.data._table import typed
-from wgan.data._table.column import Column, defused
-from wgan.data._table.stand_ins import stand_ins
+from wgan.data._files.tables import typed
+from wgan.data._files.tables.column import Column, defused
+from wgan.data._files.tables.stand_ins import stand_ins
 
 _LARGEST_INTEGER = np.nextafter(2.0**63, 0)
 _LAST_MOMENT = np.datetime64("9999-12-31T23:59:59.999999")

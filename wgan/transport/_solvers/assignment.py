@@ -7,7 +7,7 @@ The auction (Bertsekas, 1988) brings the column prices close to optimal. The aug
 import numpy as np
 from numpy.typing import NDArray
 
-from wgan.transport._solvers.jit import jit
+from wgan.transport._solvers.compiled import jit
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]

@@ -1,4 +1,4 @@
-"""Sinkhorn on dense costs, in units of ε: annealing, absorption and a Newton finish."""
+"""Sinkhorn's iterations on costs that are held whole, in torch, for any device."""
 
 import math
 
@@ -7,200 +7,99 @@ from torch import Tensor
 
 from wgan._runtime.device import float64_device
 from wgan.transport._problem import Problem
+from wgan.transport._solvers import anderson
+from wgan.transport._solvers.anderson import EXPONENT_LIMIT, SCALING_LIMIT, Swept
+from wgan.transport._solvers.drivers import Iterate, Kernel
 from wgan.transport._solvers.plans import Factored
-from wgan.transport._solvers.scaling import (
-    ABSORB_EVERY,
-    EXPONENT_LIMIT,
-    NEWTON_AFTER,
-    Iterate,
-    annealing,
-    dense_sweep,
-    iterate,
-)
 
-_CACHED_ENTRIES = 512 * 512  # A larger kernel is worth all threads, which torch has at hand.
 _NEWTON_MAX_COLUMNS = 2048
-_GPU_MARGIN = 0.5  # Of the tolerance, which keeps the kernel's gradients as exact as a CPU's.
-_GPU_FLOOR = 2e-6  # The least residual that it reaches.
 
 
-def solve_dense(
-    costs: Tensor, a: Tensor, b: Tensor, tolerance: float, budget: int, spread: float, on_gpu: bool
-) -> tuple[Iterate, Factored]:
-    """Iterate at most `budget` times. `spread` bounds the range of the costs."""
-    run = _run_on_gpu if on_gpu else _run
-    kernel, used, unit = costs.new_empty(costs.shape), 0, 1.0
-    held: tuple[Tensor, Tensor] | None = None  # The potentials, over `unit`.
-    for scale, goal in annealing(spread, tolerance):
-        if held is not None:
-            held = held[0] * (unit / scale), held[1] * (unit / scale)
-        stage_start, unit = used, scale
-        while True:
-            allowed = max(1, min(budget - used, NEWTON_AFTER))
-            found, f, absorbed = run(costs, kernel, held, scale, a, b, False, goal, allowed)
-            used += found.iterations
-            held = f, g = f + found.log_u, absorbed + found.log_v
-            if (found.settled and found.residual <= goal) or used >= budget:
-                break
-            stalled = used - stage_start >= NEWTON_AFTER
-            if stalled and costs.shape[-1] <= _NEWTON_MAX_COLUMNS:
-                columns = (a * found.log_u.exp()).unsqueeze(1).bmm(kernel).squeeze(1)
-                errors = (b * (columns * found.log_v.exp() - 1).abs()).sum(1)
-                slow = ~(errors <= goal / 2) | (errors == errors.max())
-                f[slow], g[slow], steps = _newton(
-                    costs[slow], a[slow], b[slow], g[slow], scale, goal / 2
-                )
-                used += steps
-        if used >= budget:
-            break
-    plan = Factored(a * found.log_u.exp(), kernel, b * found.log_v.exp())
-    # The residual hardly sees a column of little weight, so its potential is set exactly.
-    g = absorbed - plan.left.unsqueeze(1).bmm(kernel).squeeze(1).log()
-    if unit != 1:
-        return Iterate(f * unit, g * unit, used, found.residual, settled=False), plan
-    return Iterate(f, g, used, found.residual, found.settled), plan
+class DenseKernel(Kernel):
+    """Scales the matrix exp(f ⊕ g − C), and fills it anew before the scalings grow too large."""
 
+    steps_at_once = 10  # In so few, no scaling can outgrow the clamp of the exponents.
+    plan: Factored  # That of the last call.
 
-def solve_fixed(costs: Tensor, a: Tensor, b: Tensor, iterations: int) -> tuple[Iterate, Factored]:
-    """Scale the rows so many times, and the columns in between. Nothing is read from the device."""
-    if _compiles(costs) and costs[0].numel() <= _CACHED_ENTRIES:
-        from wgan.transport._solvers.sweeps_cpu import count_compiled
+    def __init__(self, costs: Tensor, problem: Problem) -> None:
+        """The `costs` are (B, n, m), in units of ε. Those of symmetric problems are overwritten."""
+        self.costs, self.problem = costs.contiguous(), problem
+        self.symmetric_from = len(costs) - problem.symmetric
+        # A zero diagonal keeps the scalings within the range of the weights, so one fill is enough.
+        self.is_symmetric = not self.symmetric_from
+        self.may_restart = not self.is_symmetric
+        is_filled_once = self.is_symmetric and problem.iterations is None
+        self.matrix = self.costs if is_filled_once else costs.new_empty(0)  # Until it is filled.
 
-        f, g, *factors = count_compiled(costs, a, b, iterations)
-        return Iterate(f, g, iterations, math.nan, settled=True), Factored(*factors)
-    kernel, f = torch.empty_like(costs), costs.amin(2)
-    g = _fill_kernel(kernel, costs, f, None, 1.0)
-    a, b = a.unsqueeze(1), b.unsqueeze(1)
-    right, columns = b, torch.ones_like(b)
-    for iteration in range(1, iterations + 1):
-        rows = right.bmm(kernel.mT)
-        left = a / rows
-        if iteration == iterations:
-            break
-        columns = left.bmm(kernel)
-        right = b / columns
-        if iteration % ABSORB_EVERY == 0:
-            f, g = f - rows.log().squeeze(1), g - columns.log().squeeze(1)
-            _fill_kernel(kernel, costs, f, g, 1.0)
-            right, columns = b, torch.ones_like(b)
-    f, g = f - rows.log().squeeze(1), g - columns.log().squeeze(1)
-    plan = Factored(left.squeeze(1), kernel, right.squeeze(1))
-    return Iterate(f, g, iterations, math.nan, settled=True), plan
+    def accelerate(
+        self, start: Iterate | None, scale: float, tolerance: float, budget: int
+    ) -> Iterate:
+        symmetric = slice(self.symmetric_from, None)
+        if self.problem.symmetric:
+            self.costs[symmetric].diagonal(dim1=1, dim2=2).zero_()
+        scalings, held_f, held_g = self._scalings(start, scale, tolerance, budget)
+        left, right = self.problem.a * scalings.f.exp(), self.problem.b * scalings.g.exp()
+        self.plan = Factored(left, self.matrix, right)
+        f, g = held_f + scalings.f, held_g + scalings.g
+        if self.problem.symmetric:
+            f[symmetric] = g[symmetric] = (f[symmetric] + g[symmetric]) / 2
+        if not self.is_symmetric:
+            # The residual hardly sees a column of little weight, so its potential is set exactly.
+            crossed = slice(self.symmetric_from)
+            columns = left[crossed].unsqueeze(1).bmm(self.matrix[crossed]).squeeze(1)
+            g[crossed] = held_g[crossed] - columns.log()
+        return scalings._replace(f=f, g=g)
 
+    def _scalings(
+        self, start: Iterate | None, scale: float, tolerance: float, budget: int
+    ) -> tuple[Iterate, Tensor, Tensor]:
+        """The logarithms of the scalings, and the potentials that the matrix was filled with."""
+        held = self._fill(start, scale)
+        return self._iterate(tolerance, budget, anderson.READ_EVERY), *held
 
-def solve_symmetric(
-    costs: Tensor, a: Tensor, tolerance: float, budget: int, on_gpu: bool
-) -> tuple[Iterate, Factored]:
-    """Clouds against themselves, for symmetric costs. Overwrites `costs`.
+    def _fill(self, start: Iterate | None, scale: float) -> tuple[Tensor, Tensor]:
+        """Write exp(f ⊕ g − C / scale). From a cold start, each row and then column peaks at 1."""
+        f = start.f if start else self.costs.amin(2) / scale
+        self.matrix.resize_as_(self.costs)
+        torch.add(f.unsqueeze(2), self.costs, alpha=-1 / scale, out=self.matrix)
+        g = start.g if start else self.matrix.amax(1).neg_()
+        self.matrix.add_(g.unsqueeze(1)).clamp_(-EXPONENT_LIMIT, EXPONENT_LIMIT).exp_()
+        return f, g
 
-    The zero diagonal keeps the scalings within the range of the weights, so nothing is absorbed.
-    """
-    costs.diagonal(dim1=1, dim2=2).zero_()
-    kernel = costs = costs.contiguous()
-    run = _run_on_gpu if on_gpu else _run
-    found, held, _ = run(costs, kernel, None, 1.0, a, a, True, tolerance, budget)
-    f = (found.log_u + found.log_v).div_(2).add_(held)
-    plan = Factored(a * found.log_u.exp(), kernel, a * found.log_v.exp())
-    return found._replace(log_u=f, log_v=f), plan
+    def _iterate(self, tolerance: float, budget: int, read_every: int) -> Iterate:
+        a, b = self.problem.a, self.problem.b
 
+        def sweep(log_v: Tensor) -> Swept:
+            u = (self.matrix @ (b * log_v.exp())[..., None])[..., 0].reciprocal()
+            target = u.log() if self.is_symmetric else -((a * u)[:, None] @ self.matrix)[:, 0].log()
+            return Swept(u.log(), target)
 
-def solve_on_gpu(costs: Tensor, problem: Problem, symmetric_from: int) -> tuple[Iterate, Factored]:
-    """The whole solve in the GPU's kernel, in float32."""
-    from wgan.transport._solvers import dense_gpu
+        limits = tolerance, budget, SCALING_LIMIT, read_every
+        return anderson.iterate(sweep, a, b, self.is_symmetric, *limits)
 
-    assert problem.tolerance is not None
-    single, a, b = costs.float(), problem.a.float(), problem.b.float()
-    budget = problem.iterations or min(problem.max_iterations, NEWTON_AFTER)
-    # From each of these starts every column gets some mass, as the kernel's sums need.
-    if problem.iterations is None or problem.may_stop:
-        tolerance, g = problem.tolerance * _GPU_MARGIN, single.amin(1)
-    elif problem.dense:  # A count's result depends on its start: here that of `solve_fixed`,
-        tolerance, g = None, (single - single.amin(2, keepdim=True)).amin(1)
-    else:  # and here that of `solve_counted`.
-        tolerance, g = None, -(a.log().unsqueeze(2) - single).logsumexp(1)
-    reads = problem.iterations is None
-    symmetric_from = symmetric_from if reads else len(costs)
-    solved = dense_gpu.iterate(single, a, b, g, budget, tolerance, symmetric_from, reads)
-    if not problem.dense and not (reads and b.all()):  # In training, every point has weight.
-        solved = dense_gpu.with_weightless_columns(solved, single, a, b)
-    f, g, shares = (tensor.to(costs.dtype) for tensor in solved[:3])
-    found = Iterate(f, g, solved.iterations, solved.residual, settled=True)
-    return found, Factored(problem.a, shares, torch.ones_like(g))
-
-
-def _compiles(costs: Tensor) -> bool:
-    return costs.is_cpu
-
-
-def _fill_kernel(
-    kernel: Tensor, costs: Tensor, f: Tensor, g: Tensor | None, scale: float
-) -> Tensor:
-    """Write exp(f ⊕ g − C / scale). A missing g is chosen so that each column peaks at 1."""
-    torch.add(f.unsqueeze(2), costs, alpha=-1 / scale, out=kernel)
-    g = kernel.amax(1).neg_() if g is None else g
-    kernel.add_(g.unsqueeze(1)).clamp_(-EXPONENT_LIMIT, EXPONENT_LIMIT).exp_()
-    return g
-
-
-def _run(
-    costs: Tensor,
-    kernel: Tensor,
-    potentials: tuple[Tensor, Tensor] | None,
-    scale: float,
-    a: Tensor,
-    b: Tensor,
-    symmetric: bool,
-    tolerance: float,
-    budget: int,
-) -> tuple[Iterate, Tensor, Tensor]:
-    """Fill the kernel and iterate. With the scalings come the potentials that the kernel holds."""
-    if _compiles(costs):
-        from wgan.transport._solvers.scaling_cpu import iterate_compiled
-
-        return iterate_compiled(
-            costs, kernel, potentials, scale, a, b, symmetric, tolerance, budget
+    def unstall(self, found: Iterate, scale: float, tolerance: float) -> Iterate:
+        a, b, (left, matrix, right) = self.problem.a, self.problem.b, self.plan
+        if b.shape[1] > _NEWTON_MAX_COLUMNS:
+            return found._replace(iterations=0)
+        errors = (left.unsqueeze(1).bmm(matrix).squeeze(1) * right - b).abs().sum(1)
+        slow = ~(errors <= tolerance) | (errors == errors.max())
+        found.f[slow], found.g[slow], steps = _newton(
+            self.costs[slow], a[slow], b[slow], found.g[slow], scale, tolerance
         )
-    if symmetric:
-        potentials = torch.zeros_like(a), torch.zeros_like(b)
-    f, g = potentials or (costs.amin(2) / scale, None)
-    g = _fill_kernel(kernel, costs, f, g, scale)
-    return iterate(dense_sweep(kernel, a, b, symmetric), a, b, symmetric, tolerance, budget), f, g
+        return found._replace(iterations=steps)
 
-
-def _run_on_gpu(
-    costs: Tensor,
-    kernel: Tensor,
-    potentials: tuple[Tensor, Tensor] | None,
-    scale: float,
-    a: Tensor,
-    b: Tensor,
-    symmetric: bool,
-    tolerance: float,
-    budget: int,
-) -> tuple[Iterate, Tensor, Tensor]:
-    """As `_run`, where whole potentials need more digits than the GPU's kernel has.
-
-    It gets what the potentials leave of the costs, which is small wherever there is mass. torch
-    then checks its result in the costs' own type, and goes on if need be.
-    """
-    from wgan.transport._solvers import dense_gpu
-
-    g = costs.amin(1) / scale if potentials is None else potentials[1]
-    left = torch.add(g.neg().unsqueeze(1), costs, alpha=1 / scale)
-    f = left.amin(2)
-    single = left.sub_(f.unsqueeze(2)).float()
-    del left
-    goal, symmetric_from = max(tolerance * _GPU_MARGIN, _GPU_FLOOR), 0 if symmetric else len(a)
-    start, allowed = torch.zeros_like(single[:, 0]), min(budget, NEWTON_AFTER)
-    given = single, a.float(), b.float()
-    solved = dense_gpu.iterate(*given, start, allowed, goal, symmetric_from, reads=True)
-    solved = dense_gpu.with_weightless_columns(solved, *given)
-    f, g, used = f + solved.f, g + solved.g, solved.iterations
-    del single, given, solved
-    _fill_kernel(kernel, costs, f, g, scale)
-    sweep, rest = dense_sweep(kernel, a, b, symmetric), max(1, budget - used)
-    found = iterate(sweep, a, b, symmetric, tolerance, rest, sync_every=1)
-    return found._replace(iterations=used + found.iterations - 1), f, g
+    def alternate(self, start: Iterate | None, steps: int, ends_on_rows: bool) -> Iterate:
+        f, g = self._fill(start, 1.0)
+        a, b = self.problem.a.unsqueeze(1), self.problem.b.unsqueeze(1)
+        right, columns = b, torch.ones_like(b)
+        for step in range(1, steps + 1):
+            rows = right.bmm(self.matrix.mT)
+            left = a / rows
+            if step < steps or not ends_on_rows:
+                columns = left.bmm(self.matrix)
+                right = b / columns
+        self.plan = Factored(left.squeeze(1), self.matrix, right.squeeze(1))
+        return Iterate(f - rows.log().squeeze(1), g - columns.log().squeeze(1), steps, math.nan)
 
 
 def _newton(

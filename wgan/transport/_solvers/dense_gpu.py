@@ -9,12 +9,18 @@ an atomic only where you can run the result on a GPU. Import this lazily.
 """
 
 import math
+import sys
 from typing import NamedTuple
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+
+from wgan.transport._problem import Problem
+from wgan.transport._solvers.dense import DenseKernel
+from wgan.transport._solvers.drivers import STALLED_AFTER, Iterate
+from wgan.transport._solvers.plans import Factored
 
 _BITS = tl.constexpr(1 / math.log(2))  # In a natural unit; `exp2` is the GPU's own instruction.
 _ONE = tl.constexpr(2.0**36)  # Of the sums, which are in fixed point.
@@ -27,6 +33,8 @@ _STATE_SIZE = tl.constexpr(80)
 _SPARE_SUMS = tl.constexpr(16)  # After the columns' come the sum of f and the count of arrivals.
 _WORK_ROWS = tl.constexpr(20)  # The last two steps and targets, and the past changes of both.
 _READ_EVERY = 8  # Launches.
+_MARGIN = 0.5  # Of the tolerance, which keeps the gradients as exact as a CPU's.
+_LEAST_RESIDUAL = 2e-6  # That float32 reaches here.
 
 
 @triton.jit
@@ -252,7 +260,75 @@ def _finish(
     tl.store(f + problem * n + rows, own, rows < n)
 
 
+class GpuKernel(DenseKernel):
+    """`resolves` says that float32 holds whole potentials finely enough for the tolerance."""
+
+    steps_at_once = sys.maxsize
+
+    def __init__(self, costs: Tensor, problem: Problem, resolves: bool) -> None:
+        super().__init__(costs, problem)
+        self.resolves = resolves
+
+    def accelerate(
+        self, start: Iterate | None, scale: float, tolerance: float, budget: int
+    ) -> Iterate:
+        if self.resolves and start is None and scale == 1:
+            allowed = min(budget, STALLED_AFTER)
+            found = self._whole(self.costs.amin(1), allowed, tolerance * _MARGIN, reads=True)
+            if found.residual <= tolerance or self.may_restart:
+                return found
+        return super().accelerate(start, scale, tolerance, budget)
+
+    def alternate(self, start: Iterate | None, steps: int, ends_on_rows: bool) -> Iterate:
+        # From each of these starts every column gets some mass, as the sums need.
+        costs, problem = self.costs, self.problem
+        if problem.may_stop:
+            assert problem.tolerance is not None
+            return self._whole(costs.amin(1), steps, problem.tolerance * _MARGIN, reads=False)
+        if problem.dense:  # A count's result depends on its start: here that of `DenseKernel`,
+            g = (costs - costs.amin(2, keepdim=True)).amin(1)
+        else:  # and here that of `SoftminKernel`.
+            g = -(problem.a.log().unsqueeze(2) - costs).logsumexp(1)
+        return self._whole(g, steps, None, reads=False)
+
+    def _whole(self, g: Tensor, budget: int, tolerance: float | None, reads: bool) -> Iterate:
+        """The whole solve in float32, from the potentials `g`."""
+        given = self.costs.float(), self.problem.a.float(), self.problem.b.float()
+        symmetric_from = self.symmetric_from if reads else len(g)
+        solved = iterate(*given, g.float(), budget, tolerance, symmetric_from, reads)
+        # In training, every point has weight.
+        if not self.problem.dense and not (reads and self.problem.b.all()):
+            solved = _with_weightless_columns(solved, *given)
+        f, g, shares = (tensor.to(self.costs.dtype) for tensor in solved[:3])
+        self.plan = Factored(self.problem.a, shares, torch.ones_like(g))
+        return Iterate(f, g, solved.iterations, solved.residual)
+
+    def _scalings(
+        self, start: Iterate | None, scale: float, tolerance: float, budget: int
+    ) -> tuple[Iterate, Tensor, Tensor]:
+        """The launches get what the potentials leave of the costs, which is small where mass is.
+
+        torch then checks their result in the costs' own type, and goes on if need be.
+        """
+        g = start.g if start else self.costs.amin(1) / scale
+        g[self.symmetric_from :] = 0
+        left = torch.add(g.neg().unsqueeze(1), self.costs, alpha=1 / scale)
+        f = left.amin(2)
+        given = left.sub_(f.unsqueeze(2)).float(), self.problem.a.float(), self.problem.b.float()
+        del left
+        limits = min(budget, STALLED_AFTER), max(tolerance * _MARGIN, _LEAST_RESIDUAL)
+        solved = iterate(*given, torch.zeros_like(given[2]), *limits, self.symmetric_from, True)
+        solved = _with_weightless_columns(solved, *given)
+        near = Iterate(f + solved.f, g + solved.g, solved.iterations, solved.residual)
+        del given, solved
+        held = self._fill(near, scale)
+        found = self._iterate(tolerance, max(1, budget - near.iterations), read_every=1)
+        return found._replace(iterations=near.iterations + found.iterations - 1), *held
+
+
 class Solved(NamedTuple):
+    """What the launches give."""
+
     f: Tensor
     g: Tensor
     shares: Tensor  # (B, n, m): where each row's mass goes.
@@ -325,7 +401,7 @@ def _rows_for_a_program(problems: int, n: int, m: int, rows_at_once: int) -> int
     return max(min(n, 16), rows_at_once * triton.cdiv(triton.cdiv(n, rows_at_once), programs))
 
 
-def with_weightless_columns(solved: Solved, costs: Tensor, a: Tensor, b: Tensor) -> Solved:
+def _with_weightless_columns(solved: Solved, costs: Tensor, a: Tensor, b: Tensor) -> Solved:
     """They get the potential at which a little weight would be served."""
     prices = -((a.log() + solved.f).unsqueeze(2) - costs).logsumexp(1)
     return solved._replace(g=torch.where(b > _LEAST_WEIGHT.value, solved.g, prices))

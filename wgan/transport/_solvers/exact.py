@@ -9,10 +9,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from wgan._runtime.device import CPU, float64_device, require_memory, upload
-from wgan.transport._costs import add_barriers, centred, cost_matrix, paired_costs
-from wgan.transport._forbidden import NO_PLAN, forbidden_pairs, priced_out
-from wgan.transport._inputs import check_finite
-from wgan.transport._problem import ConvergenceError, Problem, Solution
+from wgan.transport._costs import (
+    NO_PLAN,
+    add_barriers,
+    centred,
+    cost_matrix,
+    forbidden_pairs,
+    paired_costs,
+    priced_out,
+)
+from wgan.transport._problem import ConvergenceError, Problem, Solution, check_finite
 
 _PARALLEL_FROM = 64 * 64  # Entries; a smaller problem is mostly Python, which threads cannot share.
 _PRODUCT_ERROR = 1e-6  # A squared distance below this share of the squared norms is in doubt.

@@ -31,23 +31,20 @@ def has_kernels(device: torch.device) -> bool:
     return True
 
 
-def _may_launch(problem: Problem) -> bool:
-    wanted = problem.backend != "torch" and len(problem.a) <= MOST_PROBLEMS
-    return wanted and has_kernels(problem.x.device)
-
-
 def takes_dense(problem: Problem) -> bool:
     """Whether `dense_gpu` can iterate on its cost matrix."""
     n, m = problem.a.shape[1], problem.b.shape[1]
-    fits = m <= _LONGEST_ROW and n * m <= _MOST_ENTRIES
-    return _may_launch(problem) and problem.rho is None and fits
+    fits = m <= _LONGEST_ROW and n * m <= _MOST_ENTRIES and len(problem.a) <= MOST_PROBLEMS
+    is_wanted = problem.backend != "torch" and problem.rho is None
+    return fits and is_wanted and has_kernels(problem.x.device)
 
 
 def takes_streamed(problem: Problem) -> bool:
     """Whether `streamed_gpu` can give its soft minima."""
     return (
-        _may_launch(problem)
+        problem.backend != "torch"
         and not problem.dense
+        and has_kernels(problem.x.device)
         and isinstance(problem.cost, str)
         and problem.cost == "sqeuclidean"
         and problem.x.dtype == torch.float32

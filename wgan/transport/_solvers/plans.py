@@ -1,6 +1,7 @@
 """Entropic plans in factors or in blocks of rows, and the gradients that they give."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -11,7 +12,6 @@ from wgan.transport._costs import distance_gradients
 from wgan.transport._injection import off_tape
 from wgan.transport._problem import Problem
 
-ALL_ROWS = slice(None)
 _NARROW = 16  # BLAS is five times faster with so few rows than with so few columns.
 
 
@@ -29,7 +29,7 @@ class Factored(NamedTuple):
         """The gradient in x of −½ Σ P[i, j] |x[i] − y[j]|²."""
         sizes = x.shape[1], y.shape[1]
         if x.shape[2] > x.shape[1]:  # Here the plan is the smaller thing to scale.
-            plan = self.dense()
+            plan = self.kernel * self.right.unsqueeze(1) * self.left.unsqueeze(2)
             return product(plan, y, sizes).addcmul_(x, plan.sum(2, keepdim=True), value=-1)
         right = self.right.unsqueeze(2)
         sources = torch.cat([y * right, right], 2)
@@ -40,29 +40,20 @@ class Factored(NamedTuple):
         pulls, masses = sums.split(x.shape[2], 2)
         return torch.addcmul(pulls, masses, x, value=-1).mul_(self.left.unsqueeze(2))
 
-    def transposed(self) -> "Factored":
-        return Factored(self.right, self.kernel.mT, self.left)
 
-
-RowBlocks = Callable[[], Iterable[tuple[slice, Factored]]]
-
-
-def one_block(plan: Factored) -> RowBlocks:
-    def blocks() -> Iterator[tuple[slice, Factored]]:
-        yield ALL_ROWS, plan
-
-    return blocks
-
-
+@dataclass
 class Plans:
     """Plans between clouds that were centred, and divided by `length` to units of ε."""
 
-    def __init__(self, blocks: RowBlocks, x: Tensor, y: Tensor, length: float | Tensor) -> None:
-        self.blocks, self.x, self.y, self.length = blocks, x, y, length
+    blocks: Factored | Callable[[], Iterable[tuple[slice, Factored]]]  # Whole, or rows at a time.
+    x: Tensor
+    y: Tensor
+    length: float | Tensor
 
     def dense(self) -> Tensor:
-        parts = [plan.dense() for _, plan in self.blocks()]
-        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+        if isinstance(self.blocks, Factored):
+            return self.blocks.dense()
+        return torch.cat([plan.dense() for _, plan in self.blocks()], 1)
 
     def gradients(self, problem: Problem) -> tuple[list[Tensor], Sequence[Tensor | None]]:
         if isinstance(problem.cost, Tensor):
@@ -75,15 +66,18 @@ class Plans:
     def pull_back(self, cost: str, for_x: bool, for_y: bool) -> list[Tensor | None]:
         """The gradients of ⟨P, C(x, y)⟩ in x and in y, where wanted."""
         x_total = y_total = None
-        for rows, plan in self.blocks():
-            x, y = self.x if rows == ALL_ROWS else self.x[:, rows], self.y
+        is_whole = isinstance(self.blocks, Factored)
+        for rows, plan in self.blocks() if callable(self.blocks) else [(slice(None), self.blocks)]:
+            x, y = self.x[:, rows], self.y
             if cost == "sqeuclidean":
-                plan = plan._replace(left=plan.left * (-2 * self.length))
-                x_part = plan.towards_barycentres(x, y) if for_x else None
-                y_part = plan.transposed().towards_barycentres(y, x) if for_y else None
+                left, matrix, right = plan.left * (-2 * self.length), plan.kernel, plan.right
+                x_part = Factored(left, matrix, right).towards_barycentres(x, y) if for_x else None
+                y_part = (
+                    Factored(right, matrix.mT, left).towards_barycentres(y, x) if for_y else None
+                )
             else:
                 x_part, y_part = distance_gradients(x, y, cost, plan.dense())
-            if rows == ALL_ROWS:
+            if is_whole:
                 x_total = x_part
             elif x_part is not None:
                 # Parts that were kept would lie between the freed blocks, and fragment the heap.

@@ -4,7 +4,9 @@ Each program holds a tile of rows in its registers, and keeps their running maxi
 passes over the columns (Milakov and Gimelshein, 2018). Import this lazily.
 """
 
+import functools
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -14,8 +16,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from wgan._runtime.products import in_halves
-from wgan.transport._solvers.logarithmic import log_weights
+from wgan.transport._solvers.drivers import Iterate
 from wgan.transport._solvers.plans import Plans
+from wgan.transport._solvers.softmin import Softmin, SoftminKernel
 
 _TILE = 64  # Rows and columns.
 _OPTIONS = {"num_warps": 4, "num_stages": 3, "enable_fp_fusion": True}
@@ -72,7 +75,7 @@ def _soft_rows(
         tl.store(means + places, pulled / pulling[:, None], in_rows)
 
 
-class Cloud(NamedTuple):
+class _Cloud(NamedTuple):
     """(B, n, d) points in the form that the kernel reads."""
 
     points: Tensor
@@ -81,15 +84,15 @@ class Cloud(NamedTuple):
     squares: Tensor  # Of the points' lengths.
 
     @staticmethod
-    def of(points: Tensor) -> "Cloud":
+    def of(points: Tensor) -> "_Cloud":
         high, low, unit = in_halves(points)
         spare = max(16, triton.next_power_of_2(points.shape[2])) - points.shape[2]
         halves = functional.pad(torch.stack([high, low], 2), (0, spare)).contiguous()
-        return Cloud(points, halves, unit, points.square().sum(2))
+        return _Cloud(points, halves, unit, points.square().sum(2))
 
 
 def softmin(
-    x: Cloud, y: Cloud, logits: Tensor, scale: float, means: Tensor | None = None
+    x: _Cloud, y: _Cloud, logits: Tensor, scale: float, means: Tensor | None = None
 ) -> Tensor:
     """Over y, for each point of x. `means` gets the barycentres, in y's unit."""
     (count, n, _, width), m = x.halves.shape, y.halves.shape[1]
@@ -103,21 +106,36 @@ def softmin(
     return logs.mul_(-1 / _BITS).add_(x.squares, alpha=1 / scale)
 
 
-class StreamedPlans(Plans):
-    """The plans a ⊗ b · exp(f ⊕ g − C), whose gradients come from the kernel too."""
+class StreamedGpuKernel(SoftminKernel):
+    """Takes its soft minima from the launches, and the gradients too."""
 
-    def __init__(self, plans: Plans, a: Tensor, b: Tensor, f: Tensor, g: Tensor) -> None:
-        super().__init__(plans.blocks, plans.x, plans.y, plans.length)
-        self.x_logits, self.y_logits = log_weights(a) + f, log_weights(b) + g
+    def _softmins(self) -> tuple[Softmin, Softmin]:
+        self.sweeps_once = False
+        x, y = _Cloud.of(self.problem.x), _Cloud.of(self.problem.y)
+        return functools.partial(softmin, x, y), functools.partial(softmin, y, x)
+
+    def plans(self, found: Iterate, length: float | Tensor) -> Plans:
+        plans = super().plans(found, length)
+        return _Plans(
+            plans.blocks, plans.x, plans.y, length, self.log_a + found.f, self.log_b + found.g
+        )
+
+
+@dataclass
+class _Plans(Plans):
+    """The plans exp(x_logits ⊕ y_logits − C)."""
+
+    x_logits: Tensor
+    y_logits: Tensor
 
     def pull_back(self, cost: str, for_x: bool, for_y: bool) -> list[Tensor | None]:
-        x, y = Cloud.of(self.x), Cloud.of(self.y)
+        x, y = _Cloud.of(self.x), _Cloud.of(self.y)
         return [
             self._gradient(x, y, self.x_logits, self.y_logits) if for_x else None,
             self._gradient(y, x, self.y_logits, self.x_logits) if for_y else None,
         ]
 
-    def _gradient(self, x: Cloud, y: Cloud, x_logits: Tensor, y_logits: Tensor) -> Tensor:
+    def _gradient(self, x: _Cloud, y: _Cloud, x_logits: Tensor, y_logits: Tensor) -> Tensor:
         means = x.points.new_empty(x.halves[:, :, 0].shape)
         masses = (x_logits - softmin(x, y, y_logits, 1.0, means)).exp().unsqueeze(2)
         barycentres = means[:, :, : x.points.shape[2]] * y.unit

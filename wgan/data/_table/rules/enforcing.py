@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from wgan.data._base import Array
-from wgan.data._table.column import Column
-from wgan.data._table.precision import Rounding, usual_range
+from wgan.data._files.tables.column import Column
+from wgan.data._files.tables.precision import Rounding, usual_range
 from wgan.data._table.rules.evidence import entropy, resolution
 from wgan.data._table.rules.expression import Expression, Formula, evaluate, joined, position
 from wgan.data._table.rules.rule import Rule

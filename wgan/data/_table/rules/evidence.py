@@ -7,7 +7,7 @@ import numpy as np
 
 from wgan._runtime.randomness import stream
 from wgan.data._base import Array
-from wgan.data._table.column import Column
+from wgan.data._files.tables.column import Column
 from wgan.data._table.rules.rule import Rule
 
 _SEARCHED_ROWS = 5000

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from wgan._statistics.bisection import count_below
+from wgan._statistics.quantiles import count_below
 from wgan.data._base import Array
-from wgan.data._table.column import DAY
+from wgan.data._files.tables.column import DAY
 
 Expression = tuple[Any, ...]
 _BINDING = {"+": 1, "-": 1, "*": 2, "/": 2}

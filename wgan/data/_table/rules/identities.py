@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from wgan.data._base import Array
-from wgan.data._relations import Relations, fit_relations
+from wgan.data._points.relations import Relations, fit_relations
 from wgan.data._table.rules.evidence import Evidence
 from wgan.data._table.rules.expression import Expression, column, columns_in, joined, number
-from wgan.data._table.rules.plan import Plan
-from wgan.data._table.rules.rule import Rule
+from wgan.data._table.rules.rule import Plan, Rule
 
 _FEWEST_ROWS = 30
 

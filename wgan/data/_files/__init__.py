@@ -1,0 +1,1 @@
+"""Reading users' files and objects into arrays, recordings and columns. Nothing is fitted here."""

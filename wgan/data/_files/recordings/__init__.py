@@ -1,0 +1,1 @@
+"""From logs and sound files to recordings."""

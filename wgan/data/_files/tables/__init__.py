@@ -1,0 +1,1 @@
+"""From a table in any format to typed columns."""

@@ -1,0 +1,1 @@
+"""The sources that `configs/data/` names: each reads files, and gives them to its kind."""

@@ -1,0 +1,1 @@
+"""Networks for signals, fields and volumes."""
