@@ -38,9 +38,9 @@ def rates(name: str, generator: float, critic: float) -> str:
 
 
 RIVALS = {
-    "wgan_gp, Adam": f"objective=wgan_gp {rates('adam', 0.003, 0.003)}",
-    "wgan_gp, SOAP": f"objective=wgan_gp {rates('soap', 0.002, 0.004)}",
-    "wgan_gp, Muon": f"objective=wgan_gp {rates('muon', 0.001, 0.003)}",
+    "wgan_gp, Adam": f"objective=wgan_gp generator=conv {rates('adam', 0.003, 0.003)}",
+    "wgan_gp, SOAP": f"objective=wgan_gp generator=conv {rates('soap', 0.002, 0.004)}",
+    "wgan_gp, Muon": f"objective=wgan_gp generator=conv {rates('muon', 0.001, 0.003)}",
 }
 FLOWS = (
     Design((32, 64), blocks=1, places_in_a_batch=32 * 784, rate=0.002),
@@ -68,7 +68,9 @@ SETTINGS = {
     "no class gain": "data.label=true objective.class_gain=1",
     **RIVALS,
     **ABLATIONS,
-    **{name: f"objective={name} train.minutes=2" for name in OBJECTIVES},
+    # Their rates were tuned with the plain generator.
+    **{name: f"objective={name} generator=conv train.minutes=2" for name in OBJECTIVES},
+    "critic_drift": "train.minutes=2",
 }
 
 

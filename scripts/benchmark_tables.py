@@ -1,9 +1,9 @@
 """The default settings on tables. The scoring here uses pandas and scikit-learn, not wgan.
 
 adult     two minutes on Adult, three times, scoring 10,000 rows against its test file (--adult)
-ablation  the same with the transport loss alone, with the likelihood alone, and after one step
+ablation  the same with transport and a critic too, with those alone, and after one step
 taxis     durations and totals of the --taxis trips: with and without rules, and after one step
-wide      two minutes on 300 columns: the default, transport at every step, and one step
+wide      300 columns: the default, and one step
 peers     CTGAN and TVAE on the same task (needs the `benchmark` extra)
 others    scikit-learn's diabetes and breast cancer tables, and any --more files, split 70/30
 scaling   time and memory at one and ten times Adult, and of writing 10⁵ and --rows rows
@@ -139,7 +139,6 @@ def wide(runs: Path) -> None:
     table = wide_table(7000)
     table[:5000].to_csv(runs / "wide.csv", index=False)
     settings = {"wide": [], "wide-one-step": [ONE_STEP]}
-    settings["wide-every-step"] = ["objective.transport_every=1", "generator.width=128"]
     for name, options in settings.items():
         ours(runs / name, runs / "wide.csv", table[5000:], None, *options)
         show(
@@ -199,19 +198,14 @@ def main() -> None:
             for seed in range(3):
                 ours(options.runs / f"adult-{seed}", source, test, "income", f"seed={seed}")
         elif part == "ablation":
-            alone = (
+            more = "objective.terms.features.weight=1", "objective.terms.samples.weight=10"
+            ours(options.runs / "adult-with-transport", source, test, "income", *more)
+            more += (
                 "objective.terms.likelihood.weight=0",
                 "evaluation.patience=null",
                 "evaluation.use=last",
             )
-            ours(options.runs / "adult-transport-alone", source, test, "income", *alone)
-            for seed in range(3):
-                alone = (
-                    "objective.terms.features.weight=0",
-                    "objective.terms.samples.weight=0",
-                    f"seed={seed}",
-                )
-                ours(options.runs / f"adult-likelihood-{seed}", source, test, "income", *alone)
+            ours(options.runs / "adult-transport-alone", source, test, "income", *more)
             ours(options.runs / "adult-one-step", source, test, "income", ONE_STEP)
         elif part == "peers":
             peers(pd.read_csv(source), test, options.epochs)

@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ROOT, blobs, rows, some_data
+import yaml
+from support import OBJECTIVES, ROOT, blobs, choices, rows, some_data
 
-import wganfrom support import OBJECTIVES, ROOT, choices
-
+import wgan
 from wgan import WganError
 from wgan._config import build
 from wgan._config.compose import compose
@@ -157,7 +157,9 @@ def test_the_example_of_the_manual_and_trust(fit, monkeypatch):
 
 @pytest.mark.parametrize("data", ["ring", "gaussians8", "array", "table", "images", "fields"])
 def test_an_objective_changes_no_network(data):
-    default, *others = (config(f"data={data}", f"objective={name}") for name in OBJECTIVES[:1] + OBJECTIVES[-2:])
+    default, *others = (
+        config(f"data={data}", f"objective={name}") for name in OBJECTIVES[:1] + OBJECTIVES[-2:]
+    )
     for other in others:
         assert (other["generator"], other["critic"]) == (default["generator"], default["critic"])
         assert other["objective"]["terms"].keys() == {other["choices"]["objective"]}
@@ -165,7 +167,9 @@ def test_an_objective_changes_no_network(data):
 
 def test_no_objective_names_a_network():
     for name in OBJECTIVES:
-        tuning = yaml.safe_load((ROOT / f"configs/objective/{name}.yaml").read_text())["tuning"] or {}
+        tuning = (
+            yaml.safe_load((ROOT / f"configs/objective/{name}.yaml").read_text())["tuning"] or {}
+        )
         assert all(own.keys() <= {"objective", "train", "optimizer"} for own in tuning.values())
 
 
@@ -173,7 +177,9 @@ def test_no_objective_names_a_network():
 def test_a_recipe_says_what_a_default_run_uses(recipe):
     said = yaml.safe_load((ROOT / f"configs/recipe/{recipe}.yaml").read_text())
     used = config(f"recipe={recipe}")
-    assert said["defaults"] == [{f"override /{name}": used["choices"][name]} for name in ("generator", "critic")]
+    assert said["defaults"] == [
+        {f"override /{name}": used["choices"][name]} for name in ("generator", "critic")
+    ]
     assert said["default_objective"] == used["objective"]
     for section in ("train", "optimizer", "evaluation"):
         assert said[section].items() <= used[section].items()

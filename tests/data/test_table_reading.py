@@ -108,7 +108,7 @@ def test_bad_tables(content, message):
 
 
 def test_too_many_rows(monkeypatch):
-    monkeypatch.setattr("wgan.data._table.sheet.MAX_ROWS", 5)
+    monkeypatch.setattr("wgan.data._files.tables.sheet.MAX_ROWS", 5)
     with pytest.raises(WganError, match="limits"):
         read(text())
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from wgan.data import Spec
-from wgan.models import SketchGenerator
+from wgan.models import SketchGenerator, Source
 
 SHAPE = 1, 4, 4
 

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import ot
@@ -269,14 +270,21 @@ def test_a_batch_of_problems_gives_the_mean_of_its_problems(estimate, epsilon):
         return Loss(estimate(*clouds, "sqeuclidean", epsilon))
 
     assert len(loss(x, y).terms) == 1
-    assert_same_loss(loss(x, y), sum(loss(*pair).solve() for pair in zip(x, y, strict=True)) / 5, [y])
+    assert_same_loss(
+        loss(x, y), sum(loss(*pair).solve() for pair in zip(x, y, strict=True)) / 5, [y]
+    )
 
 
 def test_clouds_of_different_widths_share_one_solve(monkeypatch):
     solves, solve = [], _transport.solve
     monkeypatch.setattr(_transport, "solve", lambda *group: solves.append(group) or solve(*group))
-    clouds = [Batch(torch.randn(12, width).double().requires_grad_()).cloud() for width in (3, 3, 70, 70)]
-    terms = [(1.0, Transport(*clouds[:2], epsilon=1.0)), (2.0, Transport(*clouds[2:], epsilon=20.0))]
+    clouds = [
+        Batch(torch.randn(12, width).double().requires_grad_()).cloud() for width in (3, 3, 70, 70)
+    ]
+    terms = [
+        (1.0, Transport(*clouds[:2], epsilon=1.0)),
+        (2.0, Transport(*clouds[2:], epsilon=20.0)),
+    ]
     Loss(terms).solve()
     assert [[problem.x.shape[2] for problem in group] for group in solves] == [[3, 70]]
     alone = sum(Loss([term]).solve() for term in terms)

@@ -213,7 +213,7 @@ def test_a_strangers_run_fetches_nothing(fit, monkeypatch):
     config["data"] = {"_target_": "wgan.data.Mnist", "url": "http://127.0.0.1:9/"}
     (run.path / "config.yaml").write_text(yaml.safe_dump(config))
     monkeypatch.setenv("XDG_CACHE_HOME", "cache")
-    monkeypatch.setattr("wgan.data._mnist.SYSTEM_FOLDER", Path("nowhere"))
+    monkeypatch.setattr("wgan.data._sources.mnist.SYSTEM_FOLDER", Path("nowhere"))
     monkeypatch.setattr("urllib.request.urlopen", lambda url, **_: fetched.append(url))
     with pytest.raises(WganError, match="only a trusted run may download"):
         wgan.load(run.path).evaluate()

@@ -60,7 +60,7 @@ def test_more_samples_than_there_is_room_for(fit, data, formats):
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\n\n\n"])
 def test_rows_are_counted_before_they_are_parsed(monkeypatch, end):
-    monkeypatch.setattr("wgan.data._table.sheet.MAX_ROWS", 10)
+    monkeypatch.setattr("wgan.data._files.tables.sheet.MAX_ROWS", 10)
     lines = ["a,b", *(f'{row},"x\n{row % 2}"' for row in range(11))]
     Path("t.csv").write_bytes(end.join(lines[:-1]).encode())
     assert len(TableSource("t.csv").load().train.store) == 10

@@ -23,6 +23,8 @@ from wgan.objectives import WeightedSum
 
 
 class Trained:
+    """A saved run, with the weights of one step. Its training data is read when it is needed."""
+
     def __init__(
         self,
         folder: RunFolder,

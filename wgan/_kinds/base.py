@@ -75,6 +75,8 @@ class Subject(NamedTuple):
 
 
 class Kind(abc.ABC):
+    """How one kind of data is augmented, sampled, scored, drawn and written."""
+
     make_codec: ClassVar[Callable[..., Codec]]  # From the arguments in a checkpoint.
     default_format: ClassVar[str]
     block_values = 2**22  # Fixed for good: the size of a block decides which samples a seed gives.

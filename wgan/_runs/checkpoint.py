@@ -43,7 +43,7 @@ class MonitoringState:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The fields are the file's keys. Only resuming needs those with defaults."""
+    """A run at one step, under the keys of its file. Only resuming needs those with defaults."""
 
     step: int
     average: Weights

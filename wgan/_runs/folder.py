@@ -26,6 +26,8 @@ _STEP_FILE = re.compile(r"step-\d{9,}\.pt")  # A user's copy under another name 
 
 
 class RunFolder:
+    """The files of one run, or of a sweep, which need not exist yet."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
         self.metrics_file = self.path / "metrics.jsonl"

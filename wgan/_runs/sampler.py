@@ -18,7 +18,7 @@ _LEAST_WIDTH = 128  # That of a network's layers, however narrow the data is.
 
 
 class Sampler(nn.Module):
-    """The codec stays on the CPU, since not every device has float64."""
+    """A generator with its codec. That stays on the CPU, since not every device has float64."""
 
     def __init__(self, generator: Generator, codec: Codec, spec: Spec, block_size: int) -> None:
         super().__init__()

@@ -69,9 +69,10 @@ def agree_on_attempt(store: dist.Store, rank: int, size: int) -> str:
 
 
 class Processes:
-    """Every exchange opens with the same short message, which says whether a process has failed.
+    """This process among those that train one run, and what they exchange.
 
-    So a process that fails anywhere inside `together` finds the others listening.
+    Every exchange opens with the same short message, which says whether a process has failed. So
+    a process that fails anywhere inside `together` finds the others listening.
     """
 
     def __init__(self, rank: int = 0, size: int = 1) -> None:

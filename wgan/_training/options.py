@@ -85,6 +85,8 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Settings:
+    """A checked config: the options, the terms, and the constructors of the networks."""
+
     seed: int
     device: str
     init: str | None

@@ -59,6 +59,8 @@ class Store(Protocol):
 
 @dataclass(frozen=True)
 class Split:
+    """The samples of a `store` that train, validate or test, as `indices` into it."""
+
     store: Store
     indices: Indices
     all_labels: Array | None = None  # As in a `Condition`.

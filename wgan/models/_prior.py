@@ -25,7 +25,6 @@ class Components(NamedTuple):
         return self.centres + (self.roots * local[:, None]).sum(2)
 
 
-
 class GaussianPrior(nn.Module):
     """Holds a mixture for each class, in `rank` dimensions. Until it is fitted, it is standard."""
 

@@ -89,7 +89,6 @@ class LearnedCost(TransportObjective):
     _shares_a_pass = True
 
 
-
 class GeneratorTerm(Objective):
     """A term that calls the generator itself, on real samples, and needs no generated batch.
 

@@ -58,8 +58,6 @@ def scaled(factor: Tensor | float, terms: Terms) -> Terms:
     return [(factor * weight, term) for weight, term in terms]
 
 
-
-
 class Loss:
     """What a network minimises.
 

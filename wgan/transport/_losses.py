@@ -26,7 +26,7 @@ _CLOUD_ARGUMENTS = """
         y: (m, d) points, or (B, m, d).
         a: The weights of x, (n,) or (B, n), which sum to 1 in each cloud; uniform by default.
             A weight of 0 leaves a point out.
-        b: Those of y.
+        b: The weights of y, (m,) or (B, m).
         cost: "sqeuclidean", "euclidean", "cityblock", "cosine", or a function that returns the
             (n, m) costs of one pair of clouds, with infinity for pairs that are forbidden."""
 _SINKHORN_ARGUMENTS = f"""{_CLOUD_ARGUMENTS}

@@ -57,7 +57,7 @@ class Solution:
     Args:
         value: The optimum; without `rho`, ⟨a, f⟩ + ⟨b, g⟩.
         f: The dual potentials of x.
-        g: Those of y.
+        g: The dual potentials of y.
         iterations: Sinkhorn's iterations, or an exact solver's bids and row scans.
         residual: The L1 error of the plan's marginals.
         converged: Whether that is within the tolerance.

@@ -4,7 +4,6 @@ import contextlib
 import math
 import sys
 import time
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -28,8 +27,6 @@ def diverged(step: float, what: object) -> WganError:
     )
 
 
-
-
 class _Bunch(NamedTuple):
     """Steps whose tensors come from the device in one copy, behind the work that it has queued."""
 
@@ -40,7 +37,7 @@ class _Bunch(NamedTuple):
 
 
 class StepLog:
-    """On a GPU a bunch is written while the next one runs, so the device never waits for that."""
+    """Gathers the steps' rows, and writes a bunch of them while a GPU works on the next."""
 
     def __init__(self, journal: Journal, progress: float, device: torch.device) -> None:
         self.journal, self.display, self.watchdog = journal, Display(progress), Watchdog()
@@ -83,7 +80,10 @@ class StepLog:
         for bunch in (bunch for bunch in ready if bunch.rows):
             read = iter(bunch.numbers.tolist())
             rows: list[dict[str, float]] = [
-                {key: next(read) if isinstance(value, Tensor) else value for key, value in row.items()}
+                {
+                    key: next(read) if isinstance(value, Tensor) else value
+                    for key, value in row.items()
+                }
                 for row in bunch.rows
             ]
             sound = [*(math.isfinite(sum(row.values())) for row in rows), False].index(False)

@@ -24,7 +24,7 @@ class PhaseCodec(GridCodec):
     Args:
         phase_channels: The channels that together give the phase, as three colours may.
         palette: Their values in each phase, standardised: (phases, channels).
-        others: As for `GridCodec`.
+        others: The arguments of `GridCodec`.
     """
 
     palette: Tensor

@@ -32,7 +32,7 @@ _SHORTEST_SIGNAL = 32
 MOST_PLACES = 128**2  # A step on larger samples is too slow to learn from random weights.
 _MOST_CHANNELS = 16
 _POSITIONS_SHARE = 0.02  # Of the variance; what the position explains in data that is aligned.
-_LEVELS_SHARE = 0.8  # Likewise, what each sample's own level explains in data that wanders.
+_LEVELS_SHARE = 0.8  # Of the variance: what each sample's own level explains in data that wanders.
 
 
 @dataclass(frozen=True)

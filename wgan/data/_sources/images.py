@@ -187,7 +187,8 @@ class ImageSource(InputSource):
         classes_from: `auto` reads a `dataset.json`, and holds out folders such as `test` beside
             `train`; `folder` takes the first subfolders as classes, whatever their names.
         condition: Whether to condition on the npz file's `conditions`.
-        given: As for `FieldSource`. Paired images keep their own size.
+        given: A folder or a file with an input for each image, such as a smaller copy; or true, for
+            (images, inputs) in memory. Paired images keep their own size.
     """
 
     path: str | None = None

@@ -38,10 +38,10 @@ class ArraySource(InputSource):
         holdout: The share that validates and tests; by default about a tenth.
         normal_scores: Whether the model sees each column's ranks as normal numbers, which keeps
             samples in range. Otherwise the columns are only standardised.
-        header: As for `TableSource`.
-        separator: As for `TableSource`.
-        decimal: As for `TableSource`.
-        encoding: As for `TableSource`.
+        header: Whether a table has a header, or the number of its line. None detects it.
+        separator: The character between a text file's columns. None detects it.
+        decimal: The decimal mark, "point" or "comma". None detects it.
+        encoding: A text file's encoding. None detects it.
         condition: Whether to condition on the npz file's `conditions`; or the columns of numbers
             to condition on.
         missing: The marks of a missing value, such as -9999. Rows that have one are left out.

@@ -8,7 +8,7 @@ from torch import Tensor
 from wgan._runtime import Count, Natural, Positive
 from wgan._statistics.gaussians import principal_axes
 from wgan.data import Condition, Spec
-from wgan.models._base import Generator
+from wgan.models._base import Generator, Source
 from wgan.models._images.conv import ConvGenerator
 from wgan.models._prior import GaussianPrior
 
@@ -93,7 +93,9 @@ class SketchGenerator(Generator):
     def _for_training(self, source: Source, real: Tensor) -> Source:
         return source._replace(given=self._sketch(real, source.noise[:, 1 : 1 + self.rank]))
 
-    def forward(self, noise: Tensor, labels: Tensor | None, sketches: Tensor | None = None) -> Tensor:
+    def forward(
+        self, noise: Tensor, labels: Tensor | None, sketches: Tensor | None = None
+    ) -> Tensor:
         pick, local, free = noise.split(self.noise_parts, 1)
         if sketches is None:
             sketches = self.prior(pick, Condition.of(labels)).draw(local)
