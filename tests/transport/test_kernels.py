@@ -79,9 +79,11 @@ def dense_agrees_with_float64():
     for seed, cost in enumerate(COSTS):
         loss = sinkhorn_divergence if seed % 2 else sinkhorn
         assert names(compare(loss, random_problem(seed), cost=cost, epsilon=0.1))["_iterate"]
+    equal = random_problem(5, equal=True)
+    assert compare(sinkhorn_divergence, equal, epsilon=0.1)
     # Both clouds' own problems share the launches of the one between them.
     for cost in COSTS[:2]:
-        seen = compare(sinkhorn_divergence, random_problem(5, equal=True), cost=cost, epsilon=0.1)
+        seen = compare(sinkhorn_divergence, equal[:2], cost=cost, epsilon=0.1)
         assert names(seen) == {"_iterate": 1, "_finish": 1}
     for count, epsilon in ((1, 0.1), (4, 0.1), (3, 1e-3)):
         x, y, a, b = random_problem(count)
@@ -101,9 +103,9 @@ def dense_agrees_with_float64():
 def programs_share_a_problem():
     torch.manual_seed(0)
     inputs = *torch.randn(2, 1, 130, 2), weights(1, 130), weights(1, 130)
-    seen = compare(sinkhorn_divergence, inputs, epsilon=2.0)
+    seen = compare(sinkhorn_divergence, inputs[:2], epsilon=2.0)
     assert seen[0][1] == (9, 3) and names(seen) == {"_iterate": 8, "_finish": 1}
-    assert names(compare(sinkhorn, inputs[:2], epsilon=0.1, iterations=3)).total() == 3
+    assert names(compare(sinkhorn, inputs[:3], epsilon=0.1, iterations=3)).total() == 3
 
 
 def a_small_epsilon_agrees_with_float64():

@@ -266,3 +266,16 @@ def test_the_divergence_is_flat_where_it_is_zero_also_in_a_far_points_weight(pat
     a = torch.tensor([1.0, 0.0], requires_grad=True)
     value = sinkhorn_divergence(torch.tensor([[0.0], [9.0]]), torch.zeros(1, 1), a, epsilon=1.0)
     assert torch.autograd.grad(value, a)[0].abs().max() < 1e-3
+
+
+@pytest.mark.parametrize("others", [60, 90])
+def test_the_divergence_prices_light_and_weightless_points_in_float32(others):
+    """In many dimensions a cloud's plan with itself is nearly diagonal, and hides their errors."""
+    x, y = torch.randn(60, 50) / 7, torch.randn(others, 50) / 7
+    a, b = (torch.rand(len(side)) ** 3 * (torch.rand(len(side)) > 0.2) for side in (x, y))
+    prices = []
+    for dtype in (torch.float32, torch.float64):
+        weights = [(side / side.sum()).to(dtype).requires_grad_() for side in (a, b)]
+        value = sinkhorn_divergence(x.to(dtype), y.to(dtype), *weights, epsilon=0.1)
+        prices.append(torch.cat(torch.autograd.grad(value, weights)))
+    assert (prices[0] - prices[1]).norm() < 2e-3 * prices[1].norm()

@@ -54,7 +54,8 @@ def entropic(clouds: Clouds, options: Options) -> Tensor:
 def divergence(clouds: Clouds, options: Options) -> Tensor:
     problem = state(clouds, options)
     x, y, a, b = problem.x, problem.y, problem.a, problem.b
-    if _suits_one_batch(problem):
+    # A cloud with very light points needs another kernel against itself than against others.
+    if clouds.a is None and clouds.b is None and _suits_one_batch(problem):
         return _as_one_batch(problem)
     total = _entropic(problem, clouds.a, clouds.b)
     if problem.rho is not None:
@@ -84,14 +85,14 @@ def _suits_one_batch(problem: Problem) -> bool:
 
 def _as_one_batch(problem: Problem) -> Tensor:
     """The divergence, from one solve and one injection."""
-    inputs = problem[:4]
+    inputs = problem[:2]
     wanted = [torch.is_grad_enabled() and tensor.requires_grad for tensor in inputs]
     value, gradients = off_tape(_with_gradients, problem, *wanted)
     return inject(value, inputs, gradients, linear=False) if any(wanted) else value
 
 
 def _with_gradients(
-    problem: Problem, for_x: bool, for_y: bool, for_a: bool, for_b: bool
+    problem: Problem, for_x: bool, for_y: bool
 ) -> tuple[Tensor, list[Tensor | None]]:
     (x, y, a, b), count = problem[:4], len(problem.x)
     x, y, a, b = map(torch.cat, [(x, x, y), (y, x, y), (a, a, b), (b, a, b)])
@@ -103,8 +104,6 @@ def _with_gradients(
     gradients = [
         None if in_left is None else in_left[crossed] - in_left[own_x],
         None if in_left is None or in_right is None else in_right[crossed] - in_left[own_y],
-        solution.f[crossed] - solution.f[own_x] if for_a else None,
-        solution.g[crossed] - solution.f[own_y] if for_b else None,
     ]
     own = solution.value[own_x] + solution.value[own_y]
     return solution.value[crossed].sub(own, alpha=0.5).clamp_(min=0), gradients

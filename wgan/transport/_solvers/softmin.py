@@ -54,6 +54,9 @@ class SoftminKernel(Kernel):
         found = found._replace(g=g + found.g, residual=found.residual / damping)
         if scale > 1:
             return found
+        if self.is_symmetric and self.problem.rho is None:  # The two sides err in opposite ways.
+            both = torch.where(a > 0, (found.f + found.g) / 2, found.f)
+            return found._replace(f=both, g=both)
         # The residual hardly sees a column of little weight, so one plain update sets it exactly.
         exact = self.alternate(found, 1, ends_on_rows=True)
         return found._replace(f=exact.f, g=exact.g)
