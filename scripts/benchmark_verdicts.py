@@ -82,8 +82,8 @@ def repeating(run: Trained, values: Array) -> Iterator[None]:
     """The generator gives nothing but these `values`."""
     rng, paired = np.random.default_rng(0), isinstance(run.sampler, PairSampler)
 
-    def drawn(noise: torch.Tensor, *_: Any) -> Any:
-        rows = values[rng.integers(len(values), size=len(noise))]
+    def drawn(given: Any, *_: Any) -> Any:
+        rows = values[rng.integers(len(values), size=len(given if paired else given.noise))]
         return torch.from_numpy(rows).double() if paired else rows
 
     with (

@@ -35,6 +35,7 @@ def check_turns(processes):
     def outcome(processes):
         (value,), statistics = solve_together([Loss(terms)], processes)
         own = torch.autograd.grad(value, leaves, retain_graph=True, allow_unused=True)
+        statistics = {name: float(number) for name, number in statistics.items()}
         return value, statistics, processes.add_up(own, like=leaves)
 
     torch.testing.assert_close(outcome(processes), outcome(Processes()), rtol=1e-5, atol=1e-5)

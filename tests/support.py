@@ -25,6 +25,7 @@ from wgan.data._table.frames import to_frame
 
 ROOT = Path(__file__).resolve().parents[1]
 QUIET = ["log.gallery=false", "log.pictures=0", "evaluation.count=0", "device=cpu"]
+TABLE_TRANSPORT = "objective.terms.features.weight=1", "objective.terms.samples.weight=1"
 
 
 def choices(group):

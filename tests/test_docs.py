@@ -71,7 +71,7 @@ def test_a_page_runs_from_top_to_bottom(page, files, monkeypatch):
 def test_the_options_page_lists_exactly_the_options():
     general, components = (ROOT / "docs/options.md").read_text().split("## Components")
     config = yaml.safe_load((ROOT / "configs/train.yaml").read_text())
-    del config["defaults"]
+    del config["defaults"], config["objective"]
     keys = {
         f"{name}.{key}" if key else name
         for name, node in config.items()

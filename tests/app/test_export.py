@@ -27,7 +27,7 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
     data, options = some_data(kind, labelled)
     run = fit(data, *options)
     sampler = run._trained.sampler
-    noise, condition = sampler.draw(sampler.block_size, randomness.stream(5, "sample", 0))
+    noise, condition, _ = sampler.draw(sampler.block_size, randomness.stream(5, "sample", 0))
     if suffix == "onnx":
         runtime = pytest.importorskip("onnxruntime", reason="needs the export extra")
     model, beside = run.export(f"generator.{suffix}")
@@ -38,7 +38,8 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
             {"labels": condition[:count].classes} if labelled else {}
         )
         if described["condition_size"]:
-            vectors = law_of(sampler.spec).restore(condition[:count].vectors)
+            law = law_of(sampler.spec)
+            vectors = condition[:count].vectors * law.scale + law.mean
             inputs |= {"labels": condition[:count].classes, "conditions": vectors}
         if suffix == "onnx":
             (got,) = runtime.InferenceSession(model).run(

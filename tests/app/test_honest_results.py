@@ -11,8 +11,8 @@ from scipy.ndimage import gaussian_filter
 from support import blobs, maps, people, pictures, rows
 
 import wgan
-from wgan._app import evaluation
 from wgan._metrics.texture import patch_distance
+from wgan._runs.sampler import Samples
 from wgan._training.monitoring.validation import _ByDistance, validator_for
 from wgan.data._base import shuffled
 
@@ -123,7 +123,7 @@ def test_narrow_and_copied_are_told_apart(fit, monkeypatch, copies):
     run = fit(RNG.normal(size=(3000, 8)))
     training = run._trained.data.train.values()
     made = training + 0.01 if copies else 0.5 * RNG.normal(size=training.shape)
-    monkeypatch.setattr(evaluation.Samples, "pieces", lambda self: [made[: self.count]])
+    monkeypatch.setattr(Samples, "pieces", lambda self: [made[: self.count]])
     metrics = {name: entry["value"] for name, entry in run.evaluate()["metrics"].items()}
     assert metrics["train_distance_ratio"] == pytest.approx(0 if copies else 1, abs=0.12)
     assert metrics["spread_ratio"] == pytest.approx(1 if copies else 0.5, abs=0.1)
@@ -132,7 +132,7 @@ def test_narrow_and_copied_are_told_apart(fit, monkeypatch, copies):
 def test_no_figure_of_fields_favours_blurred_ones(fit, monkeypatch):
     real = gaussian_filter(RNG.normal(size=(700, 16, 16)), (0, 0.8, 0.8))
     run, blurred = fit(real[:500], "data=fields"), gaussian_filter(real[500:], (0, 1, 1))
-    monkeypatch.setattr(evaluation.Samples, "pieces", lambda self: [blurred[: self.count]])
+    monkeypatch.setattr(Samples, "pieces", lambda self: [blurred[: self.count]])
     metrics = run.evaluate()["metrics"]
     assert not metrics.keys() & {"precision", "recall", "density", "coverage", "w2"}
     for name in ("patch_distance", "sliced_w2", "spectrum_error", "detection_auc"):

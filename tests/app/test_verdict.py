@@ -55,7 +55,9 @@ def test_a_few_signals_are_too_little_to_tell(fit, count):
 def test_repeats_and_copies_are_named(fit, monkeypatch, data, part, count, cause):
     run, rng = fit(data), np.random.default_rng(0)
     values = getattr(run._trained.data, part).values(slice(count))
-    monkeypatch.setattr(Sampler, "generate", lambda self, noise, _: rng.choice(values, len(noise)))
+    monkeypatch.setattr(
+        Sampler, "generate", lambda _, source: rng.choice(values, len(source.noise))
+    )
     assert said(run).startswith(f"No. The samples {cause}")
 
 
@@ -89,7 +91,7 @@ def test_the_interpolations_are_what_generate_gives(fit, monkeypatch):
     run = fit(pictures(2000, channels=1))
     monkeypatch.setattr(figures, "_rows", lambda rows, names: rows)
     rows = figures.interpolations(run._trained.sampler).content
-    noise, _ = run._trained.sampler.draw(12, randomness.stream(0, "interpolations"))
+    noise = run._trained.sampler.draw(12, randomness.stream(0, "interpolations")).noise
     ends = np.concatenate([row[[0, -1]] for row in rows])
     np.testing.assert_allclose(ends, run.generate(noise), atol=1)
 
@@ -109,7 +111,8 @@ def test_a_sweeps_summary_names_all_that_differs(call):
     call("gallery", "run=s")
     with open("s/gallery/summary.csv") as file:
         first, second = (row["also_differs"] for row in csv.DictReader(file))
-    assert "generator=sketch" in first and "generator=conv" in second
+    assert "optimizer.name=muon" in first and "optimizer.name=soap" in second
+    assert "generator" not in first
 
 
 def test_a_volume_is_evaluated_on_a_bounded_number_of_samples(fit):

@@ -7,6 +7,7 @@ import tifffile
 from PIL import Image
 
 from wgan import WganError
+from wgan._statistics.quantiles import without_extremes
 from wgan.data import FieldSource
 
 RNG = np.random.default_rng(0)
@@ -55,6 +56,12 @@ def test_one_tiff_may_hold_them_all(channels):
     np.testing.assert_array_equal(FieldSource("all.tif").load().train.store, values)
 
 
+def within_its_range(data):
+    """The training fields, as far as a model may know them."""
+    values = data.train.values()
+    return without_extremes(values.reshape(*values.shape[:3], -1)).reshape(values.shape)
+
+
 @pytest.mark.parametrize("dtype", ["u1", "u2", ">i2", "i4", "i8", "f2", "f4", ">f8"])
 def test_the_codec_gives_back_the_values_and_their_type(dtype):
     values = (fields("f8", 3) ** [1, 0.3, 0] * [0.2, 9, 7]).astype(dtype)
@@ -63,14 +70,14 @@ def test_the_codec_gives_back_the_values_and_their_type(dtype):
     encoded = data.codec.encode(data.train.values())
     decoded = data.codec(encoded, encoded, None).numpy()
     assert encoded.shape[1:] == (3, 12, 17) and decoded.dtype.name == values.dtype.name
-    np.testing.assert_allclose(decoded, values[data.train.indices], rtol=1e-6, atol=2e-5)
+    np.testing.assert_allclose(decoded, within_its_range(data), rtol=1e-6, atol=2e-5)
 
 
 def test_a_small_signal_on_a_large_offset_survives():
     np.save("maps.npy", values := 1e9 + fields("f8") * 1e-5)
     data = FieldSource("maps.npy").load()
     encoded = data.codec.encode(values[data.train.indices])
-    assert np.abs(data.codec(encoded, encoded, None).numpy() - data.train.values()).max() < 1e-6
+    assert np.abs(data.codec(encoded, encoded, None).numpy() - within_its_range(data)).max() < 1e-6
 
 
 def test_each_channel_gets_the_scale_on_which_it_is_normal():
@@ -80,7 +87,9 @@ def test_each_channel_gets_the_scale_on_which_it_is_normal():
     assert data.codec.logged.tolist() == [0, 1, 0] and data.codec.ranked.tolist() == [0, 0, 1]
     encoded = data.codec.encode(values[data.train.indices])
     assert np.abs(encoded.numpy() - normal[data.train.indices, None]).mean((0, 2, 3)).max() < 0.02
-    np.testing.assert_allclose(data.codec(encoded, encoded, None), data.train.values(), 1e-5, 1e-6)
+    np.testing.assert_allclose(
+        data.codec(encoded, encoded, None), within_its_range(data), 1e-5, 1e-6
+    )
 
 
 def test_unlike_and_damaged_files_are_named():

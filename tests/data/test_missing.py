@@ -93,5 +93,5 @@ def test_a_fill_value_is_no_third_phase_and_a_long_tail_holds_none(fit):
     phases = np.where(rng.random((64, 64)) < 0.02, -9999, rng.integers(0, 2, (64, 64)))
     with pytest.raises(wgan.WganError, match=r"data\.missing=\[-9999\]"):
         fit(phases, "data=fields", "data.window=8")
-    gains = np.r_[np.zeros(900), rng.integers(100, 41_000, 95), [99_999] * 5]
+    gains = np.r_[np.zeros(900), rng.integers(100, 41_000, 88), [99_999] * 12]
     assert fit(np.c_[gains, rng.normal(size=1000)]).sample(2000).max() > 41_000

@@ -133,7 +133,7 @@ def test_stamps_keep_their_grid():
         midnight=DAYS[::-1].dt.tz_localize("America/New_York").array,
         micros=micros.sample(frac=1, random_state=0).array,
         open_ended=DAYS.sample(frac=1, random_state=1)
-        .dt.date.where(NUMBERS > 9, "9999-12-31")
+        .dt.date.where(NUMBERS > 60, "9999-12-31")
         .array,
     )
     assert (fake.hourly.dt.minute == 30).all() and (fake.hourly.dt.second == 0).all()

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy.stats import ks_2samp
-from support import ENVIRONMENT, QUIET, people, rows
+from support import ENVIRONMENT, QUIET, TABLE_TRANSPORT, people, rows
 
 import wgan
 from wgan.data import Schema, TableSource
@@ -266,13 +266,11 @@ def test_the_likelihood_is_that_of_the_samples(fit, label):
 
 
 def test_steps_between_transports_train_on_the_likelihood(fit):
-    runs = [
-        fit(people(), "objective.transport_every=3", "train.steps=6", f"train.chunk_size={size}")
-        for size in ("null", 5)
-    ]
+    options = *TABLE_TRANSPORT, "objective.transport_every=3"
+    runs = [fit(people(), *options, "train.steps=6", f"train.chunk_size={n}") for n in ("null", 5)]
     whole, chunked = (rows(run.path) for run in runs)
     assert ["loss/critic" in row for row in whole] == [True, False, False] * 2
     for key in ("loss/generator", "gradient_norm/generator"):
         assert [row[key] for row in whole] == pytest.approx([row[key] for row in chunked], rel=1e-3)
     with pytest.raises(wgan.WganError, match="needs a likelihood"):
-        fit(people(), "objective.transport_every=3", "objective.terms.likelihood.weight=0")
+        fit(people(), *options, "objective.terms.likelihood.weight=0")

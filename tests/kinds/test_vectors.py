@@ -16,6 +16,7 @@ from support import blobs
 from wgan import WganError
 from wgan._kinds import kind_of
 from wgan._metrics.neighbours import NeighbourRatio
+from wgan._statistics.quantiles import without_extremes
 from wgan._training.monitoring.validation import validator_for
 from wgan.data import ArraySource, from_points
 from wgan.data._points.normal_scores import fit_normal_scores
@@ -49,12 +50,12 @@ def test_awkward_columns_survive(fit):
 def test_scores_rise_with_the_values_and_decode_to_them(whole):
     points = whole / 7
     codec = fit_normal_scores(points)
-    scores = codec.encode(points)
-    np.testing.assert_allclose(codec(scores, None, None), points, atol=0.01)
-    for values, column in zip(points.T, scores.numpy().T, strict=True):
+    scores, kept = codec.encode(points), without_extremes(points)
+    np.testing.assert_allclose(codec(scores, None, None), kept, atol=0.01)
+    for values, column in zip(kept.T, scores.numpy().T, strict=True):
         assert (column[:, None] <= column)[values[:, None] < values].all()
     wild = codec(torch.tensor([[-1e9, 1e9]]), None, None)
-    assert wild.tolist() == [[points[:, 0].min(), points[:, 1].max()]]
+    assert wild.tolist() == [[kept[:, 0].min(), kept[:, 1].max()]]
 
 
 @pytest.mark.parametrize("shape", [(60, 5), (40, 100), (300, 70)])

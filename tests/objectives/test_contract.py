@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import KINDS, OBJECTIVES, ROOT, blobs, rows, some_data, weights
+from support import KINDS, OBJECTIVES, ROOT, TABLE_TRANSPORT, blobs, rows, some_data, weights
 
 from wgan import WganError
 from wgan._config import build, compose, overrides
@@ -76,6 +76,7 @@ def test_it_learns_images(fit, objective):
 def test_each_term_is_logged_and_can_be_left_out(fit, kind):
     data, options = some_data(kind)
     options += ["train.steps=2", "optimizer.warmup=0"]  # A flow has nothing to teach at first.
+    options += [*TABLE_TRANSPORT, "objective.transport_every=1"] * (kind == "table")
     run = fit(data, *options)
     terms, row = run._trained.config["objective"]["terms"], rows(run.path)[-1]
     parts = {name: term["weight"] * row[f"loss/{name}"] for name, term in terms.items()}

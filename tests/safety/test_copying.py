@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from scipy.ndimage import gaussian_filter
 from support import blobs, impacts, people, pictures, rows, walks
 
@@ -125,11 +124,11 @@ def test_a_model_that_copies_is_not_handed_over_unasked(fit, monkeypatch, data, 
     run = fit(data, *options)
     assert run.export("sound", "run")
     training = run._trained.data.train.values(slice(500))
-    rng = torch.Generator().manual_seed(0)
+    rng = np.random.default_rng(0)
     monkeypatch.setattr(
         Sampler,
         "generate",
-        lambda self, noise, _: training[torch.randint(len(training), (len(noise),), generator=rng)],
+        lambda _, source: training[rng.integers(len(training), size=len(source.noise))],
     )
     for out, format in (("model", "run"), ("model.onnx", None)):
         with pytest.raises(wgan.WganError, match="allow_copies=true"):

@@ -55,6 +55,18 @@ def test_data_in_memory_stays_with_its_owner(fit):
     assert wgan.fit(frame, resume).step == 5
 
 
+@pytest.mark.parametrize("kind", ["array", "table", "signals"])
+def test_the_highest_value_is_neither_stored_nor_sampled(fit, kind):
+    values = np.exp(RNG.normal(10, 1, (400, 6))).round(2)
+    options = f"data={kind}", "train.steps=1"
+    as_data = pd.DataFrame if kind == "table" else np.asarray
+    row = fit(as_data(values), *options)._trained.data.train.indices[0]
+    values[row, 2] = highest = 1_234_567.75
+    run = fit(as_data(values), *options)
+    assert np.asarray(run.sample(5000)).max() < highest / 2
+    assert not holds(every_byte(run.path), highest)
+
+
 def test_no_real_condition_is_kept(fit):
     recording = RNG.normal(size=3000).cumsum()
     windows = np.lib.stride_tricks.sliding_window_view(recording, 12)

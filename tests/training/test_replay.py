@@ -80,7 +80,7 @@ def _stand_in(monkeypatch):
     monkeypatch.setattr(Graph, "replays", 0)
     # A GPU takes neither of a CPU's shortcuts.
     monkeypatch.setattr(entropic, "_COMPILED_FOR", ())
-    monkeypatch.setattr(products, "_suits_onednn", lambda left, right: False)
+    monkeypatch.setattr(products, "_HAS_BOTH", False)
     for name in ("Stream", "stream", "current_stream", "default_generators"):
         monkeypatch.setattr(torch.cuda, name, mock.MagicMock())
     for name in ("get_sync_debug_mode", "set_sync_debug_mode", "max_memory_allocated"):

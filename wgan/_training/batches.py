@@ -78,8 +78,7 @@ class Batches:
         self.train, self.seed, self.size, self.copies = data.train, seed, size, copies
         self.noise_size, self.share, self.conditions = noise_size, share, data.train.condition()
         self.rows, self.given_from = np.arange(len(data.train)), data.spec._given_from
-        # The host would take longer over a volume's noise than a GPU does over the whole update.
-        self.device_draws_noise = device.type != "cpu"
+        self.device_draws_noise = _draws_its_own_noise(device)
         self.device, codec_device = device, float64_device(device)
         self.codec = copy.deepcopy(data.codec).to(codec_device)
         self.resident = _resident(data.train, codec_device)
@@ -135,6 +134,11 @@ class Batches:
             whole_condition=self.conditions[rows],
             seed=seed,
         )
+
+
+def _draws_its_own_noise(device: torch.device) -> bool:
+    """The host would take longer over a volume's noise than a GPU does over the whole update."""
+    return device.type != "cpu"
 
 
 def seed_for_noise(seed: int, device: torch.device) -> None:

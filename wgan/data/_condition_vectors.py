@@ -43,9 +43,6 @@ class ConditionLaw(NamedTuple):
     def standardise(self, vectors: Tensor) -> Tensor:
         return ((vectors - self.mean) / self.scale).float()
 
-    def restore(self, standardised: Tensor) -> Tensor:
-        return standardised * self.scale + self.mean
-
     def draw_vectors(self, classes: Tensor, rng: np.random.Generator) -> Tensor:
         """One for each of the `classes`."""
         ordered, order = self.classes.sort(stable=True)
