@@ -72,8 +72,9 @@ def count(options: Sequence[str]) -> Counting:
     given = overrides.parse(options)
     config = compose.compose(given)
     data = build.source(config, Path(), trust=True).load()
-    config = compose.compose(given, spec=data.spec)
-    recipes.settle_batch_size(config, data.spec)
+    facts = recipes.Facts(data.spec, gpu_memory=80 * 2**30)
+    config = compose.compose(given, facts=facts)
+    recipes.settle_batch_size(config, facts)
     with (
         # torch has its fused Adam and autocast for a GPU, and not for meta tensors.
         mock.patch("torch.optim.adam._device_dtype_check_for_fused"),

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hydra
 import yaml
@@ -24,31 +24,28 @@ from wgan._config.editing import (
     with_absolute_path,
 )
 from wgan._config.overrides import Override, in_grammar
-from wgan._config.recipes import VARIANT_OF, choose_recipe
+from wgan._config.recipes import VARIANT_OF, Facts, choose_recipe
 from wgan._config.sources import Sources
 from wgan._runtime import WganError, first_line, suggest
-
-if TYPE_CHECKING:
-    from wgan.data import Spec
 
 _TOP_LEVEL = {*GROUPS, *SECTIONS, "run", "resume", "trust", "init", "seed", "device", "choices"}
 _OPTIMIZERS = "adam", "adamw", "muon", "rmsprop", "soap"
 
 
 def compose(
-    overrides: Sequence[Override], sources: Sources | None = None, spec: "Spec | None" = None
+    overrides: Sequence[Override], sources: Sources | None = None, facts: Facts | None = None
 ) -> Config:
-    """With the `spec` of the data, the recipe is the one that suits what was read."""
-    return with_hydra(overrides, sources or Sources(), spec)[0]
+    """With `facts`, the recipe is the one that suits the data and the device."""
+    return with_hydra(overrides, sources or Sources(), facts)[0]
 
 
 def with_hydra(
-    overrides: Sequence[Override], sources: Sources, spec: "Spec | None" = None
+    overrides: Sequence[Override], sources: Sources, facts: Facts | None = None
 ) -> tuple[Config, Config]:
     """The run's config, and Hydra's own, unresolved."""
     try:
         with sources.searched() as folder, hydra.initialize_config_dir(folder, version_base="1.3"):
-            config, settings = _with_a_recipe(overrides, sources.name, spec)
+            config, settings = _with_a_recipe(overrides, sources.name, facts)
         values = [override for override in overrides if sets_a_value(override)]
         apply(config, [value for value in values if not value.literal])
         _refuse_unused_keys(config, settings)
@@ -101,7 +98,7 @@ def _readable_as_hydra(settings: Config) -> Iterator[None]:
 
 
 def _with_a_recipe(
-    overrides: Sequence[Override], name: str, spec: "Spec | None"
+    overrides: Sequence[Override], name: str, facts: Facts | None
 ) -> tuple[Config, Config]:
     """Hydra composes twice: without a recipe, to show what the user chose, and then with it."""
     given = {override.key: override.value for override in overrides}
@@ -111,7 +108,7 @@ def _with_a_recipe(
     own, _ = _compose(name, [choice for choice in chosen if not choice.startswith("recipe=")])
     data = {key: given.get(f"data.{key}", value) for key, value in own["data"].items()}
     networks = own["choices"]["generator"], own["choices"]["critic"]
-    recipe = given.get("recipe") or choose_recipe(data, *networks, spec)
+    recipe = given.get("recipe") or choose_recipe(data, *networks, facts)
 
     # The objective's file has a section for each recipe, which Hydra then merges like a file.
     sections, objective = own["objective"].get("tuning") or {}, str(own["choices"]["objective"])

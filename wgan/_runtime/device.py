@@ -48,6 +48,13 @@ def choose_device(name: str, shared: bool = False) -> torch.device:
     return torch.device("cuda", index)
 
 
+def gpu_memory(name: str) -> int:
+    """The bytes of the GPU that `device=name` stands for; 0 if that is none."""
+    if not re.fullmatch(r"auto|cuda(:\d+)?", name) or not (count := _usable_gpus()[0]):
+        return 0
+    return int(torch.cuda.get_device_properties(min(int(name[5:] or 0), count - 1)).total_memory)
+
+
 def _usable_gpus() -> tuple[int, str | None]:
     """Their count; and where the machine has one that torch cannot use, the cause and remedy."""
     with warnings.catch_warnings(record=True) as caught:

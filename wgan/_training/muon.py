@@ -23,7 +23,16 @@ _ITERATIONS = 4
 class Muon(MatrixOptimizer):
     """Moves each matrix along its orthogonalised momentum, whose decay is the first of `betas`."""
 
+    def __init__(
+        self, parameters: Sequence[Tensor], unit_rows: Sequence[Tensor] = (), **options: Any
+    ) -> None:
+        """If a network has weights with `unit_rows`, those are its matrices, of any size."""
+        self.unit_rows = {id(weight) for weight in unit_rows}
+        super().__init__(parameters, **options)
+
     def takes(self, parameter: Tensor) -> bool:
+        if self.unit_rows:
+            return id(parameter) in self.unit_rows
         return super().takes(parameter) and (
             min(as_matrix(parameter).shape) > 1 and parameter.numel() <= _LARGEST_MATRIX
         )
@@ -36,14 +45,24 @@ class Muon(MatrixOptimizer):
                 self.state[parameter]["mean"] = torch.zeros_like(gradient)
         means = [self.state[parameter]["mean"] for parameter in parameters]
         torch._foreach_lerp_(means, gradients, 1 - group["betas"][0])
-        # An accelerator pays for launches, and a CPU for the arithmetic that padding wastes.
-        directions = orthogonalised(means, padded=not means[0].is_cpu)
-        rate = _RATE_OVER_ADAMS * group["lr"]
+        rate, on_cpu = _RATE_OVER_ADAMS * group["lr"], means[0].is_cpu
+        if self.unit_rows:
+            halved = means if on_cpu else [mean.bfloat16() for mean in means]
+            directions = orthogonalised(halved, iterations=_ITERATIONS + 1)
+            # So every row moves by the same share of its length.
+            tallness = [max(1, len(mean) / mean.shape[1]) ** 0.5 for mean in means]
+            directions = [
+                one.float() * tall for one, tall in zip(directions, tallness, strict=True)
+            ]
+        else:  # An accelerator pays for launches, and a CPU for the arithmetic that padding wastes.
+            directions = orthogonalised(means, padded=not on_cpu)
         for parameter, direction in zip(parameters, directions, strict=True):
             subtract_matrix(parameter, direction, rate)
 
 
-def orthogonalised(matrices: Sequence[Tensor], padded: bool = False) -> list[Tensor]:
+def orthogonalised(
+    matrices: Sequence[Tensor], padded: bool = False, iterations: int = _ITERATIONS
+) -> list[Tensor]:
     """Each with the same singular vectors, and all but the faintest singular values near 1.
 
     Those of one shape are worked on together; if `padded`, with zeros, all are.
@@ -57,7 +76,7 @@ def orthogonalised(matrices: Sequence[Tensor], padded: bool = False) -> list[Ten
         groups.setdefault(common if padded else matrix.shape, []).append(index)
     for shape, members in groups.items():
         alike = [_padded(wide[index], shape) if padded else wide[index] for index in members]
-        found = _newton_schulz(torch.stack(alike))
+        found = _newton_schulz(torch.stack(alike), iterations)
         for index, matrix in zip(members, found, strict=True):
             wide[index] = matrix[: wide[index].shape[0], : wide[index].shape[1]]
     return [matrix.T if turned else matrix for matrix, turned in zip(wide, tall, strict=True)]
@@ -68,18 +87,18 @@ def _padded(matrix: Tensor, shape: tuple[int, ...]) -> Tensor:
     return nn.functional.pad(matrix, (0, beside, 0, below)) if below or beside else matrix
 
 
-def _newton_schulz(matrices: Tensor) -> Tensor:
+def _newton_schulz(matrices: Tensor, iterations: int) -> Tensor:
     """Overwrites the (B, rows, columns) `matrices`, which must not be tall."""
     _, rows, columns = matrices.shape
     matrices /= torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True) + 1e-12
-    if columns < 2 * rows:
-        for _ in range(_ITERATIONS):
+    if columns < 2 * rows or matrices.dtype == torch.bfloat16:  # The other way needs the digits.
+        for _ in range(iterations):
             matrices = _factor(matrices.bmm(matrices.mT)).bmm(matrices)
         return matrices
     # For a wide matrix, it is cheaper to gather the factors and apply them once.
     gram = product(matrices, matrices.mT)
     gathered = factor = _factor(gram)
-    for _ in range(_ITERATIONS - 1):
+    for _ in range(iterations - 1):
         gram = factor.bmm(gram).bmm(factor)
         factor = _factor(gram)
         gathered = factor.bmm(gathered)

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,7 +22,8 @@ from wgan._training.options import Optimizer, Settings
 from wgan._training.soap import Soap
 from wgan._training.start import EarlierRun, start
 from wgan.data import Data, Spec
-from wgan.objectives import Statistics
+from wgan.models import DinoCritic, UnitLayer
+from wgan.objectives import Statistics, gradients_of
 
 N = TypeVar("N", bound=nn.Module)
 
@@ -51,6 +52,8 @@ class State:
             if self.objective.critic_role:
                 critic = build_network("critic", settings.make_critic, data.spec)
                 self.networks["critic"] = critic
+            if self.objective.pull and not isinstance(critic, DinoCritic):
+                raise WganError("MapDrift and MapScore need critic=dino. Use it, or other terms.")
             if saved is None:
                 start(self.generator, critic, data, self.kind, earlier)
         for network in self.networks.values():
@@ -63,8 +66,12 @@ class State:
             name: [parameter for parameter in network.parameters() if parameter.requires_grad]
             for name, network in self.networks.items()
         }
+        self.unit_rows = {
+            name: [layer.weight for layer in network.modules() if isinstance(layer, UnitLayer)]
+            for name, network in self.networks.items()
+        }
         self.optimizers = {
-            name: _optimizer(parameters, name, settings.optimizer, device, processes)
+            name: _optimizer(parameters, self.unit_rows[name], name, settings.optimizer, processes)
             for name, parameters in self.parameters.items()
         }
         self.objective.prepare(data.spec, self.generator)
@@ -117,6 +124,8 @@ class State:
             self.optimizers[name].step()
             for parameter in self.parameters[name]:
                 parameter.grad = None
+            for weight in self.unit_rows[name]:
+                weight.div_(torch.linalg.vector_norm(weight, dim=1, keepdim=True))
             for constrain in self.objective.constraints if name == "critic" else ():
                 constrain(self.networks[name])
         if self.objective_parameters:
@@ -187,9 +196,9 @@ class State:
 
 def _optimizer(
     parameters: list[nn.Parameter],
+    unit_rows: list[nn.Parameter],
     name: str,
     options: Optimizer,
-    device: torch.device,
     processes: Processes,
 ) -> torch.optim.Optimizer:
     if not parameters:
@@ -203,16 +212,9 @@ def _optimizer(
     if options.name == "soap":
         return Soap(parameters, processes, betas=options.betas, **shared)
     if options.name == "muon":
-        return Muon(parameters, options.betas, **shared)
-    fused = device.type != "mps"
+        return Muon(parameters, unit_rows, betas=options.betas, **shared)
+    fused = not parameters[0].is_mps
     return torch.optim.AdamW(parameters, betas=options.betas, fused=fused, **shared)
-
-
-def gradients_of(loss: Tensor | float, inputs: Sequence[Tensor]) -> Sequence[Tensor | None]:
-    """None for the inputs that the loss does not depend on, in this process."""
-    if not (inputs and isinstance(loss, Tensor) and loss.requires_grad):
-        return [None] * len(inputs)
-    return torch.autograd.grad(loss, inputs, retain_graph=True, allow_unused=True)
 
 
 def build_network(name: str, make: "functools.partial[N]", spec: Spec) -> N:

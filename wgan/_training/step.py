@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -52,9 +52,12 @@ class Step:
     def _update(self, phase: Phase, picked: Picked) -> Statistics:
         # Draw, generate and judge. `whole` joins the rows of all chunks and processes.
         state, draw = self.state, self.batches.draw(picked)
-        forward = functools.partial(self._generate, phase)
-        whole = WholeBatch(forward, draw, state) if self.is_spread else None
-        sides = whole.sides if whole else forward(draw)
+        generate, judge = (
+            functools.partial(self._generate, phase),
+            functools.partial(self._judge, phase),
+        )
+        whole = WholeBatch(generate, judge, draw, state) if self.is_spread else None
+        sides = whole.sides if whole else judge(draw, generate(draw))
 
         # Each term states its problems. They are solved together, and their gradients injected.
         if draw.seed is not None:  # Every process draws alike in the terms.
@@ -112,18 +115,34 @@ class Step:
         fake = Batch(
             self.augment(samples, draw.augmentation[:, 1]), labels, weights, given=draw.source.given
         )
-        if "critic" not in self.networks:
-            return real, fake
-        if phase != "generator" or self.objective.generator_needs_real:
-            with torch.set_grad_enabled(torch.is_grad_enabled() and phase != "generator"):
-                real = self._judge(real)
-        return real, self._judge(fake)
+        return real, fake
 
-    def _judge(self, batch: Batch) -> Batch:
-        with self.autocast():
-            score, features, hidden = self.networks["critic"](batch.samples, batch.labels)
-        shown = tuple(layer.float() for layer in hidden) if self.objective.reads_hidden else ()
-        return replace(batch, score=score.float(), features=features.float(), hidden=shown)
+    def _judge(self, phase: Phase, draw: Draw, sides: Sequence[Batch]) -> Sequence[Batch]:
+        """The same batches, with what the critic makes of them."""
+        if phase == "real" or "critic" not in self.networks:
+            return sides
+        if draw.seed is not None:
+            randomness.seed_torch(draw.seed - 2 - draw.rows.start, self.device)
+        judged, pull = list(sides), self.objective.pull
+        for index, batch in enumerate(sides):
+            is_fake, samples = index == 1, batch.samples
+            is_watched = not is_fake and phase == "generator"  # No gradient comes from it then.
+            if is_watched and not self.objective.generator_needs_real:
+                continue
+            if pull and samples.grad_fn is not None:  # `WholeBatch` does this over all its rows.
+                samples = samples.view_as(samples)
+                samples.register_hook(lambda found: found * (pull / (found.norm() + 1e-20)))
+            more = (True,) if pull and is_fake else ()
+            with (
+                self.autocast(),
+                torch.set_grad_enabled(torch.is_grad_enabled() and not is_watched),
+            ):
+                score, features, hidden = self.networks["critic"](samples, batch.labels, *more)
+            shown = tuple(layer.float() for layer in hidden) if self.objective.reads_hidden else ()
+            judged[index] = replace(
+                batch, score=score.float(), features=features.float(), hidden=shown
+            )
+        return judged
 
     def _mean_over_samples(self, chunk_sum: ChunkSum, chunk: Draw) -> Tensor:
         """A chunk's share of a loss that calls its network itself."""

@@ -1,52 +1,70 @@
 """One whole batch for the terms, where its rows are spread over chunks or processes."""
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import cast
+from dataclasses import replace
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from wgan._training.batches import Draw
-from wgan._training.state import State, gradients_of
-from wgan.objectives import Batch, Part
+from wgan._training.state import State
+from wgan.objectives import Batch, Part, gradients_of
 
-Outputs = dict[tuple[int, str], Tensor]  # By the side, 0 for real and 1 for generated, and a name.
-_FIELDS = "samples", "given", "weights", "score", "features"
+Sides = Sequence[Batch]
+Key = tuple[int, str]  # The side, 0 for real and 1 for generated, and an output's name.
+_GENERATED = "samples", "given", "weights"
+_FIELDS = *_GENERATED, "score", "features"
 
 
 class WholeBatch:
     """Gathers the networks' outputs, and later sends each row's gradient back through them.
 
-    Chunks first pass without a graph, and pass again one by one for the way back.
+    Chunks first pass without a graph. They pass again one by one for the way back, through the
+    critic and then through the generator.
     """
 
     def __init__(
-        self, forward: Callable[[Draw], Sequence[Batch]], draw: Draw, state: State
+        self,
+        generate: Callable[[Draw], Sides],
+        judge: Callable[[Draw, Sides], Sides],
+        draw: Draw,
+        state: State,
     ) -> None:
-        self.forward, self.state, self.processes = forward, state, state.processes
+        self.generate, self.judge, self.state, self.processes = (
+            generate,
+            judge,
+            state,
+            state.processes,
+        )
         size = state.settings.train.chunk_size or len(draw.real)
         self.chunks = [draw.part(start, size) for start in range(0, len(draw.real), size)]
         with torch.set_grad_enabled(len(self.chunks) == 1):
-            passes = [self._outputs(chunk) for chunk in self.chunks]
+            self.generated = [generate(chunk) for chunk in self.chunks]
+            passes = [*map(self._judged, self.chunks, self.generated)]
         self.graph = passes[0] if len(passes) == 1 else None
         own = [torch.cat([one[key].detach() for one in passes]) for key in passes[0]]
+        if not state.objective.reads_samples:
+            own = [
+                rows[:, :0] if key[1] == "samples" else rows
+                for key, rows in zip(passes[0], own, strict=True)
+            ]
         self.leaves = dict(zip(passes[0], self.processes.gather(own, draw.total), strict=True))
         self.sides = []
-        for side in sorted({side for side, _ in self.leaves}):
+        for side in range(len(self.generated[0])):
             named = {name: leaf for (own, name), leaf in self.leaves.items() if own == side}
             for name, leaf in named.items():
                 leaf.requires_grad_(name != "given" and (side, name) != (0, "samples"))
             hidden = tuple(named.pop(name) for name in list(named) if name not in _FIELDS)
             self.sides.append(Batch(**named, hidden=hidden, labels=draw.whole_condition.labels))
 
-    def _outputs(self, chunk: Draw) -> Outputs:
-        outputs: Outputs = {}
-        for side, batch in enumerate(self.forward(chunk)):
+    def _judged(self, chunk: Draw, sides: Sides) -> dict[Key, Tensor]:
+        """All outputs for a chunk. The critic's graph starts at its generated samples."""
+        cut = [replace(fake, samples=fake.samples.detach().requires_grad_()) for fake in sides[1:]]
+        outputs: dict[Key, Tensor] = {}
+        for side, batch in enumerate(self.judge(chunk, [sides[0], *cut])):
             named = {name: getattr(batch, name) for name in _FIELDS}
             named |= {f"hidden {depth}": layer for depth, layer in enumerate(batch.hidden)}
-            if not self.state.objective.reads_samples:
-                named |= {"samples": batch.samples.flatten(1)[:, :0], "given": None}
             outputs |= {(side, name): rows for name, rows in named.items() if rows is not None}
         return outputs
 
@@ -62,27 +80,60 @@ class WholeBatch:
 
     def backward(self, losses: Mapping[str, Tensor | float]) -> None:
         """Give each named network its gradients, summed over the processes."""
-        keys = {network: [k for k in self.leaves if _leads_to(network, *k)] for network in losses}
-        leaves = [[self.leaves[key] for key in own] for own in keys.values()]
-        found = itertools.chain(*map(gradients_of, losses.values(), leaves))
-        sums = iter(self.processes.add_up(list(found), like=list(itertools.chain(*leaves))))
-        seeds = {network: {key: next(sums) for key in own} for network, own in keys.items()}
-        for chunk in self.chunks if any(keys.values()) else ():
-            outputs = self.graph or self._outputs(chunk)
-            for place, (network, own) in enumerate(seeds.items(), 1):
-                wanted = {k: rows for k, rows in own.items() if outputs[k].requires_grad}
-                pairs = [(outputs[k], v[chunk.rows]) for k, v in wanted.items() if v is not None]
-                if pairs:
-                    roots, gradients = zip(*pairs, strict=True)
-                    inputs, another_follows = self.state.parameters[network], place < len(seeds)
-                    torch.autograd.backward(roots, gradients, another_follows, inputs=inputs)
+        leaves = {key: leaf for key, leaf in self.leaves.items() if leaf.requires_grad}
+        found = [g for loss in losses.values() for g in gradients_of(loss, [*leaves.values()])]
+        sums = iter(self.processes.add_up(found, like=[*leaves.values()] * len(losses)))
+        seeds = {
+            name: {key: g for key in leaves if (g := next(sums)) is not None} for name in losses
+        }
+        through_critic = [
+            self._back_through_critic(index, seeds) for index in range(len(self.chunks))
+        ]
+        if pull := self.state.objective.pull:
+            squares = [
+                torch.stack(
+                    [rows.square().sum() for rows in through_critic if rows is not None]
+                ).sum()
+            ]
+            factor = pull / (
+                cast(Tensor, self.processes.add_up(squares, like=squares)[0]).sqrt() + 1e-20
+            )
+            through_critic = [None if rows is None else rows * factor for rows in through_critic]
+        for index, rows in enumerate(through_critic if "generator" in losses else ()):
+            self._back_through_generator(index, seeds["generator"], rows)
         weights = [weight for network in losses for weight in self.state.parameters[network]]
         totals = self.processes.add_up([weight.grad for weight in weights], like=weights)
         for weight, gradient in zip(weights, totals, strict=True):
             weight.grad = gradient
 
+    def _back_through_critic(
+        self, index: int, seeds: Mapping[str, dict[Key, Tensor]]
+    ) -> Tensor | None:
+        """To its weights; and to a chunk's generated samples, whose gradient is returned."""
+        if all(name in _GENERATED for own in seeds.values() for _, name in own):
+            return None
+        chunk = self.chunks[index]
+        outputs = self.graph or self._judged(chunk, self.generated[index])
+        targets: dict[str, Any] = {
+            "generator": [outputs[1, "samples"]],
+            "critic": self.state.parameters["critic"],
+        }
+        for place, (network, own) in enumerate(seeds.items(), 1):
+            keys = [key for key in own if key[1] not in _GENERATED and outputs[key].requires_grad]
+            roots, gradients = (
+                [outputs[key] for key in keys],
+                [own[key][chunk.rows] for key in keys],
+            )
+            torch.autograd.backward(roots, gradients, place < len(seeds), inputs=targets[network])
+        return outputs[1, "samples"].grad
 
-def _leads_to(network: str, side: int, name: str) -> bool:
-    if network == "generator":
-        return side == 1 and name != "given"
-    return name not in ("samples", "given", "weights")
+    def _back_through_generator(
+        self, index: int, seeds: dict[Key, Tensor], through_critic: Tensor | None
+    ) -> None:
+        chunk = self.chunks[index]
+        own = [(name, rows[chunk.rows]) for (_, name), rows in seeds.items() if name in _GENERATED]
+        own += [] if through_critic is None else [("samples", through_critic)]
+        if own:
+            fake = (self.generated[index] if self.graph else self.generate(chunk))[1]
+            roots, gradients = [getattr(fake, name) for name, _ in own], [rows for _, rows in own]
+            torch.autograd.backward(roots, gradients, inputs=self.state.parameters["generator"])

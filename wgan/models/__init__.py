@@ -5,8 +5,11 @@ from wgan.models._grids.aligned import GridGenerator
 from wgan.models._grids.critic import GridCritic
 from wgan.models._grids.texture import TextureGenerator
 from wgan.models._images.conv import ConvCritic, ConvGenerator
+from wgan.models._images.dino import DinoCritic
+from wgan.models._images.layers import UnitLayer
 from wgan.models._images.pretrained import PretrainedCritic
 from wgan.models._images.sketch import SketchGenerator
+from wgan.models._images.style import StyleGenerator
 from wgan.models._mlp import MlpCritic, MlpGenerator
 from wgan.models._pairs.base import PairedGenerator
 from wgan.models._pairs.forecast import ForecastGenerator
@@ -21,6 +24,7 @@ __all__ = [
     "ConvCritic",
     "ConvGenerator",
     "Critic",
+    "DinoCritic",
     "ForecastGenerator",
     "Generator",
     "GridCritic",
@@ -31,6 +35,7 @@ __all__ = [
     "PretrainedCritic",
     "ResidualGenerator",
     "SketchGenerator",
+    "StyleGenerator",
     "TableGenerator",
     "TextureGenerator",
     "UNetGenerator",

@@ -98,7 +98,7 @@ class LabelShift(nn.Module):
         return hidden if self.embed is None else hidden + self.scale * self.embed(condition.vectors)
 
 
-def vector_embedding(spec: Spec, width: int) -> nn.Module | None:
+def vector_embedding(spec: Spec, width: int) -> nn.Sequential | None:
     if not spec.condition_size:
         return None
     first, second = nn.Linear(spec.condition_size, 64), nn.Linear(64, width)

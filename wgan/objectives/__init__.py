@@ -5,7 +5,14 @@ from wgan.objectives._batch import Batch, Cloud
 from wgan.objectives._columns import Changes, Marginals
 from wgan.objectives._energy import EnergyScore
 from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
-from wgan.objectives._loss import GradientPenalty, Loss, scaled, solve_together, weighted_sum
+from wgan.objectives._loss import (
+    GradientPenalty,
+    Loss,
+    gradients_of,
+    scaled,
+    solve_together,
+    weighted_sum,
+)
 from wgan.objectives._on_features import (
     CriticEmd,
     CriticSinkhorn,
@@ -14,6 +21,7 @@ from wgan.objectives._on_features import (
     OtGan,
 )
 from wgan.objectives._on_generator import CoupledFlow, HasLikelihood, Likelihood, OnePass
+from wgan.objectives._on_maps import ColourDrift, MapDrift, MapScore
 from wgan.objectives._on_places import PlaceDrift, PlaceScore
 from wgan.objectives._on_samples import Drift, Emd, Sinkhorn
 from wgan.objectives._transport import Statistics, Transport, require_room
@@ -25,6 +33,7 @@ __all__ = [
     "Batch",
     "Changes",
     "Cloud",
+    "ColourDrift",
     "CoupledFlow",
     "CriticEmd",
     "CriticSinkhorn",
@@ -37,6 +46,8 @@ __all__ = [
     "LearnedCost",
     "Likelihood",
     "Loss",
+    "MapDrift",
+    "MapScore",
     "Marginals",
     "Objective",
     "OnePass",

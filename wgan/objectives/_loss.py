@@ -1,8 +1,8 @@
 """A loss as a weighted sum of terms, some of which only the trainer can work out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from wgan._runtime import WganError
 from wgan._runtime.processes import Processes
 from wgan.objectives._batch import Batch
 from wgan.objectives._transport import Statistics, Transport, solve_all
+from wgan.transport import set_gradients
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,26 @@ class Loss:
         return torch.as_tensor(solve_together([self], Processes())[0][0])
 
 
+class Rescaled(Loss):
+    """A loss whose gradients in some `tensors` are changed once its problems are solved.
+
+    `change` takes those gradients, and gives the tensors and gradients to inject instead.
+    """
+
+    def __init__(
+        self, terms: Terms, tensors: Sequence[Tensor], change: Callable[[Any], tuple[Any, Any]]
+    ) -> None:
+        super().__init__(terms)
+        self.tensors, self.change = tensors, change
+
+    def injected(self, value: Tensor, processes: Processes) -> Tensor:
+        if not any(tensor.requires_grad for tensor in self.tensors):
+            return value
+        found = processes.add_up(gradients_of(value, self.tensors), like=self.tensors)
+        value = set_gradients(value, *self.change(found))
+        return value if processes.leads else value.detach()
+
+
 def solve_together(
     losses: Sequence[Loss], processes: Processes, iterations: int | None = None
 ) -> tuple[list[Tensor | float], Statistics]:
@@ -98,7 +119,10 @@ def solve_together(
                 known.append((weight, solved[term]))
             else:  # Every process has this term, and one of them sends its gradient.
                 known.append((weight, term if processes.leads else term.detach()))
-        values.append(weighted_sum(known))
+        value = weighted_sum(known)
+        values.append(
+            loss.injected(cast(Tensor, value), processes) if isinstance(loss, Rescaled) else value
+        )
         for key, number in loss.statistics.items():
             statistics[key] = solved[number].mean() if isinstance(number, Transport) else number
     return values, statistics
@@ -109,3 +133,10 @@ def weighted_sum(terms: Iterable[tuple[Tensor | float, Tensor | float]]) -> Tens
     parts = [term if isinstance(w, float) and w == 1 else w * term for w, term in terms]
     parts = [part.sum() if isinstance(part, Tensor) and part.ndim else part for part in parts]
     return sum(parts[1:], parts[0]) if parts else 0.0
+
+
+def gradients_of(loss: Tensor | float, inputs: Sequence[Tensor]) -> Sequence[Tensor | None]:
+    """None for the inputs that the loss does not depend on, in this process."""
+    if not (inputs and isinstance(loss, Tensor) and loss.requires_grad):
+        return [None] * len(inputs)
+    return torch.autograd.grad(loss, inputs, retain_graph=True, allow_unused=True)

@@ -44,6 +44,8 @@ class Transport:
         primal: Gives ⟨P, C⟩ without the entropy, and holds the plan fixed.
         iterations: Stops Sinkhorn after so many. Each point of `x` is then still moved whole, but
             mass is only balanced among near neighbours, so none is dragged between far modes.
+        from_zero: Those iterations start from potentials of 0 for `y`, so that a point of it that
+            is far from all of `x` gets its mass later.
     """
 
     x: Cloud
@@ -55,6 +57,7 @@ class Transport:
     leave_one_out: bool | Sequence[bool] = False
     primal: bool = False
     iterations: int | None = None
+    from_zero: bool = False
 
     def solve(self) -> Solution:
         """For a loss that needs the plan or the potentials, and not just the value."""
@@ -95,9 +98,12 @@ class Transport:
             iterations = self.iterations or count
         (x, y), (a, b) = clouds, weights
         problem = Problem(x, y, a, b, cost, epsilon, TOLERANCE, _MAX_ITERATIONS, barriers)
-        return problem._replace(
-            primal=self.primal, dense=True, iterations=iterations, may_stop=not self.iterations
-        )
+        counted = {
+            "iterations": iterations,
+            "may_stop": not self.iterations,
+            "from_zero": self.from_zero,
+        }
+        return problem._replace(primal=self.primal, dense=True, **cast(Any, counted))
 
 
 def require_room(size: int, device: torch.device) -> None:
@@ -155,7 +161,8 @@ def _grouped(
         (total, n), m = problem.a.shape, problem.b.shape[1]
         room = _MOST_ENTRIES if problem.a.is_cpu else _MOST_ENTRIES_ON_A_GPU
         size = min(max(1, room // (n * m)), math.ceil(total / processes.size))
-        alike = n, m, problem.epsilon is None, problem.primal, problem.iterations, problem.may_stop
+        counted = problem.iterations, problem.may_stop, problem.from_zero
+        alike = n, m, problem.epsilon is None, problem.primal, counted
         for start in range(0, total, size):
             rows = slice(start, start + size)
             fields: Any = (f[rows] if isinstance(f, Tensor) else f for f in problem)

@@ -64,6 +64,8 @@ class WeightedSum(nn.Module):
         self.critic_role = next((role for role in ("score", "features") if role in roles), None)
         self.reads_hidden = "features" in roles or any(term._reads_hidden for term in objectives)
         self.reads_samples = any(type(term) not in _BLIND_TO_SAMPLES for term in objectives)
+        # The length that the gradient through the critic's maps is given, in the samples.
+        self.pull = sum(term.weight for term in self.terms.values() if term.objective._pulls_maps)
         self.batches = max(objective.batches for objective in objectives)
         self.generator_needs_real = any(t.critic and t.generator_needs_real for t in objectives)
         self.transports = any(isinstance(term, TransportObjective) for term in objectives)

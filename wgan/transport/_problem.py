@@ -35,6 +35,7 @@ class Problem(NamedTuple):
     dense: bool = False  # Scale the whole matrix, as barriers, `primal` and a (B,) ε need.
     iterations: int | None = None  # Exactly so many, and nothing is read from the device.
     may_stop: bool = False  # A GPU's kernel may accelerate those, and stop at the tolerance.
+    from_zero: bool = False  # Those of a `dense` problem start from g = 0.
     rho: float | None = None  # The price of each marginal's KL divergence; None is infinite.
     backend: str = "auto"
 

@@ -285,7 +285,9 @@ class GpuKernel(DenseKernel):
         if problem.may_stop:
             assert problem.tolerance is not None
             return self._whole(costs.amin(1), steps, problem.tolerance * _MARGIN, reads=False)
-        if problem.dense:  # A count's result depends on its start: here that of `DenseKernel`,
+        if start is not None:
+            g = start.g
+        elif problem.dense:  # A count's result depends on its start: here that of `DenseKernel`,
             g = (costs - costs.amin(2, keepdim=True)).amin(1)
         else:  # and here that of `SoftminKernel`.
             g = -(problem.a.log().unsqueeze(2) - costs).logsumexp(1)

@@ -69,9 +69,9 @@ def converge(kernel: Kernel, tolerance: float, budget: int, spread: float) -> It
     return found._replace(iterations=used)
 
 
-def count(kernel: Kernel, iterations: int) -> Iterate:
+def count(kernel: Kernel, iterations: int, start: Iterate | None = None) -> Iterate:
     """Scale the rows so many times, and the columns in between."""
-    found = None
+    found = start
     for done in range(0, iterations, kernel.steps_at_once):
         steps = min(kernel.steps_at_once, iterations - done)
         found = kernel.alternate(found, steps, ends_on_rows=done + steps == iterations)

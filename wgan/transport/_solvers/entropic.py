@@ -13,7 +13,7 @@ from wgan.transport._costs import add_barriers, allowed_costs, centred, cost_mat
 from wgan.transport._problem import NonFiniteError, Problem, Solution, normalised
 from wgan.transport._solvers import gpu
 from wgan.transport._solvers.dense import DenseKernel
-from wgan.transport._solvers.drivers import converge, count
+from wgan.transport._solvers.drivers import Iterate, converge, count
 from wgan.transport._solvers.plans import Factored, Plans
 from wgan.transport._solvers.softmin import SoftminKernel
 
@@ -39,7 +39,10 @@ def solve_entropic(problems: Sequence[Problem]) -> list[Solution]:
     tolerance = max(whole.tolerance or usual, least, min(spread, 1e12) * 1e-15)
     kernel = _kernel(scaled, whole._replace(tolerance=tolerance), like.dtype, spread)
     if whole.iterations is not None:
-        found = count(kernel, whole.iterations)
+        start = None
+        if whole.from_zero and isinstance(kernel, DenseKernel):
+            start = Iterate(kernel.costs.amin(2), torch.zeros_like(whole.b), 0, math.nan)
+        found = count(kernel, whole.iterations, start)
     else:
         is_symmetric = whole.symmetric == len(whole.a)
         found = converge(kernel, tolerance, whole.max_iterations, 0 if is_symmetric else spread)

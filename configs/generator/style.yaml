@@ -1,0 +1,2 @@
+_target_: wgan.models.StyleGenerator
+width: 1.0
