@@ -7,7 +7,8 @@ usage: python -m wgan.evaluate run=FOLDER [key=value ...]
   against=PATH     score against this file, not against the held-out split
   given=PATH       the inputs of that file, for a run with data.given
   network=NAME     images: the pretrained network, on the hub or in a folder, or null
-                   (default: facebook/dinov2-small)
+                   (default: facebook/dinov2-small; microsoft/resnet-50 if training saw that)
+  resolution=N     images: the side at which that network sees them; papers use 224
   target=COLUMN    tables: the column to predict (default: data.label, else the last)
   data.path=PATH   where the training data is now, if it has moved
   checkpoint=auto|last|best  device=auto|cpu|cuda  trust=true
@@ -28,7 +29,8 @@ def _evaluate(
     seed: int = 0,
     against: str | None = None,
     given: str | None = None,
-    network: str | None = "facebook/dinov2-small",
+    network: str | None = "auto",
+    resolution: int | None = None,
     target: str | None = None,
     data_path: str | None = None,
     checkpoint: str | None = None,
@@ -36,7 +38,9 @@ def _evaluate(
     trust: bool = False,
 ) -> None:
     loaded = wgan.load(run, device=device, checkpoint=checkpoint, trust=trust, data_path=data_path)
-    report = loaded.evaluate(n, seed, against=against, given=given, network=network, target=target)
+    report = loaded.evaluate(
+        n, seed, against=against, given=given, network=network, resolution=resolution, target=target
+    )
     from wgan._metrics.report import as_text
     from wgan._runs.folder import RunFolder
 

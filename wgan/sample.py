@@ -13,6 +13,7 @@ usage: python -m wgan.sample run=FOLDER [key=value ...]
   overwrite=true   replace out= if it exists
   label=CLASS      the class to draw from a conditional run
   condition=[A,B]  the condition to draw at, or a file with a row for each sample
+  truncation=X     photographs: 1 is the whole variety, and 0 one typical image
   checkpoint=auto|last|best  device=auto|cpu|cuda  trust=true
 
 example:
@@ -36,6 +37,7 @@ def _sample(
     condition: Any = None,
     size: Any = None,
     given: str | None = None,
+    truncation: float = 1.0,
     overwrite: bool = False,
     checkpoint: str | None = None,
     device: str = "auto",
@@ -50,7 +52,9 @@ def _sample(
     if n is None:
         usual = 16 if given else 1000 if size is None else 1
         n = usual if vectors is None or len(vectors) == 1 else len(vectors)
-    wgan.Run(trained).write_samples(out, n, seed, label, vectors, overwrite, size, given)
+    wgan.Run(trained).write_samples(
+        out, n, seed, label, vectors, overwrite, size, given, truncation
+    )
     what = f"member{'s' * (n > 1)} for each input" if given else f"sample{'s' * (n > 1)}"
     print(f"Wrote {n:,} {what} from step {trained.step:,} to {out}")
 

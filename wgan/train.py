@@ -13,9 +13,9 @@ usage: python -m wgan.train [-m] [--config-dir FOLDER] [--config-name NAME] [key
   data.gaps=true       fill holes in fields or signals
   objective=NAME       critic_drift (default), drift, emd, sinkhorn, critic_emd,
                        critic_sinkhorn, ot_gan, wgan_qc, wgan_gp, wgan_clip
-  generator=NAME       mlp, residual, warp, mixture, table, sketch, conv, resnet, grid,
-                       texture, unet, forecast
-  critic=NAME          mlp, conv, resnet, grid, pretrained
+  generator=NAME       mlp, residual, warp, mixture, table, style, sketch, conv, resnet,
+                       grid, texture, unet, forecast
+  critic=NAME          mlp, conv, resnet, grid, dino, pretrained
   optimizer=NAME       adam, adamw, rmsprop, soap, muon
   init=FOLDER          start from the weights of that run
   run=FOLDER           where the run goes (default: a new folder under runs/)

@@ -31,5 +31,5 @@ optimizer:
   warmup: 20
 
 evaluation:
-  count: 6
-  score: patches
+  count: 4
+  score: features

@@ -32,5 +32,5 @@ optimizer:
   warmup: 100
 
 evaluation:
-  count: 6
-  score: patches
+  count: 10
+  score: features

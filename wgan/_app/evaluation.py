@@ -14,6 +14,9 @@ from wgan.data import Data, Schema, Split
 from wgan.data._base import existing_path
 from wgan.data._files.samples import is_path
 from wgan.data._pairs.assembly import as_reference
+from wgan.models._images.dino import DINO
+
+_RESNET = "microsoft/resnet-50"
 
 
 def full(
@@ -23,6 +26,7 @@ def full(
     against: Any,
     given: Any,
     network: str | None,
+    resolution: int | None,
     target: str | None,
 ) -> Report:
     """For a paired run, `against` holds other outcomes, and `given` their inputs."""
@@ -35,9 +39,18 @@ def full(
         data = _training_data_if_at_hand(run)
         with read_for_a_run("against"):
             reference = _reference(run, against, given, data)
+    if network == "auto":  # A network that training has seen would flatter the samples.
+        has_seen_dino = (
+            "dinov2" in str(run.config["critic"].get("network"))
+            or run.config["choices"]["critic"] == "dino"
+        )
+        network = _RESNET if has_seen_dino else DINO
     label = run.config["data"].get("label")
     report = _report(
-        run, Evaluation(run.sampler, data, reference, count, seed, None, network, target, label)
+        run,
+        Evaluation(
+            run.sampler, data, reference, count, seed, None, network, resolution, target, label
+        ),
     )
     named = str(against) if is_path(against) else "the data that was passed"
     report["protocol"]["against"] = "the held-out test split" if against is None else named

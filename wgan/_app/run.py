@@ -4,26 +4,27 @@ import copy
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from annotated_types import Ge, Le
 
 from wgan._app import evaluation, inputs, outputs
 from wgan._app.launch import launch
+from wgan._app.projection import project
 from wgan._app.scores import scores
 from wgan._app.trained import Trained, open_run
 from wgan._config.overrides import parse
 from wgan._config.schema import converted
 from wgan._config.sources import Sources
-from wgan._runs.sampler import Samples
+from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import Count, Natural, WganError, explained, randomness, reading
 from wgan._runtime.device import CPU
 from wgan._training.monitoring.recorder import Callback
 from wgan.data import Array, Condition
 from wgan.data._condition_vectors import check_request, draw_condition
 from wgan.data._files.samples import as_array, is_path
-from wgan.models import Critic, Generator, Source
-from wgan.models._images.pretrained import DEFAULT_NETWORK
+from wgan.models import Critic, Generator, Source, StyleGenerator
 
 
 class Run:
@@ -104,13 +105,28 @@ class Run:
         with explained():
             values, own_labels = kind.absorb(samples, self._trained.config["data"].get("label"))
             label = own_labels if label is None else label
-            if (kind.spec.classes and label is None) or (
-                kind.spec.condition_size and condition is None
-            ):
-                raise WganError("This run is conditional. Give the samples' label= or condition=.")
-            return scores(
-                self._trained, values, self._conditions(len(values), label, condition)
-            ).numpy()
+            return scores(self._trained, values, self._known(len(values), label, condition)).numpy()
+
+    def project(self, images: Any, label: Any = None, condition: Any = None) -> Array:
+        """(n, `generator.noise_size`) noise, for which `generate` looks most like the `images`.
+
+        They are as `sample` gives them. A conditional run needs their `label` or `condition`.
+        """
+        kind = self._trained.kind
+        if kind.spec.kind != "images" or kind.spec._given_from is not None:
+            raise WganError("project is for runs on images that are not paired. Use score().")
+        with explained():
+            values, _ = kind.absorb(images, None)
+            return project(
+                self._trained.sampler, values, self._known(len(values), label, condition)
+            )
+
+    def _known(self, count: int, label: Any, condition: Any) -> Condition:
+        """That of samples which the caller brings."""
+        spec = self._trained.kind.spec
+        if (spec.classes and label is None) or (spec.condition_size and condition is None):
+            raise WganError("This run is conditional. Give the samples' label= or condition=.")
+        return self._conditions(count, label, condition)
 
     def _conditions(self, count: int, label: Any, condition: Any) -> Condition:
         vectors = self._samples(count, 0, label, condition).vectors
@@ -127,9 +143,10 @@ class Run:
         condition: Any = None,
         size: Any = None,
         given: Any = None,
+        truncation: float = 1.0,
     ) -> Samples:
         n, seed = converted("n", n, Count), converted("seed", seed, Natural)
-        sampler, vectors = self._trained.sampler, None
+        sampler, vectors = _truncated(self._trained.sampler, truncation), None
         if condition is not None:
             vectors = inputs.condition_vectors(self._trained, condition)
             check_request(sampler.spec, vectors, n)
@@ -146,6 +163,7 @@ class Run:
         condition: Any = None,
         size: Sequence[int] | None = None,
         given: Any = None,
+        truncation: float = 1.0,
     ) -> Any:
         """An array in the data's layout, or a DataFrame. Images are uint8, with channels last.
 
@@ -160,9 +178,10 @@ class Run:
                 For a forecast, its length.
             given: For a paired run, an array, a DataFrame or a file of m inputs. The result is
                 then (n, m, ...): an ensemble of n members for each.
+            truncation: For photographs: 1 is the whole variety, and 0 one typical image.
         """
         with explained():
-            samples = self._samples(n, seed, label, condition, size, given)
+            samples = self._samples(n, seed, label, condition, size, given, truncation)
             return self._trained.kind.present(samples.whole())
 
     def write_samples(
@@ -175,6 +194,7 @@ class Run:
         overwrite: bool = False,
         size: Sequence[int] | None = None,
         given: Any = None,
+        truncation: float = 1.0,
     ) -> None:
         """Write samples block by block, so that any number fits in memory.
 
@@ -187,9 +207,10 @@ class Run:
             overwrite: Whether an earlier file may be replaced. The training data never is.
             size: The length or the sides of each signal, field or volume.
             given: For a paired run, the inputs, each of which gets `n` members.
+            truncation: For photographs: 1 is the whole variety, and 0 one typical image.
         """
         with explained():
-            samples = self._samples(n, seed, label, condition, size, given)
+            samples = self._samples(n, seed, label, condition, size, given, truncation)
             outputs.write_samples(Path(out).expanduser(), self._trained, samples, overwrite)
 
     def evaluate(
@@ -199,7 +220,8 @@ class Run:
         *,
         against: Any = None,
         given: Any = None,
-        network: str | None = DEFAULT_NETWORK,
+        network: str | None = "auto",
+        resolution: int | None = None,
         target: str | None = None,
     ) -> dict[str, Any]:
         """Score samples, and write the report to evaluation.json too.
@@ -210,12 +232,20 @@ class Run:
             against: A file to compare them with, in place of the held-out test split. A paired
                 run also takes data in memory.
             given: The inputs of `against`, for a run with `data.given`.
-            network: For images, a pretrained network's name on the hub, or its folder.
+            network: For images, a pretrained network's name on the hub, or its folder. "auto" is
+                facebook/dinov2-small, or microsoft/resnet-50 if the run was trained on DINOv2.
+            resolution: The side at which that sees the images. Papers use 224; by default it is
+                twice their own.
             target: For tables, the column to predict.
         """
         with explained():
             n, seed = converted("n", n, Count), converted("seed", seed, Natural)
-            return evaluation.full(self._trained, n, seed, against, given, network, target)
+            resolution = converted(
+                "resolution", resolution, Annotated[int, Ge(14), Le(1024)] | None
+            )
+            return evaluation.full(
+                self._trained, n, seed, against, given, network, resolution, target
+            )
 
     def gallery(self, formats: Sequence[str] = ("png",)) -> Path:
         """Draw the gallery, also in these `formats` (svg, pdf), and return its page."""
@@ -251,6 +281,16 @@ class Run:
                     "away. Train on more data; or, if that may be shared, add allow_copies=true."
                 )
             return export(self._trained, Path(out).expanduser(), format, overwrite, any_size)
+
+
+def _truncated(sampler: Sampler, truncation: float) -> Sampler:
+    if (truncation := converted("truncation", truncation, Annotated[float, Ge(0), Le(1)])) == 1:
+        return sampler
+    if not isinstance(sampler.generator, StyleGenerator):
+        raise WganError("truncation= needs generator=style, which photographs get. Leave it out.")
+    sampler = copy.deepcopy(sampler)
+    sampler.generator._truncation = truncation
+    return sampler
 
 
 def load(

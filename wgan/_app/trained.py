@@ -75,7 +75,9 @@ class Trained:
         for row in self.folder.metrics():
             if row["step"] == self.step and "validation/score" in row:
                 return row["validation/score"]
-        return validator_for(self.sampler, self.data, self.config["evaluation"]["score"]).score()
+        name = self.config["evaluation"]["score"]
+        critic = self.critic() if name == "features" else None
+        return validator_for(self.sampler, self.data, name, critic and critic[0]).score()
 
     def copies(self) -> bool:
         """As an evaluation or validation found; or else measured now, if the data is at hand."""

@@ -43,6 +43,7 @@ class Evaluation(NamedTuple):
     seed: int = 0
     start: Sampler | None = None  # The run before its first step, to stand beside it.
     network: str | None = None
+    resolution: int | None = None
     target: str | None = None
     label: Any = None  # The run's data.label.
 
@@ -51,6 +52,7 @@ class Scoring(NamedTuple):
     """What a kind's metrics are set up by. A kind adds what it chose to `protocol`."""
 
     network: str | None
+    resolution: int | None
     target: str | None
     label: Any  # The run's data.label.
     device: torch.device  # It has float64.

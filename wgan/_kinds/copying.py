@@ -80,7 +80,8 @@ class CopyFinder:
 
     def _patch_gaps(self, values: Array) -> Tensor:
         assert self.patches is not None
-        return self.patches.relative_gaps(self.kind.codec.encode(values[:_WATCHED_QUERIES]))
+        samples = self.kind.codec.encode(values[:_WATCHED_QUERIES])
+        return self.patches.relative_gaps(samples, or_mirrored=self.kind.spec.kind == "images")
 
     @functools.cached_property
     def _searched(self) -> tuple[Split, neighbours.Embedding]:

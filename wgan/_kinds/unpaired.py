@@ -58,7 +58,9 @@ class Unpaired(Kind):
         protocol: dict[str, Any] = {"samples": count, "seed": seed, "neighbours": 5}
         device = float64_device(sampler.device)
         others = None if other_times is None else other_times.values(slice(-count, None))
-        scoring = Scoring(asked.network, asked.target, asked.label, device, protocol, others)
+        scoring = Scoring(
+            asked.network, asked.resolution, asked.target, asked.label, device, protocol, others
+        )
         score = self.scorer(known, real, scoring)
         ours, floor = score(fake), score(data.train.values(slice(count))) if data else {}
         if known.spec.condition_size and reference.all_labels is not None:

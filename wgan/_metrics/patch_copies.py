@@ -67,7 +67,7 @@ class TrainingPatches:
             maps = maps.unfold(2 + axis, apart * (taps - 1) + 1, 1)[..., ::apart]
         return maps.movedim(1, 3)
 
-    def relative_gaps(self, samples: Tensor) -> Tensor:
+    def relative_gaps(self, samples: Tensor, or_mirrored: bool = False) -> Tensor:
         """For some patches, the distance to the best match, over that to the best one elsewhere.
 
         A copy has one match that stands out (Lowe 2004). A blurred patch, or one of a pattern that
@@ -82,6 +82,9 @@ class TrainingPatches:
         ratios = []
         for block in queries.split(_QUERIES_AT_ONCE):
             correlations = block @ self.patches.T
+            if or_mirrored:
+                mirrored = block.unflatten(1, (-1, self.taps[1])).flip(2).flatten(1)
+                correlations = correlations.maximum(mirrored @ self.patches.T)
             best, where = correlations.max(1)
             correlations.masked_fill_(self._overlapping(where), -1)
             gaps = (1.001 - torch.stack([best, correlations.amax(1)])).sqrt()

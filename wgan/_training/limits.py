@@ -18,7 +18,8 @@ from wgan._training.state import State
 from wgan.data import Spec
 from wgan.objectives import require_room
 
-_REHEARSED = 128  # Samples from which the memory of a much larger batch is judged.
+# The memory of a much larger batch is judged from so many samples, or numbers in them.
+_REHEARSED, _REHEARSED_VALUES = 128, 2**18
 
 
 def check_batch(settings: Settings, spec: Spec, device: torch.device) -> None:
@@ -40,20 +41,20 @@ def batches_that_fit(state: State) -> Batches:
         Batches, state.data, state.settings.seed, state.generator.noise_size, state.device
     )
     at_once = min(share.stop - share.start, options.chunk_size or share.stop)
-    if at_once >= 16 * _REHEARSED:
-        with contextlib.closing(batches(_REHEARSED, 1, slice(0, _REHEARSED))) as few:
-            _check_activations(state.networks, few.draw(few.pick(0, 0)), at_once)
+    few = min(_REHEARSED, max(2, _REHEARSED_VALUES // math.prod(state.data.spec.shape)))
+    if at_once >= 16 * few:
+        with contextlib.closing(batches(few, 1, slice(0, few))) as rehearsal:
+            draw = rehearsal.draw(rehearsal.pick(0, 0))
+        whole, half = (_kept_bytes(state.networks, draw.part(0, n)) for n in (few, few // 2))
+        each = (whole - half) / (few - few // 2) / (2 if options.precision == "bfloat16" else 1)
+        remedy = "Set or lower train.chunk_size, which keeps the result, or lower train.batch_size."
+        require_memory(each * at_once, state.device, f"A pass of {at_once:,} samples", remedy)
     return batches(options.batch_size, copies, share)
 
 
-def _check_activations(networks: Mapping[str, nn.Module], draw: Draw, rows: int) -> None:
-    """What autograd would keep for `rows` samples at once, judged from those in `draw`."""
+def _kept_bytes(networks: Mapping[str, nn.Module], draw: Draw) -> int:
+    """What autograd keeps of a pass, weights included."""
     generator, *critics = copy.deepcopy(list(networks.values()))
-    weights = {
-        parameter.data_ptr()
-        for network in (generator, *critics)
-        for parameter in network.parameters()
-    }
     kept: dict[int, torch.UntypedStorage] = {}
 
     def keep(tensor: Tensor) -> None:
@@ -63,8 +64,4 @@ def _check_activations(networks: Mapping[str, nn.Module], draw: Draw, rows: int)
         fake = draw.source.through(generator)
         for critic, samples in itertools.product(critics, (draw.real, fake)):
             critic(samples, draw.source.condition.labels)
-    size = sum(storage.nbytes() for address, storage in kept.items() if address not in weights)
-    remedy = "Set or lower train.chunk_size, which keeps the result, or lower train.batch_size."
-    require_memory(
-        size * rows / draw.total, draw.real.device, f"A pass of {rows:,} samples", remedy
-    )
+    return sum(storage.nbytes() for storage in kept.values())

@@ -80,7 +80,7 @@ class Evaluation:
     count: Natural
     patience: Count | None
     use: Literal["auto", "last", "best"]
-    score: Literal["sliced_w2", "neighbours", "patches", "texture"]
+    score: Literal["sliced_w2", "neighbours", "patches", "texture", "features"]
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class Images(Unpaired):
         if scoring.network is None:
             return in_pixels
         try:
-            network = FrozenFeatures(scoring.network, max(self.spec.shape[1:]))
+            network = FrozenFeatures(scoring.network, max(self.spec.shape[1:]), scoring.resolution)
         except WganError as error:
             notify(f"The Fréchet and kernel distances are left out. {error}")
             return in_pixels

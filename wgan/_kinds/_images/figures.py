@@ -18,7 +18,7 @@ from wgan._plots.style import Exhibit
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan.data import Array, Data
-from wgan.models import Source
+from wgan.models import SketchGenerator, Source
 
 _PER_ROW = 12
 
@@ -78,10 +78,9 @@ def interpolations(sampler: Sampler) -> Exhibit:
     for row, (start, end) in enumerate(noise.chunk(6)):
         path = angles.cos() * start + angles.sin() * end  # Stays standard normal all the way.
         rows.append(sampler.generate(Source(path, condition[[row] * _PER_ROW])))
-    caption = (
-        "Each row moves between two noise vectors, as run.generate gives it. A sudden change is "
-        "where the noise picks another of the generator's Gaussians."
-    )
+    caption = "Each row moves between two noise vectors, as run.generate gives it."
+    if isinstance(sampler.generator, SketchGenerator):
+        caption += " A sudden change is where the noise picks another of the generator's Gaussians."
     return Exhibit("interpolations", "Interpolations", caption, _rows(rows, []))
 
 

@@ -47,7 +47,9 @@ class Recorder:
         self.meter, self.stops_early = MemoryMeter(state.device), self.out_of_patience
         sampler = state.kind.sampler(state.average)
         if self.settings.evaluation.count:  # Making one may already search the validation data.
-            self.validator = validator_for(sampler, state.data, self.settings.evaluation.score)
+            self.validator = validator_for(
+                sampler, state.data, self.settings.evaluation.score, state.networks.get("critic")
+            )
             self.copy_watch = CopyWatch(state.kind, state.data, sampler)
         watch = state.kind.watcher(sampler, state.data, self.settings.seed)
         self.pictures = Pictures(watch, folder, self.journal)

@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,10 +17,10 @@ from wgan._metrics.ensembles import crps
 from wgan._metrics.neighbours import NeighbourRatio, relative_gaps
 from wgan._metrics.texture import patch_distance, texture_distance
 from wgan._runs.sampler import Sampler
-from wgan._runtime import randomness
+from wgan._runtime import WganError, randomness
 from wgan._runtime.device import float64_device
 from wgan.data import Data
-from wgan.models import Source
+from wgan.models import DinoCritic, Source
 from wgan.objectives import HasLikelihood
 
 # Each takes the real samples, and gives the distance of others to them.
@@ -96,9 +97,14 @@ class _ByCrps(Validator):
 class _ByDistance(Validator):
     most_tolerated = 0.1  # Of the best score.
 
-    def __init__(self, sampler: Sampler, data: Data, count: int, name: str) -> None:
+    def __init__(
+        self, sampler: Sampler, data: Data, count: int, name: str, critic: Any = None
+    ) -> None:
         super().__init__(sampler, data, count)
-        self.name, self.distance, self.sampler = name, _DISTANCES[name](self.real), sampler
+        self.name, self.sampler = name, sampler
+        self.distance = (
+            _in_features(critic, self.real) if name == "features" else _DISTANCES[name](self.real)
+        )
 
     def score(self) -> float:
         samples = self._in_blocks(self.generator, self.noise)
@@ -154,6 +160,20 @@ class _ByTexture(_ByDistance):
         super().__init__(sampler, replace(data, validation=data.train), count, "texture")
 
 
+def _in_features(critic: Any, real: Tensor) -> Callable[[Tensor], float]:
+    """The sliced distance in the critic's frozen features, which a lack of variety raises too."""
+    if not isinstance(critic, DinoCritic):
+        raise WganError("evaluation.score=features needs critic=dino. Use it, or score by patches.")
+
+    @torch.no_grad()
+    def embed(images: Tensor) -> Tensor:
+        blocks = (critic.frozen(block, torch.float32) for block in images.split(64))
+        return torch.cat([torch.cat([token, maps[-1].mean((2, 3))], 1) for maps, token in blocks])
+
+    seen = embed(real)
+    return lambda samples: sliced_wasserstein(seen, embed(samples), directions=256)
+
+
 def score_name(sampler: Sampler, distance: str) -> str:
     """Members for inputs have their CRPS, and some generators a likelihood; else the `distance`."""
     if sampler.spec._given_from is not None:
@@ -161,14 +181,18 @@ def score_name(sampler: Sampler, distance: str) -> str:
     return "negative log-likelihood" if isinstance(sampler.generator, HasLikelihood) else distance
 
 
-def validator_for(sampler: Sampler, data: Data, distance: str) -> Validator:
+def validator_for(sampler: Sampler, data: Data, distance: str, critic: Any = None) -> Validator:
     # Every place of a texture takes part in its score.
     values, fewest = (_VALUES // 4, 4) if distance == "texture" else (_VALUES, 64)
+    if distance == "features":  # Each costs a pass through DINOv2, whatever its size.
+        values, fewest = 0, 200 if sampler.device.type == "cpu" else 2000
     count, name = (
         max(fewest, min(4000, values // math.prod(data.spec.shape))),
         score_name(sampler, distance),
     )
     own = {"crps": _ByCrps, "negative log-likelihood": _ByLikelihood, "texture": _ByTexture}
     return (
-        own[name](sampler, data, count) if name in own else _ByDistance(sampler, data, count, name)
+        own[name](sampler, data, count)
+        if name in own
+        else _ByDistance(sampler, data, count, name, critic)
     )

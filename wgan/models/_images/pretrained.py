@@ -12,8 +12,8 @@ from torch.nn import functional
 from wgan._runtime import Count, WganError, downloads, explained, reading
 from wgan.data import Spec
 from wgan.models._base import Critic, Head, Verdict, require_kind
+from wgan.models._images.dino import DINO
 
-DEFAULT_NETWORK = "facebook/dinov2-small"
 _IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
 
 
@@ -28,7 +28,7 @@ class FrozenFeatures:
             import transformers
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        offline = name != DEFAULT_NETWORK and not downloads.are_allowed()
+        offline = name != DINO and not downloads.are_allowed()
         expected = "a vision model's name on the hub, or its folder"
         with reading(f"the network {name}", expected + "; trust=true may download it" * offline):
             model, loaded = transformers.AutoModel.from_pretrained(
@@ -117,7 +117,7 @@ class PretrainedCritic(Critic):
     def __init__(
         self,
         spec: Spec,
-        network: str = DEFAULT_NETWORK,
+        network: str = DINO,
         resolution: Count | None = None,
         features: Count = 128,
     ) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._runtime import Positive, randomness
+from wgan._runtime import Positive, WganError, randomness
 from wgan.data import Spec
 from wgan.models._base import Generator, LabelShift, require_kind
 from wgan.models._images.layers import (
@@ -20,6 +20,7 @@ from wgan.models._images.layers import (
 )
 
 _LATENT_SIZE = 128
+_LARGEST_SIDE = 256
 _SMOOTH_UP_TO = 32  # Larger images also get a map of noise at each scale, for their grain.
 _TYPICAL_FROM = 512  # Draws, whose mean style is the typical one.
 
@@ -39,6 +40,11 @@ class StyleGenerator(Generator):
     def __init__(self, spec: Spec, width: Positive = 1.0) -> None:
         super().__init__()
         require_kind(spec, "images", "generator=style")
+        if max(spec.shape[1:]) > _LARGEST_SIDE:
+            raise WganError(
+                f"The images have {spec.shape[1]}×{spec.shape[2]} pixels, and generator=style "
+                f"paints sides of up to {_LARGEST_SIDE}. Lower data.size."
+            )
         self.size, doublings = spec.shape[1:], max(1, round(math.log2(max(spec.shape[1:]) / 4)))
         self.grids = [
             tuple(math.ceil(side / 2**doublings) * 2**level for side in self.size)
