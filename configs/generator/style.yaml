@@ -1,2 +1,3 @@
 _target_: wgan.models.StyleGenerator
 width: 1.0
+thin: false

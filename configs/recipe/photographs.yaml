@@ -4,8 +4,8 @@ defaults:
   - override /generator: style
   - override /critic: dino
 
-generator: {width: 0.5}
-critic: {blocks: 4, patches: 4, width: 64}
+generator: {width: 0.5, thin: true}
+critic: {blocks: 4, patches: 3, width: 64}
 
 default_objective:
   epsilon: 0.05

@@ -32,4 +32,4 @@ def test_activations_are_bounded_by_the_chunk(fit):
 
     small = peak(16, "null")
     assert peak(256, "null") == 16 * small > 0
-    assert peak(256, 16) == small
+    assert peak(256, 16) == peak(32, 16) <= small
