@@ -5,19 +5,38 @@ import logging
 import os
 import runpy
 import sys
+import tempfile
 import types
 
 import pytest
+import tiny_hub
 import torch
 from hydra.core.hydra_config import HydraConfig
 from hypothesis import settings
-from support import QUIET
+from matplotlib.figure import Figure
+from support import ENVIRONMENT, QUIET
 
 import wgan
 from wgan._config import compose, sources
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+# The workers take whole files, and end together if they take these first.
+_SLOWEST = "test_processes", "test_kernels", "test_docs", "test_interruptions", "test_hydra"
+
+
+def pytest_configure(config):
+    cache = tempfile.TemporaryDirectory()
+    config.add_cleanup(cache.cleanup)
+    tiny_hub.write_cache(cache.name)
+    for variables in (os.environ, ENVIRONMENT):
+        variables.update(HF_HUB_CACHE=cache.name, HF_HUB_OFFLINE="1")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.stem not in _SLOWEST)
 
 
 def pytest_collection_finish():
@@ -63,6 +82,21 @@ def _composed_once(request, monkeypatch):
         monkeypatch.setattr(compose, "_compose", remembered)
 
 
+@pytest.fixture(autouse=True)
+def _rough_figures(request, monkeypatch):
+    """Laying a figure out takes most of a gallery's time. Every line is still drawn."""
+    save = Figure.savefig
+
+    def roughly(figure, *arguments, **options):
+        figure.set_layout_engine("none")
+        for axes in figure.axes:
+            axes.set_axis_off()
+        save(figure, *arguments, **options, dpi=20)
+
+    if request.path.name not in ("test_browser.py", "test_figures.py"):
+        monkeypatch.setattr(Figure, "savefig", roughly)
+
+
 @pytest.fixture
 def fit(tmp_path):
     """`wgan.fit` for a few quiet steps in a new folder; later overrides win."""
@@ -87,10 +121,7 @@ def call(monkeypatch):
 
 @pytest.fixture
 def tiny_network(tmp_path):
-    transformers = pytest.importorskip("transformers", reason="needs the pretrained extra")
-    config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
-    transformers.Dinov2Model(config).save_pretrained(tmp_path / "tiny")
-    return tmp_path / "tiny"
+    return tiny_hub.write_network(tmp_path / "tiny")
 
 
 @pytest.fixture

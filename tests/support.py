@@ -25,6 +25,7 @@ from wgan.data._table.frames import to_frame
 
 ROOT = Path(__file__).resolve().parents[1]
 QUIET = ["log.gallery=false", "log.pictures=0", "evaluation.count=0", "device=cpu"]
+SMALL_STYLE = "generator.width=0.05", "critic.width=8", "train.batch_size=8"
 TABLE_TRANSPORT = "objective.terms.features.weight=1", "objective.terms.samples.weight=1"
 
 
@@ -160,7 +161,8 @@ def some_data(kind, labelled=False):
     return ((values, np.arange(len(values)) % 2), ["data.label=true"]) if labelled else (values, [])
 
 
-DEFAULTS = *KINDS, "ring", "mixture", "texture", "volume", "sound", "given", "gaps", "past"
+PAIRED = "given", "gaps", "past"
+DEFAULTS = *KINDS, "ring", "mixture", "photographs", "texture", "volume", "sound", *PAIRED
 
 
 def default_case(name, labelled=True):
@@ -169,6 +171,7 @@ def default_case(name, labelled=True):
     others = {
         "ring": (None, []),
         "mixture": (None, ["data=gaussians8"]),
+        "photographs": (pictures(side=32), [*SMALL_STYLE]),
         "texture": section,
         "volume": (section[0], [*section[1], "data.volume=true", "train.batch_size=2"]),
         "sound": (impacts(), ["data=signals", "data.window=128"]),

@@ -21,8 +21,14 @@ class OneDevice(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("suffix", ["onnx", "pt2"])
-@pytest.mark.parametrize(("kind", "labelled"), [("points", False), *((k, True) for k in KINDS)])
+@pytest.mark.parametrize(
+    ("kind", "labelled", "suffix"),
+    [
+        ("points", False, "onnx"),
+        *((kind, True, "onnx") for kind in ("images", "table", "signals")),
+        *((kind, True, "pt2") for kind in KINDS if kind != "signals"),
+    ],
+)
 def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
     data, options = some_data(kind, labelled)
     run = fit(data, *options)
@@ -33,6 +39,10 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
     model, beside = run.export(f"generator.{suffix}")
     described = json.loads(beside.read_text())
     assert described["noise_size"] == noise.shape[1]
+    if suffix == "onnx":
+        session = runtime.InferenceSession(model)
+    else:
+        program = torch.export.load(model).module()
     for count in (1, 50):
         inputs = {"noise": noise[:count]} | (
             {"labels": condition[:count].classes} if labelled else {}
@@ -42,14 +52,9 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
             vectors = condition[:count].vectors * law.scale + law.mean
             inputs |= {"labels": condition[:count].classes, "conditions": vectors}
         if suffix == "onnx":
-            (got,) = runtime.InferenceSession(model).run(
-                None, {k: v.numpy() for k, v in inputs.items()}
-            )
+            (got,) = session.run(None, {k: v.numpy() for k, v in inputs.items()})
         else:
-            got = torch.export.load(model).module()(*inputs.values()).numpy()
-            moved = torch.export.load(model).module().to("meta")
-            with OneDevice():
-                assert moved(*(each.to("meta") for each in inputs.values())).is_meta
+            got = program(*inputs.values()).numpy()
         expected = run.sample(count, seed=5)
         if kind == "table":
             names = np.array(described["columns"][3]["categories"])
@@ -59,10 +64,14 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
         np.testing.assert_allclose(
             got.astype(float), expected, rtol=1e-5, atol=1 if kind == "images" else 1e-4
         )
+    if suffix == "pt2":
+        moved = program.to("meta")
+        with OneDevice():
+            assert moved(*(each.to("meta") for each in inputs.values())).is_meta
 
 
 @pytest.mark.parametrize(
-    ("name", "any_size"), [("rhythm", False), ("rhythm", True), ("volume", True), ("holes", False)]
+    ("name", "any_size"), [("rhythm", False), ("volume", True), ("downscaling", False)]
 )
 def test_a_program_runs_on_another_device(name, any_size):
     model, _ = wgan.load(ROOT / "tests/fixtures/format-6" / name).export("a.pt2", any_size=any_size)

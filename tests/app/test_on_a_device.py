@@ -22,9 +22,10 @@ def on_the_device(run, data, monkeypatch):
 
 def results(run):
     own = run._trained
+    critic = own.critic()[0] if own.config["choices"]["critic"] == "dino" else None
     found = {
         "validation": validator_for(
-            own.sampler, own.data, own.config["evaluation"]["score"]
+            own.sampler, own.data, own.config["evaluation"]["score"], critic
         ).score()
     }
     metrics = run.evaluate(24, network=None)["metrics"]

@@ -117,9 +117,7 @@ def test_every_data_config_builds(path):
     )
 
 
-def test_a_small_form_of_the_gpu_experiment(fit):
-    composed = config("experiment=gpu_images")["train"]
-    assert (composed["batch_size"], composed["precision"]) == (1024, "bfloat16")
+def test_bfloat16_and_speed_over_repeatability_reach_the_layers(fit):
     cudnn, seen = torch.backends.cudnn, set()
 
     def watch(module, inputs, output):
@@ -127,9 +125,9 @@ def test_a_small_form_of_the_gpu_experiment(fit):
             seen.add((output.dtype, cudnn.benchmark, cudnn.deterministic))
 
     data, options = some_data("images", labelled=False)
-    small = "experiment=gpu_images", "generator.width=8", "critic.width=4"
+    fast = "train.precision=bfloat16", "train.deterministic=false"
     with torch.nn.modules.module.register_module_forward_hook(watch):
-        run = fit(data, *options, *small)
+        run = fit(data, *options, *fast)
     assert seen == {(torch.bfloat16, True, False)} and not cudnn.benchmark
     assert run.sample(2).shape[1:3] == data.shape[1:3]
 

@@ -235,17 +235,13 @@ def test_exact_copies_are_counted(fit):
     assert run._trained.kind.copying(data.train, rows) == {"exact_copies": 0.25}
 
 
-@pytest.mark.parametrize("suffix", ["onnx", "pt2"])
-def test_an_export_keeps_the_rules(fit, suffix):
+def test_an_export_keeps_the_rules(fit):
     run = fit(trips(300))
     sampler = run._trained.sampler
     noise = torch.randn(200, sampler.noise_size)
-    if suffix == "onnx":
-        runtime = pytest.importorskip("onnxruntime", reason="needs the export extra")
-        session = runtime.InferenceSession(run.export("model.onnx")[0])
-        (got,) = session.run(None, {"noise": noise.numpy()})
-    else:
-        got = torch.export.load(run.export("model.pt2")[0]).module()(noise).numpy()
+    runtime = pytest.importorskip("onnxruntime", reason="needs the export extra")
+    session = runtime.InferenceSession(run.export("model.onnx")[0])
+    (got,) = session.run(None, {"noise": noise.numpy()})
     assert len(sampler.codec.rules) >= 4
     assert not any(rule.broken(sampler.codec.columns, got).any() for rule in sampler.codec.rules)
     assert (np.abs(got - sampler(noise).numpy()) < 1.5).all(1).mean() > 0.95

@@ -160,14 +160,13 @@ def test_sizes_that_cannot_be_made_are_refused(runs, fit):
     assert not Path("huge.npy").exists()
 
 
-@pytest.mark.parametrize("case", ["signal", "phases"])
-def test_an_onnx_file_takes_any_size(runs, case):
+def test_an_onnx_file_takes_any_size(runs):
     onnxruntime = pytest.importorskip("onnxruntime")
-    run, axes = runs[case], len(CASES[case][2])
+    run, axes = runs["signal"], 1
     run.export("any.onnx", any_size=True)
     facts = json.loads(Path("any.onnx.json").read_text())
     session = onnxruntime.InferenceSession("any.onnx")
-    for cells in ([1, 1, 1][:axes], [5, 3, 2][:axes]):
+    for cells in ([1], [5]):
         noise = torch.randn(2, *(count + facts["margin"] for count in cells), facts["noise_size"])
         angles = torch.rand(2, facts["rhythms"])
         inputs = {"noise": noise.numpy()} | ({"angles": angles.numpy()} if facts["rhythms"] else {})

@@ -1,54 +1,70 @@
 import numpy as np
 import pytest
 import torch
-from support import KINDS, blobs, choices, maps, pictures, rows, some_data, walks
+from support import blobs, choices, default_case, pictures, rows
 
 from wgan import WganError
-from wgan._config.compose import compose
-from wgan._config.overrides import parse
 from wgan._kinds._images import augment
 from wgan._kinds.base import AUGMENTATION_DRAWS
+from wgan._training.batches import Batches
 from wgan.data import Spec
 from wgan.models import (
     ConvCritic,
     ConvGenerator,
+    DinoCritic,
+    GridCritic,
     MixtureGenerator,
     ResidualGenerator,
+    SketchGenerator,
+    StyleGenerator,
     WarpGenerator,
 )
 
-NETWORKS = [(group, name) for group in ("generator", "critic") for name in choices(group)]
-PAIRED = {
-    "unet": (maps(), ["data=fields", "data.gaps=true"]),
-    "forecast": (walks(1, 300)[0], ["data=signals", "data.window=6", "data.past=12"]),
+KINDS_OF = {
+    **dict.fromkeys(["mixture", "residual", "warp"], ("points",)),
+    **dict.fromkeys(["conv", "resnet", "sketch", "style", "dino", "pretrained"], ("images",)),
+    **dict.fromkeys(["grid", "texture"], ("signals", "fields")),
+    "mlp": ("table", "images"),
+    "table": ("table",),
+    "unet": ("gaps",),
+    "forecast": ("past",),
 }
+NETWORKS = [
+    (group, name, kind)
+    for group in ("generator", "critic")
+    for name in choices(group)
+    for kind in KINDS_OF[name]
+]
 
 
-@pytest.mark.parametrize(("group", "name"), NETWORKS)
-def test_every_network_descends_on_each_kind_that_it_accepts(fit, group, name, request):
-    """Judged by the weights, since a fitted start or a likelihood could give good samples."""
-    options = [f"{group}={name}", "objective=wgan_clip", "objective.clip=1e9"]
-    if "network" in compose(parse(options))[group]:
-        options.append(f"{group}.network={request.getfixturevalue('tiny_network')}")
-    options += ["optimizer.weight_decay=0", "checkpoint.keep=9"]
-    accepted = 0
-    for kind in [name] if name in PAIRED else KINDS:
-        data, conditional = PAIRED.get(name) or some_data(kind, labelled=True)
-        try:
-            run = fit(data, *options, *conditional)
-        except WganError as error:
-            assert f"not {kind}" in str(error)
-            continue
-        accepted += 1
-        before, after = (
-            torch.load(path)["networks"][group] for path in sorted(run.path.glob("*/step-*.pt"))
-        )
-        state = run._trained.sampler.generator if group == "generator" else run._trained.critic()[0]
-        weights = [key for key, weight in state.named_parameters() if weight.ndim > 1]
-        unmoved = [key for key in weights if torch.equal(before[key], after[key])]
-        assert [key for key in unmoved if not key.startswith("flow.")] == []  # It has its own term.
-        assert len(run.sample(5, given=data[:12] if name in PAIRED else None)) == 5
-    assert accepted
+@pytest.mark.parametrize(("group", "name", "kind"), NETWORKS)
+def test_every_network_descends(fit, monkeypatch, group, name, kind):
+    """On one batch, again and again, while the other network stands still."""
+    pick = Batches.pick
+    monkeypatch.setattr(Batches, "pick", lambda self, step, update: pick(self, 0, 0))
+    rates = (1e-3, 1e-12) if group == "generator" else (1e-12, 1e-3)
+    data, options = default_case(kind)
+    options += [f"{group}={name}", "objective=wgan_clip", "objective.clip=1e9", "train.steps=5"]
+    options += ["optimizer=adam", "optimizer.warmup=0", "optimizer.weight_decay=0"]
+    options += [f"optimizer.lr={rates[0]}", f"optimizer.critic_lr={rates[1]}"]
+    if name == "dino":  # Its score starts at 0, whatever it sees.
+        options.append("objective.critic_steps=2")
+    run = fit(data, *options, "checkpoint.keep=9")
+    first, *_, last = (row[f"loss/{group}"] for row in rows(run.path))
+    assert last < first
+    before, after = (
+        torch.load(path)["networks"][group] for path in sorted(run.path.glob("*/step-*.pt"))
+    )
+    network = run._trained.sampler.generator if group == "generator" else run._trained.critic()[0]
+    matrices = [key for key, weight in network.named_parameters() if weight.ndim > 1]
+    unmoved = [key for key in matrices if torch.equal(before[key], after[key])]
+    assert [key for key in unmoved if not key.startswith("flow.")] == []  # It has its own term.
+
+
+@pytest.mark.parametrize("network", [StyleGenerator, SketchGenerator, DinoCritic, GridCritic])
+def test_a_network_refuses_a_kind_that_it_cannot_serve(network):
+    with pytest.raises(WganError, match="not points"):
+        network(Spec("points", (3,)))
 
 
 @pytest.mark.parametrize("name", ["warp", "residual"])

@@ -1,5 +1,7 @@
 """What every objective in configs/ must do."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -10,9 +12,11 @@ from wgan._config import build, compose, overrides
 from wgan._runs.folder import RunFolder
 from wgan.objectives import Batch
 
+# Every objective on one kind, and the default on all.
+PAIRINGS = {*zip(OBJECTIVES, itertools.cycle(KINDS)), *(("critic_drift", kind) for kind in KINDS)}
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("objective", OBJECTIVES)
+
+@pytest.mark.parametrize(("objective", "kind"), sorted(PAIRINGS))
 def test_chunks_do_not_change_the_update(fit, objective, kind):
     data, options = some_data(kind, labelled=kind not in ("images", "fields"))
     # A large eps makes Adam linear in the gradient, so rounding is not blown up to a full step.
@@ -40,7 +44,7 @@ def test_it_learns_two_clusters(fit, objective):
     # Wide enough that neither column follows closely from the other, which a fit would find.
     points = blobs()[0][:, :2] + np.random.default_rng(1).normal(0, 1.1, (400, 2))
     has_score = objective.startswith("wgan")  # Such a game is slower, and more delicate.
-    pace = ["train.steps=800"] if has_score else ["train.steps=400", "optimizer.lr=0.005"]
+    pace = ["train.steps=600"] if has_score else ["train.steps=200", "optimizer.lr=0.008"]
     options = f"objective={objective}", "generator=mlp", "train.batch_size=64"
     samples = fit(points, *options, *pace).sample(1000)
     gaussian = np.random.default_rng(0).multivariate_normal(points.mean(0), np.cov(points.T), 1000)

@@ -55,7 +55,7 @@ def test_the_default_seed_samples_the_same_values(name):
     assert_samples(wgan.load(folder).sample(8), np.load(folder.with_suffix(".npy")))
 
 
-def test_it_evaluates_and_draws(expected, monkeypatch):
+def test_it_evaluates_alike(expected, monkeypatch):
     version = json.loads(Path("run/meta.json").read_text("utf-8"))["format_version"]
     if version == 1:
         # That release measured vectors in their raw units, where one column could hide the others.
@@ -76,7 +76,13 @@ def test_it_evaluates_and_draws(expected, monkeypatch):
     assert kept & {"sliced_w2", "crps"}
     released = {key: expected["metrics"][key] for key in kept}
     assert {key: metrics[key] for key in kept} == pytest.approx(released, rel=0.02, abs=0.02)
-    assert "Metrics" in run.gallery().read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["1/images", "1/table", "2/ring", "5/steered", "6/forecast"])
+def test_its_gallery_has_a_verdict_and_its_losses(name):
+    shutil.copytree(ROOT / f"tests/fixtures/format-{name}", "run")
+    page = wgan.load("run").gallery()
+    assert "Did it work?" in page.read_text("utf-8") and page.with_name("losses.png").exists()
 
 
 def test_it_resumes_with_the_same_losses(expected):

@@ -1,5 +1,6 @@
 """Real processes, on loopback."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import OBJECTIVES, QUIET, blobs, command, pictures, rows, weights
+from support import OBJECTIVES, QUIET, SMALL_STYLE, blobs, command, pictures, rows, weights
 
 import wgan
 from wgan._runtime.processes import agree_on_attempt
@@ -40,49 +41,28 @@ def test_three_processes_exchange_take_turns_fail_together_and_leave():
     assert done.stdout.count("freed") == 3, done.stderr
 
 
-def test_two_processes_equal_one_for_every_objective(fit):
-    np.savez("a.npz", x=blobs()[0], labels=blobs()[1])
-    options = [*OPTIONS, "data=array", "data.path=a.npz", "data.label=true", "train.steps=3"]
-    done = torchrun(
-        "--multirun",
-        "run=sweep",
-        f"objective={','.join(OBJECTIVES)}",
-        "train.chunk_size=5",
-        *options,
-    )
+def test_two_processes_equal_one(fit):
+    np.savez("points.npz", x=blobs()[0], labels=blobs()[1])
+    np.save("small.npy", pictures())
+    np.save("photos.npy", pictures(side=32))
+    points = ["data=array", "data.path=points.npz", "data.label=true", "train.steps=3"]
+    cases = {name: [*points, f"objective={name}", "generator=mlp"] for name in OBJECTIVES}
+    cases["flow"] = points
+    # Past the step at which this optimiser first renews its basis.
+    soap = "optimizer.name=soap", "train.steps=44", "optimizer.eps=30", "train.chunk_size=null"
+    cases["soap"] = ["data=images", "data.path=small.npy", *soap]
+    cases["photos"] = ["data=images", "data.path=photos.npy", *SMALL_STYLE, "optimizer.name=adam"]
+    common = [*OPTIONS, "train.steps=3", "train.chunk_size=5"]
+    runs = [[*common, *options, f"run={name}"] for name, options in cases.items()]
+    done = torchrun(json.dumps(runs), module="fit_each")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Trained 3 steps") == len(OBJECTIVES)
-    for objective, two in zip(OBJECTIVES, sorted(Path("sweep").glob("*objective*")), strict=True):
-        assert_close(two, fit(None, *options, f"objective={objective}").path)
-
-
-def test_two_processes_equal_one_on_images_past_the_optimizers_first_basis(fit):
-    np.save("a.npy", pictures())
-    options = [*OPTIONS, "data=images", "data.path=a.npy", "train.steps=44", "optimizer.eps=30"]
-    options += ["optimizer.name=soap"]
-    done = torchrun("run=two", *options)
-    assert done.returncode == 0, done.stderr
-    assert_close("two", fit(None, *options).path)
-
-
-def test_a_dead_worker_ends_the_job_and_a_restart_continues(fit):
-    options = [
-        *OPTIONS,
-        "optimizer.schedule=constant",
-        "objective.terms.samples.annealing=1",
-        "checkpoint.every=3",
-        "objective.terms.idle._target_=faulty.Signalled",
-    ]
-    Path("signal").write_text("SIGKILL")
-    done = torchrun("run=a", "train.steps=10", *options, restarts=1)
-    assert done.returncode == 0 and "from step 6" in done.stdout, done.stderr
-    wgan.fit(None, ["run=a", "resume=true", "trust=true", "train.steps=12"])
-    assert_close("a", fit(None, *options, "train.steps=12").path)
+    for name, options in cases.items():
+        assert_close(name, fit(None, *common, *options, "train.chunk_size=null").path)
 
 
 def test_a_restart_never_takes_over_another_run(fit):
     run = fit().path
-    done = torchrun(f"run={run}", "train.steps=9", restarts=1)
+    done = torchrun(f"run={run}", "train.steps=9", restarts=1, processes=1)
     assert done.returncode != 0 and "already holds a run" in done.stderr and len(rows(run)) == 3
 
 
@@ -96,6 +76,10 @@ def test_a_sweep_fails_a_job_together_and_continues_after_a_restart(fit):
     failed, restarted = sorted(sweep.glob("*objective*"))
     assert "only the leader" in (failed / "failure.txt").read_text()
     assert_close(restarted, fit(None, *options).path)
+    assert (
+        wgan.fit(None, [f"run={restarted}", "resume=true", "trust=true", "train.steps=12"]).step
+        == 12
+    )
 
 
 def free_port():

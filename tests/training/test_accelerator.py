@@ -29,8 +29,9 @@ def test_no_default_step_waits_and_sinkhorn_launches_at_most_once_an_iteration(c
     assert found["The ring"].sinkhorn == {(4, 256, 256): 8}
     assert found["A texture, 32×32"].sinkhorn == {(8, 256, 256): 20, (4, 32, 32): 2}
     assert all(count <= 20 for each in found.values() for count in each.sinkhorn.values())
-    images = [each.launches.total() for name, each in found.items() if "images" in name]
-    assert len(images) == 2 and all(300 < launches <= 600 for launches in images)
+    assert 300 < found["Grey images, 28×28"].launches.total() <= 600
+    # Each place of four maps and the class token, and 17 for the colours; each to both sides.
+    assert found["Colour images, 32×32"].sinkhorn == {(2 * (4 * 36 + 1 + 17), 256, 256): 2}
 
 
 @pytest.mark.parametrize("objective", ["emd", "critic_emd"])

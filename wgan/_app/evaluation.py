@@ -40,18 +40,10 @@ def full(
         with read_for_a_run("against"):
             reference = _reference(run, against, given, data)
     if network == "auto":  # A network that training has seen would flatter the samples.
-        has_seen_dino = (
-            "dinov2" in str(run.config["critic"].get("network"))
-            or run.config["choices"]["critic"] == "dino"
-        )
-        network = _RESNET if has_seen_dino else DINO
+        network = _RESNET if _has_seen_dino(run.config) else DINO
     label = run.config["data"].get("label")
-    report = _report(
-        run,
-        Evaluation(
-            run.sampler, data, reference, count, seed, None, network, resolution, target, label
-        ),
-    )
+    choices = network, resolution, target, label
+    report = _report(run, Evaluation(run.sampler, data, reference, count, seed, None, *choices))
     named = str(against) if is_path(against) else "the data that was passed"
     report["protocol"]["against"] = "the held-out test split" if against is None else named
     run.folder.save_evaluation(report)
@@ -68,6 +60,10 @@ def quick(run: Trained, on_validation: bool = False, start: Trained | None = Non
     report = _report(run, asked._replace(start=start.sampler if start else None))
     report["protocol"]["against"] = f"the held-out {part} split"
     return report
+
+
+def _has_seen_dino(config: dict[str, Any]) -> bool:
+    return config["choices"]["critic"] == "dino" or "dinov2" in str(config["critic"].get("network"))
 
 
 def _report(run: Trained, asked: Evaluation) -> Report:

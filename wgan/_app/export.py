@@ -21,9 +21,9 @@ from wgan._runs.legacy.checkpoints import without_real_conditions
 from wgan._runs.painting import painter_of
 from wgan._runs.sampler import Sampler
 from wgan._runtime import WganError, explained, randomness
-from wgan.data import Condition
+from wgan.data import Codec, Condition
 from wgan.data._condition_vectors import law_of
-from wgan.models import TextureGenerator
+from wgan.models import StyleGenerator, TextureGenerator
 
 _PATH = re.compile(r"(?:[A-Za-z]:|~\w*|\w+:/)?[/\\].*")
 
@@ -60,6 +60,13 @@ class _ExportedPairs(nn.Module):
         return self.sampler.codec.typed(self.sampler(noise, given), given)
 
 
+class _Unrounded(Codec):
+    """Pixels as floats from 0 to 255, so that a gradient reaches the noise."""
+
+    def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
+        return ((samples + 1) * 127.5).permute(0, 2, 3, 1)
+
+
 def _forget_the_device(program: torch.export.ExportedProgram) -> None:
     """Tracing writes the CPU into each move and each check of a tensor."""
     aten = torch.ops.aten
@@ -89,6 +96,8 @@ def export(
             ".pt2, or format=run for a folder."
         )
     sampler = copy.deepcopy(run.sampler).cpu().eval()
+    if suffix == "pt2" and isinstance(sampler.generator, StyleGenerator):
+        sampler.codec = _Unrounded()
     model = (_paired_model if isinstance(sampler, PairSampler) else _model)(sampler, any_size)
     beside = out.with_name(f"{out.name}.json")
     with (

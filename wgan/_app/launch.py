@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from wgan._app.own_data import own_data
+from wgan._app.suiting import suited
 from wgan._app.trained import Trained, read_run
 from wgan._app.training_files import marks_of_the_parts
 from wgan._config import build, compose, editing, recipes, resuming
@@ -22,9 +23,9 @@ from wgan._kinds import kind_of
 from wgan._runs.checkpoint import Checkpoint, MonitoringState
 from wgan._runs.folder import RunFolder
 from wgan._runs.legacy.checkpoints import inheritable
-from wgan._runtime import WganError, downloads, for_shell, notify, randomness, reason, say
+from wgan._runtime import WganError, downloads, for_shell, randomness, reason, say
 from wgan._runtime.crowding import yielding_to_neighbours
-from wgan._runtime.device import choose_device, gpu_memory, unrounded_convolutions
+from wgan._runtime.device import choose_device, unrounded_convolutions
 from wgan._runtime.errors import InterruptedRunError
 from wgan._runtime.machine import keep_freed_memory, threads_for
 from wgan._runtime.processes import Processes, next_launch_token
@@ -38,7 +39,6 @@ from wgan._training.step import Step
 from wgan._version import __version__
 from wgan.data import Data, Schema
 from wgan.data._sources.base import refuse_small_classes
-from wgan.models._images.dino import DINO, files_of
 
 _LIBRARIES = ("torch", "numpy", "POT", "numba", "hydra-core", "tensorboard")
 
@@ -126,28 +126,8 @@ def _to_be_saved(config: editing.Config) -> editing.Config:
 
 
 def _suited(plan: _Plan, data: Data) -> editing.Config:
-    """The config of a new run, with what its data and its device have settled."""
     assert plan.given is not None
-    facts, config = recipes.Facts(data.spec, gpu_memory(str(plan.config["device"]))), plan.config
-    if data.spec.kind == "images" or not getattr(data.spec, "stationary", True):
-        config = compose.compose(*plan.given, facts)
-        if config["choices"]["critic"] == "dino" and not _has_dino(config["critic"]):
-            config = compose.compose(*plan.given, facts._replace(has_dino=False))
-        config = _to_be_saved(config) | {"data": plan.config["data"]}
-    recipes.settle_batch_size(config, facts)
-    return config
-
-
-def _has_dino(critic: editing.Config) -> bool:
-    """A network that the user has named must be there, and fails later with its own message."""
-    try:
-        return critic.get("network", DINO) != DINO or bool(files_of(DINO))
-    except WganError as error:
-        notify(
-            f"DINOv2 cannot be fetched, so this run learns from nothing, which gives far rougher "
-            f"photographs. Give its folder as critic.network=, or add critic=conv. {error}"
-        )
-        return False
+    return _to_be_saved(suited(plan.config, *plan.given, data.spec))
 
 
 def _train(

@@ -10,6 +10,7 @@ from wgan._metrics.report import MEANINGS, yardstick
 from wgan._plots.page import Listing
 
 YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
+UNSEEN = "Look at the samples"
 _FEWEST_FOR_A_NO, _FEWEST_FOR_A_YES = 8, 25  # Held-out samples.
 _LEAST_VARIETY, _LEAST_SPREAD = 0.4, 0.5
 _NEAR = 0.15  # How far an AUC may lie above that of real data.
@@ -46,6 +47,7 @@ def verdict(report: Report, kind: Kind) -> Verdict:
     is_certain = count >= _FEWEST_FOR_A_YES and all(found.passed for found in findings)
     answer = NO if failed else YES if is_certain else UNKNOWN
     blind = [kind.unseen_by_a_verdict] if answer == YES and kind.unseen_by_a_verdict else []
+    answer = UNSEEN if answer == YES and kind.needs_a_look else answer
     basis = f"This rests on {'' if is_certain or failed else 'only '}{count:,} held-out samples."
     return Verdict(answer, [*failed, _gain(metrics, headlines, answer), *others, basis, *blind])
 

@@ -4,6 +4,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from wgan._config.editing import Config
+from wgan._runtime import WganError
 
 if TYPE_CHECKING:  # A config is composed before torch is loaded.
     from wgan.data import Spec
@@ -20,6 +21,7 @@ VARIANT_OF = {
 _PLACES_IN_A_BATCH = {"signals": 4096, "fields": 8192}
 _PLACES_IN_A_PAIRED_BATCH = 12_288
 _SMALLEST_PHOTOGRAPH = 32  # Pixels along the longer side. A grey one must be larger.
+_LARGEST_PHOTOGRAPH = 256
 _BYTES_FOR_EACH_PIXEL_OF_SIDE = 400_000  # What a photograph takes in a step on a GPU.
 
 
@@ -28,7 +30,12 @@ class Facts(NamedTuple):
 
     spec: "Spec"
     gpu_memory: int  # In bytes; 0 without a GPU.
-    has_dino: bool = True  # Whether its weights are at hand.
+    has_dino: bool = True  # Whether its weights are at hand, and wanted.
+
+    @property
+    def are_photographs(self) -> bool:
+        channels, *size = self.spec.shape
+        return max(size) >= _SMALLEST_PHOTOGRAPH + (channels == 1)
 
 
 def choose_recipe(
@@ -43,10 +50,10 @@ def choose_recipe(
         return "vectors_without_flow"
     if recipe == "table" and generator not in (None, "table"):
         return "table_without_likelihood"
-    if recipe == "images":
-        channels, *size = facts.spec.shape if facts else (1, 0)
-        suits = facts and facts.has_dino and max(size) >= _SMALLEST_PHOTOGRAPH + (channels == 1)
-        if critic == "dino" or (suits and critic is None and generator in (None, "style")):
+    leaves_it_open = critic is None and generator in (None, "style")
+    if recipe == "images" and (critic == "dino" or leaves_it_open):
+        _refuse_too_large(data.get("size"))
+        if critic == "dino" or (facts and facts.are_photographs and facts.has_dino):
             return "photographs_on_a_gpu" if facts and facts.gpu_memory else "photographs"
     if recipe not in ("signals", "fields"):
         return recipe
@@ -57,6 +64,15 @@ def choose_recipe(
     if generator != "texture" and facts and not getattr(facts.spec, "stationary", True):
         aligned = True
     return f"aligned_{recipe}" if aligned else recipe
+
+
+def _refuse_too_large(size: object) -> None:
+    sides = size if isinstance(size, list) else [size]
+    if any(isinstance(side, int) and side > _LARGEST_PHOTOGRAPH for side in sides):
+        raise WganError(
+            f"data.size={size} is too large: photographs are learned with sides of up to "
+            f"{_LARGEST_PHOTOGRAPH} pixels. Lower data.size."
+        )
 
 
 def waits_for_the_data(config: Config) -> bool:
@@ -71,10 +87,10 @@ def settle_batch_size(config: Config, facts: Facts) -> None:
         return
     if spec.kind == "images" and facts.gpu_memory:
         side = max(spec.shape[1:])
-        fitting = int(0.75 * facts.gpu_memory / (side * _BYTES_FOR_EACH_PIXEL_OF_SIDE))
-        train["batch_size"] = max(
-            16, min(256, 32 * round(8 * (32 / side) ** 0.5), fitting // 16 * 16)
-        )
+        each = side * _BYTES_FOR_EACH_PIXEL_OF_SIDE * (1 if train["precision"] == "bfloat16" else 2)
+        fitting = int(0.75 * facts.gpu_memory / each)
+        usual = 32 * round(8 * (32 / side) ** 0.5)
+        train["batch_size"] = max(16, min(256, usual, fitting // 16 * 16))
     else:
         places = (
             _PLACES_IN_A_PAIRED_BATCH

@@ -85,6 +85,7 @@ class Kind(abc.ABC):
     smallest_block = 16
     headlines: tuple[str, ...]  # For a verdict: an AUC and distances, or first the CRPS.
     unseen_by_a_verdict = ""
+    needs_a_look = False  # Whether that is too much for a "Yes".
     preview_count = 1000
     scored_values = 2**26  # An evaluation draws samples of at most so many numbers in all.
     quick_count = 2000  # Samples in a gallery's own evaluation.

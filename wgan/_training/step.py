@@ -52,10 +52,8 @@ class Step:
     def _update(self, phase: Phase, picked: Picked) -> Statistics:
         # Draw, generate and judge. `whole` joins the rows of all chunks and processes.
         state, draw = self.state, self.batches.draw(picked)
-        generate, judge = (
-            functools.partial(self._generate, phase),
-            functools.partial(self._judge, phase),
-        )
+        generate = functools.partial(self._generate, phase)
+        judge = functools.partial(self._judge, phase)
         whole = WholeBatch(generate, judge, draw, state) if self.is_spread else None
         sides = whole.sides if whole else judge(draw, generate(draw))
 
@@ -123,26 +121,22 @@ class Step:
             return sides
         if draw.seed is not None:
             randomness.seed_torch(draw.seed - 2 - draw.rows.start, self.device)
-        judged, pull = list(sides), self.objective.pull
-        for index, batch in enumerate(sides):
-            is_fake, samples = index == 1, batch.samples
-            is_watched = not is_fake and phase == "generator"  # No gradient comes from it then.
-            if is_watched and not self.objective.generator_needs_real:
-                continue
-            if pull and samples.grad_fn is not None:  # `WholeBatch` does this over all its rows.
-                samples = samples.view_as(samples)
-                samples.register_hook(lambda found: found * (pull / (found.norm() + 1e-20)))
-            more = (True,) if pull and is_fake else ()
-            with (
-                self.autocast(),
-                torch.set_grad_enabled(torch.is_grad_enabled() and not is_watched),
-            ):
-                score, features, hidden = self.networks["critic"](samples, batch.labels, *more)
-            shown = tuple(layer.float() for layer in hidden) if self.objective.reads_hidden else ()
-            judged[index] = replace(
-                batch, score=score.float(), features=features.float(), hidden=shown
-            )
-        return judged
+        real, fake = sides
+        if phase != "generator" or self.objective.generator_needs_real:
+            with torch.set_grad_enabled(torch.is_grad_enabled() and phase != "generator"):
+                real = self._with_verdict(real, real.samples)
+        if not (pull := self.objective.pull):
+            return real, self._with_verdict(fake, fake.samples)
+        shown = fake.samples.view_as(fake.samples)
+        if shown.requires_grad and not self.is_spread:  # `WholeBatch` does so over all its rows.
+            shown.register_hook(lambda gradient: gradient * (pull / (gradient.norm() + 1e-20)))
+        return real, self._with_verdict(fake, shown, with_slopes=True)
+
+    def _with_verdict(self, batch: Batch, shown: Tensor, **options: bool) -> Batch:
+        with self.autocast():
+            score, features, hidden = self.networks["critic"](shown, batch.labels, **options)
+        layers = tuple(layer.float() for layer in hidden) if self.objective.reads_hidden else ()
+        return replace(batch, score=score.float(), features=features.float(), hidden=layers)
 
     def _mean_over_samples(self, chunk_sum: ChunkSum, chunk: Draw) -> Tensor:
         """A chunk's share of a loss that calls its network itself."""

@@ -31,12 +31,8 @@ class WholeBatch:
         draw: Draw,
         state: State,
     ) -> None:
-        self.generate, self.judge, self.state, self.processes = (
-            generate,
-            judge,
-            state,
-            state.processes,
-        )
+        self.generate, self.judge = generate, judge
+        self.state, self.processes = state, state.processes
         size = state.settings.train.chunk_size or len(draw.real)
         self.chunks = [draw.part(start, size) for start in range(0, len(draw.real), size)]
         with torch.set_grad_enabled(len(self.chunks) == 1):
@@ -89,22 +85,19 @@ class WholeBatch:
         through_critic = [
             self._back_through_critic(index, seeds) for index in range(len(self.chunks))
         ]
-        if pull := self.state.objective.pull:
-            squares = [
-                torch.stack(
-                    [rows.square().sum() for rows in through_critic if rows is not None]
-                ).sum()
-            ]
-            factor = pull / (
-                cast(Tensor, self.processes.add_up(squares, like=squares)[0]).sqrt() + 1e-20
-            )
-            through_critic = [None if rows is None else rows * factor for rows in through_critic]
+        if self.state.objective.pull:
+            through_critic = self._at_the_pulls_length(cast(Any, through_critic))
         for index, rows in enumerate(through_critic if "generator" in losses else ()):
             self._back_through_generator(index, seeds["generator"], rows)
         weights = [weight for network in losses for weight in self.state.parameters[network]]
         totals = self.processes.add_up([weight.grad for weight in weights], like=weights)
         for weight, gradient in zip(weights, totals, strict=True):
             weight.grad = gradient
+
+    def _at_the_pulls_length(self, gradients: list[Tensor]) -> list[Tensor | None]:
+        own = [torch.cat(gradients).square().sum()]
+        length = cast(Tensor, self.processes.add_up(own, like=own)[0]).sqrt()
+        return [rows * (self.state.objective.pull / (length + 1e-20)) for rows in gradients]
 
     def _back_through_critic(
         self, index: int, seeds: Mapping[str, dict[Key, Tensor]]
@@ -120,10 +113,8 @@ class WholeBatch:
         }
         for place, (network, own) in enumerate(seeds.items(), 1):
             keys = [key for key in own if key[1] not in _GENERATED and outputs[key].requires_grad]
-            roots, gradients = (
-                [outputs[key] for key in keys],
-                [own[key][chunk.rows] for key in keys],
-            )
+            roots = [outputs[key] for key in keys]
+            gradients = [own[key][chunk.rows] for key in keys]
             torch.autograd.backward(roots, gradients, place < len(seeds), inputs=targets[network])
         return outputs[1, "samples"].grad
 

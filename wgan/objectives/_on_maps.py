@@ -133,19 +133,13 @@ def _drift(
     """W(Y, X) − W(Y, Y) at one ε for all problems; and the length of all points, once centred."""
     real, still, condition = real.detach(), fake.detach(), Condition.of(batch.labels)
     centres = real.mean(1, keepdim=True)
-    length = (
-        torch.hypot(*(torch.linalg.vector_norm(side - centres) for side in (real, still))) + 1e-10
-    )
+    lengths = [torch.linalg.vector_norm(side - centres) for side in (real, still)]
+    length = torch.hypot(*lengths) + 1e-10
     scale = length.square() / real.shape[:2].numel()
     x, y, other_y = (Cloud(points, None, condition) for points in (real, fake, still))
-    skipped, options = (
-        (x.has_paired_conditions, True),
-        {"iterations": iterations, "from_zero": True},
-    )
-    pairs = (1.0, y, x), (-1.0, y, other_y)
-    return as_one_batch(
-        pairs, "sqeuclidean", epsilon, skipped, scale, scale=scale, **options
-    ), length
+    pairs, skipped = [(1.0, y, x), (-1.0, y, other_y)], (x.has_paired_conditions, True)
+    options = {"scale": scale, "iterations": iterations, "from_zero": True}
+    return as_one_batch(pairs, "sqeuclidean", epsilon, skipped, scale, **options), length
 
 
 def _pulls(gradients: Sequence[Tensor], layers: Sequence[Tensor]) -> list[Tensor]:

@@ -98,12 +98,8 @@ class Transport:
             iterations = self.iterations or count
         (x, y), (a, b) = clouds, weights
         problem = Problem(x, y, a, b, cost, epsilon, TOLERANCE, _MAX_ITERATIONS, barriers)
-        counted = {
-            "iterations": iterations,
-            "may_stop": not self.iterations,
-            "from_zero": self.from_zero,
-        }
-        return problem._replace(primal=self.primal, dense=True, **cast(Any, counted))
+        problem = problem._replace(primal=self.primal, dense=True, from_zero=self.from_zero)
+        return problem._replace(iterations=iterations, may_stop=not self.iterations)
 
 
 def require_room(size: int, device: torch.device) -> None:

@@ -30,13 +30,18 @@ _MAX_GRID_PIXELS = 64_000_000
 class Images(Unpaired):
     make_codec = ImageCodec
     headlines = "texture_auc", "patch_distance", "sliced_w2"
-    unseen_by_a_verdict = "These figures see colour and texture, not objects: look at the samples."
+    unseen_by_a_verdict = "These figures see colour and texture, not objects."
     default_format = ".png"
     block_values = 2**17
     preview_count = 64
     quick_count = 1000
     compares_whole_samples = False  # Except in a pretrained network's features.
     has_patches = True
+
+    @property
+    def needs_a_look(self) -> bool:  # type: ignore[override]
+        """Rough shapes can have the colours and the texture of photographs."""
+        return self.spec.shape[0] > 1 or max(self.spec.shape[1:]) > 32
 
     def augmentation(
         self, changes: Sequence[str], chroma_noise: float

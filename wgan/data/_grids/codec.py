@@ -73,6 +73,7 @@ class GridCodec(Codec):
         for name, tensor in (tensors | {"common": common} | (places or {})).items():
             self.register_buffer(name, tensor)
         self.any_ranked, self.any_fixed = bool(self.ranked.any()), places is not None
+        self.any_logged = bool(self.logged.any())
         self.levels = None if levels is None else exact.Levels(levels)
         if common is not None:
             self.register_buffer("common_as_seen", self._standardised(common))
@@ -84,9 +85,10 @@ class GridCodec(Codec):
         return self._standardised(values).float().movedim(-1, 1)
 
     def _standardised(self, values: Tensor) -> Tensor:
-        # Other data may lie far below the training range, where there is no logarithm.
-        above_zero = torch.maximum(values + self.shift, (self.lowest + self.shift) / 100)
-        seen = torch.where(self.logged, above_zero.log(), values)
+        seen = values
+        if self.any_logged:  # Other data may lie so far below the range that it has no logarithm.
+            above_zero = torch.maximum(values + self.shift, (self.lowest + self.shift) / 100)
+            seen = torch.where(self.logged, above_zero.log(), values)
         if self.any_ranked:
             seen = torch.where(self.ranked, self._places(values), seen)
         return (seen - self.mean) / torch.where(self.scale > 0, self.scale, 1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._runtime import Positive, WganError, randomness
+from wgan._runtime import Positive, randomness
 from wgan.data import Spec
 from wgan.models._base import Generator, LabelShift, require_kind
 from wgan.models._images.layers import (
@@ -20,7 +20,6 @@ from wgan.models._images.layers import (
 )
 
 _LATENT_SIZE = 128
-_LARGEST_SIDE = 256
 _SMOOTH_UP_TO = 32  # Larger images also get a map of noise at each scale, for their grain.
 _TYPICAL_FROM = 512  # Draws, whose mean style is the typical one.
 
@@ -41,11 +40,6 @@ class StyleGenerator(Generator):
     def __init__(self, spec: Spec, width: Positive = 1.0, thin: bool = False) -> None:
         super().__init__()
         require_kind(spec, "images", "generator=style")
-        if max(spec.shape[1:]) > _LARGEST_SIDE:
-            raise WganError(
-                f"The images have {spec.shape[1]}×{spec.shape[2]} pixels, and generator=style "
-                f"paints sides of up to {_LARGEST_SIDE}. Lower data.size."
-            )
         self.size, doublings = spec.shape[1:], max(1, round(math.log2(max(spec.shape[1:]) / 4)))
         self.grids = [
             tuple(math.ceil(side / 2**doublings) * 2**level for side in self.size)
@@ -60,7 +54,9 @@ class StyleGenerator(Generator):
         self.biases = nn.Parameter(0.3 * torch.randn(3, STYLE_SIZE))
         self.start = UnitLayer(STYLE_SIZE, math.prod(self.grids[0]) * channels[0], gain=0.7)
         self.constant = nn.Parameter(0.5 * torch.randn(len(self.start.weight)))
-        self.blocks = nn.ModuleList(Block(count, styled=True) for count in channels[: -1 if thin else None])
+        self.blocks = nn.ModuleList(
+            Block(count, styled=True) for count in channels[: -1 if thin else None]
+        )
         self.ups = nn.ModuleList(
             UnitLayer(*pair, 3, gain=1) for pair in itertools.pairwise(channels)
         )
