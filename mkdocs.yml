@@ -30,6 +30,7 @@ nav:
       - Vectors: vectors.md
       - Tables: tables.md
       - Images: images.md
+      - Photographs: photographs.md
       - Signals and fields: signals.md
       - Textures, volumes and sound: textures.md
       - Downscale, forecast and fill gaps: pairs.md

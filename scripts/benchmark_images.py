@@ -1,12 +1,18 @@
 """Compare settings on images at equal time, scored on test images.
 
 fashion      the default, the plain networks and wgan_gp: five minutes, three seeds
-cifar        the same on CIFAR-10, for ten minutes and one seed (needs --cifar)
-long         the default on CIFAR-10 for ten and for thirty minutes (needs --cifar)
 ablation     the default on Fashion-MNIST after one step, and without each of its parts
 conditional  how often a classifier agrees with the requested label, after five minutes
 flow         flow matching beside the default, for five minutes; its design is chosen first
 objectives   every objective on Fashion-MNIST for two minutes, with a picture
+
+These need --data, a folder with NAME-train.zip and NAME-test.zip for clothes and cifar10:
+
+clothes      photographs at 64 pixels for ten minutes; after one step, and without transport
+cifar10      the same at 32 pixels
+rivals       CIFAR-10 from nothing: critic=conv, the plain networks and wgan_gp
+few          100 photographs of clothes for ten minutes: is any sample a copy?
+picture      clothes at 128 pixels with classes, for --minutes; it draws each class in a column
 
 Runs and their scores are kept under --runs, so that parts share them.
 """
@@ -23,10 +29,13 @@ import torch
 from _grid_rivals import Design, flow_matching
 from _image_scores import Judge, classifier, fashion, through
 from _shared import ROOT, meta, parser, show, train
+from PIL import Image
 from torch import Tensor
+from torch.nn import functional
 
 import wgan
 from wgan._kinds._images import figures as images
+from wgan._kinds._images.preview import grid
 from wgan._plots import style
 from wgan.data import Array, Data, ImageSource
 
@@ -62,8 +71,9 @@ ABLATIONS = {
 }
 SETTINGS = {
     "default": "",
-    "released": f"generator=conv {rates('adam', 0.002, 0.002)} {UNREGULARISED}",
-    "thirty minutes": "train.minutes=30",
+    "from nothing": "critic=conv",
+    "no drift": "objective.terms.maps.weight=0 objective.terms.colours.weight=0",
+    "plain": f"generator=conv {rates('adam', 0.002, 0.002)} {UNREGULARISED}",
     "conditional": "data.label=true",
     "no class gain": "data.label=true objective.class_gain=1",
     **RIVALS,
@@ -106,23 +116,24 @@ class Task:
         return json.loads(file.read_text())
 
 
+def photographs_task(runs: Path, folder: Path, name: str, size: int) -> Task:
+    source = ImageSource(str((folder / f"{name}-train.zip").resolve()), size=size)
+    data = source.load()
+    test = source.load_like(folder / f"{name}-test.zip", data).values(slice(2000))
+    overrides = ["data=images", f"data.path={source.path}", f"data.size={size}", "train.minutes=10"]
+    return Task(runs / name, overrides, data, test, ["ResNet-50"])
+
+
 def fashion_task(runs: Path) -> Task:
     test, spaces = fashion().test.values(slice(5000)), ["DINOv2", "ResNet-50", "classifier"]
     overrides = ["data=fashion_mnist", "train.minutes=5"]
     return Task(runs / "fashion", overrides, fashion(), test, spaces)
 
 
-def cifar_task(runs: Path, source: Path, held_out: Path) -> Task:
-    data = ImageSource(str(source)).load()
-    test = ImageSource().load_like(held_out, data).values(slice(2000))
-    overrides = ["data=images", f"data.path={source.resolve()}", "train.minutes=10"]
-    return Task(runs / "cifar", overrides, data, test, ["DINOv2", "ResNet-50"])
-
-
-def compare(task: Task, seeds: int) -> None:
+def compare(task: Task, ours: str, seeds: int) -> None:
     distances = {name: task.scores(name, validation=True)["DINOv2"] for name in RIVALS}
     show("on validation images", distances)
-    for setting in ("default", "released", min(distances, key=distances.__getitem__)):
+    for setting in (ours, "plain", min(distances, key=distances.__getitem__)):
         rows = [task.scores(setting, seed) for seed in range(seeds)]
         for seed, row in enumerate(rows):
             show(f"{setting}, seed {seed}", row)
@@ -173,42 +184,93 @@ def against_flow(task: Task) -> None:
     timed(f"default, {run.step} steps", run.sample)
 
 
-def objectives(task: Task, picture: Path) -> None:
+def objectives(task: Task, path: Path) -> None:
     quicker = replace(task, test=task.test[:2000], spaces=["DINOv2", "classifier"])
     for setting in OBJECTIVES:
         show(setting, quicker.scores(setting))
     show("subtracted, as real images score it", quicker.on_test.floor)
-    draw({name: task.run(name) for name in OBJECTIVES}, picture)
+    draw({name: task.run(name) for name in OBJECTIVES}, path)
+
+
+def with_controls(task: Task) -> None:
+    for setting in ("default", "one step", "no drift"):
+        show(setting, task.scores(setting))
+    show("subtracted, as real images score it", task.on_test.floor)
+
+
+def nearest_shifted(images: Array, training: Array) -> Tensor:
+    """Each one's least root mean square difference to a training image, moved or mirrored."""
+    margin = images.shape[1] // 8
+    known, queries = (torch.tensor(side).permute(0, 3, 1, 2).float() for side in (training, images))
+    known, middles = torch.cat([known, known.flip(3)]), queries[..., margin:-margin, margin:-margin]
+    energies = functional.conv2d(known.square(), torch.ones_like(middles[:1]))
+    squares = (energies - 2 * functional.conv2d(known, middles)).amin((0, 2, 3))
+    return ((squares + middles.square().sum((1, 2, 3))).clamp(min=0) / middles[0].numel()).sqrt()
+
+
+def few(task: Task) -> None:
+    task.folder.mkdir(parents=True, exist_ok=True)
+    np.save(file := task.folder / "hundred.npy", task.data.train.values(slice(100)))
+    options = "data=images", f"data.path={file}", "log.gallery=false"
+    run = wgan.load(train(task.folder / "hundred", *options))
+    training = run._trained.data.train.values()
+    copies = np.roll(training[:20], (3, 5), (1, 2))[:, :, ::-1].copy()
+    sets = {"samples": run.sample(500), "test images": task.test[:500], "planted copies": copies}
+    print(f"Samples come from step {run.step} of {meta(run.path)['steps']}.")
+    for name, values in sets.items():
+        gaps = nearest_shifted(values, training)
+        show(name, {"least": gaps.min(), "1%": gaps.quantile(0.01), "median": gaps.median()})
+
+
+def picture(task: Task, minutes: float) -> None:
+    options = *task.overrides, "data.label=true", f"train.minutes={minutes}", "log.gallery=false"
+    run = wgan.load(train(task.folder / "picture", *options))
+    rows = [[run.sample(3, label=name)[row] for name in run.classes] for row in range(3)]
+    Image.fromarray(grid(np.concatenate(rows), len(run.classes))).save(task.folder / "classes.jpg")
+    print(f"Drew {task.folder / 'classes.jpg'} after {run.step} steps: {', '.join(run.classes)}")
 
 
 def main() -> None:
-    parts = ["fashion", "cifar", "long", "ablation", "conditional", "flow", "objectives"]
-    arguments = parser(__doc__, parts)
-    arguments.add_argument("--cifar", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
+    def photographs(name: str, size: int) -> Task:
+        if options.data is None:
+            arguments.error("this part needs --data FOLDER")
+        return photographs_task(options.runs, options.data, name, size)
+
+    def drawings() -> Task:
+        return fashion_task(options.runs)
+
+    def ablation() -> None:
+        task = drawings()
+        for setting in ("default", *ABLATIONS):
+            show(setting, task.scores(setting))
+
+    def conditional() -> None:
+        for setting, seed in ("conditional", 0), ("conditional", 1), ("no class gain", 0):
+            agreement(drawings().run(setting, seed))
+
+    def rivals() -> None:
+        task = replace(photographs("cifar10", 32), spaces=["DINOv2", "ResNet-50"])
+        compare(replace(task, folder=options.runs / "rivals"), "from nothing", seeds=1)
+
+    parts: dict[str, Callable[[], None]] = {
+        "fashion": lambda: compare(drawings(), "default", seeds=3),
+        "ablation": ablation,
+        "conditional": conditional,
+        "flow": lambda: against_flow(drawings()),
+        "objectives": lambda: objectives(drawings(), options.runs / "objectives.png"),
+        "clothes": lambda: with_controls(photographs("clothes", 64)),
+        "cifar10": lambda: with_controls(photographs("cifar10", 32)),
+        "rivals": rivals,
+        "few": lambda: few(photographs("clothes", 64)),
+        "picture": lambda: picture(photographs("clothes", 128), options.minutes),
+    }
+    arguments = parser(__doc__, list(parts))
+    arguments.add_argument("--data", type=Path)
+    arguments.add_argument("--minutes", type=float, default=120)
     options = arguments.parse_args()
-    if {"cifar", "long"} & set(options.parts) and not options.cifar:
-        arguments.error("cifar and long need --cifar TRAIN TEST")
-    clothes = fashion_task(options.runs)
-    photographs = options.cifar and cifar_task(options.runs, *options.cifar)
     for part in options.parts:
         print(f"== {part}", flush=True)
-        if part == "fashion":
-            compare(clothes, seeds=3)
-        elif part == "cifar":
-            compare(photographs, seeds=1)
-        elif part == "long":
-            for setting in ("default", "thirty minutes"):
-                show(setting, photographs.scores(setting))
-        elif part == "ablation":
-            for setting in ("default", *ABLATIONS):
-                show(setting, clothes.scores(setting))
-        elif part == "conditional":
-            for setting, seed in ("conditional", 0), ("conditional", 1), ("no class gain", 0):
-                agreement(clothes.run(setting, seed))
-        elif part == "flow":
-            against_flow(clothes)
-        else:
-            objectives(clothes, options.runs / "objectives.png")
+        parts[part]()
 
 
 if __name__ == "__main__":

@@ -1,3 +1,2 @@
 _target_: wgan.models.StyleGenerator
 width: 1.0
-thin: false

@@ -4,8 +4,8 @@ defaults:
   - override /generator: style
   - override /critic: dino
 
-generator: {width: 0.5, thin: true}
-critic: {blocks: 4, patches: 3, width: 64}
+generator: {width: 0.5}
+critic: {blocks: 8, patches: 3, width: 64}
 
 default_objective:
   epsilon: 0.05
@@ -23,9 +23,9 @@ train:
 
 optimizer:
   name: muon
-  lr: 0.003
+  lr: 0.004
   critic_lr: 0.002
-  betas: [0.5, 0.99]
+  betas: [0.3, 0.99]  # More momentum costs variety in so small a batch.
   weight_decay: 0.0
   schedule: linear
   warmup: 20

@@ -35,8 +35,8 @@ def composed(shape, gigabytes, *options):
 @pytest.mark.parametrize(
     ("shape", "gigabytes", "options", "recipe", "batch"),
     [
-        ((3, 32, 32), 0, [], "photographs", 16),
-        ((1, 40, 64), 0, [], "photographs", 16),
+        ((3, 32, 32), 0, [], "photographs", 32),
+        ((1, 40, 64), 0, [], "photographs", 32),
         ((1, 32, 32), 80, [], "images", 64),
         ((3, 64, 64), 80, ["critic=conv"], "images", 64),
         ((3, 32, 32), 80, [], "photographs_on_a_gpu", 256),
@@ -58,11 +58,10 @@ def test_the_frozen_network_computes_what_transformers_does(tiny_network):
     torch.testing.assert_close(token, expected, atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("thin", [False, True])
 @pytest.mark.parametrize("shape", [(1, 33, 50), (3, 256, 100), (3, 9, 200)])
-def test_any_sides_and_no_coupling_between_samples(shape, thin):
+def test_any_sides_and_no_coupling_between_samples(shape):
     spec = Spec("images", shape)
-    generator, critic = StyleGenerator(spec, 0.05, thin), DinoCritic(spec, width=4)
+    generator, critic = StyleGenerator(spec, 0.05), DinoCritic(spec, width=4)
     noise = torch.randn(2, generator.noise_size)
     assert generator(noise, None).shape == (2, *shape)
     together, alone = (critic(generator(each, None), None).features for each in (noise, noise[:1]))
@@ -203,3 +202,9 @@ def test_what_cannot_work_is_refused(fit, options, message):
     np.save("photos.npy", PHOTOS)
     with pytest.raises(WganError, match=message):
         fit(None, "data=images", "data.path=photos.npy", *options)
+
+
+def test_cfg_reads_the_images_to_show_their_recipe(call, capsys):
+    np.save("photos.npy", PHOTOS)
+    call("train", "--cfg", "data=images", "data.path=photos.npy", "device=cpu")
+    assert "recipe: photographs" in capsys.readouterr().out

@@ -1,14 +1,16 @@
 """What a command would do: --cfg and --info."""
 
 import argparse
+import contextlib
 import functools
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from wgan._config import application, compose, editing
+from wgan._config import application, compose, recipes
 from wgan._config.overrides import Override, parse_axis
 from wgan._config.sources import Sources
 from wgan._runtime import WganError, suggest
@@ -32,7 +34,7 @@ def show(flags: argparse.Namespace, sources: Sources) -> None:
             words += ["--package", flags.package]
         application.report(words, overrides, sources)
     if flags.cfg == "job" or (flags.cfg == "all" and not (in_hydra and flags.package)):
-        _show_job(compose.compose(overrides, sources), flags.package)
+        _show_job(overrides, sources, flags.package)
 
 
 def asks_for_a_sweep(arguments: Sequence[str], sources: Sources) -> bool:
@@ -50,11 +52,16 @@ def _first_job(arguments: Sequence[str], sweeping: bool) -> list[Override]:
     return [parse_axis(argument, sweeping).choices[0] for argument in arguments]
 
 
-def _show_job(config: editing.Config, package: str | None) -> None:
+def _show_job(overrides: Sequence[Override], sources: Sources, package: str | None) -> None:
+    from wgan._app.suiting import suited
     from wgan._config import build
 
+    config = compose.compose(overrides, sources)
+    source = build.source(config, Path(), trust=True)
+    if recipes.waits_for_the_data(config) and config["data"].get("path"):
+        with contextlib.redirect_stdout(sys.stderr):
+            config = suited(config, overrides, sources, source.load().spec)
     build.settings(config, trust=True)
-    build.source(config, Path(), trust=True)
 
     def part(node: Any, key: str) -> Any:
         if not isinstance(node, dict) or key not in node:

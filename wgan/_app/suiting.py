@@ -15,7 +15,7 @@ from wgan._runtime.device import gpu_memory
 from wgan.data import Spec
 from wgan.models._images.dino import DINO, files_of
 
-_SIZES = {"generator": ("width", "thin"), "critic": ("blocks", "patches", "width")}
+_SIZES = {"generator": ("width",), "critic": ("blocks", "patches", "width")}
 
 
 def suited(config: Config, given: Sequence[Override], sources: Sources, spec: Spec) -> Config:

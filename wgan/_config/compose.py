@@ -51,7 +51,8 @@ def with_hydra(
         _refuse_unused_keys(config, settings)
         if not any(value.key == "run" for value in values):
             config["run"] = config["run"] or _folder_in(settings)
-        with _readable_as_hydra(settings):
+        asks_hydra = "${hydra" in repr([config, values])  # Its own config is slow to build.
+        with _readable_as_hydra(settings) if asks_hydra else contextlib.nullcontext():
             resolved: Any = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
             names = [e._replace(value=interpolated(e.value, resolved)) for e in values if e.literal]
     except MissingConfigException as error:

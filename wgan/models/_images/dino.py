@@ -18,7 +18,7 @@ from wgan.models._base import Critic, LabelShift, Verdict, require_kind
 from wgan.models._images.layers import Block, UnitLayer, activated, in_one_type, normalised
 
 DINO = "facebook/dinov2-small"
-_MAPS, _MOST_PATCHES = 4, 16
+_MAPS, _FEWEST_PATCHES, _MOST_PATCHES = 4, 4, 16
 _FOR_PIXELS = "down", "across", "means", "deviations"  # These weights stay in float32.
 # ImageNet's mean and deviation of each colour, for pixels from −1 to 1.
 _MEANS, _DEVIATIONS = (-0.03, -0.088, -0.188), (0.458, 0.448, 0.45)
@@ -192,7 +192,7 @@ class DinoCritic(Critic):
         network: A DINOv2 model's name on the hub, or its folder.
         blocks: So many of its first blocks are used.
         patches: How many it sees along the longer side of an image of 32 pixels. The number grows
-            with the root of the side, up to 16.
+            with the root of the side, and is kept from 4 to 16.
         width: The channels of the heads.
     """
 
@@ -207,7 +207,7 @@ class DinoCritic(Critic):
         super().__init__()
         require_kind(spec, "images", "critic=dino")
         size = spec.shape[1:]
-        along = min(_MOST_PATCHES, round(patches * (max(size) / 32) ** 0.5))
+        along = min(_MOST_PATCHES, max(_FEWEST_PATCHES, round(patches * (max(size) / 32) ** 0.5)))
         grid = [max(2, round(along * side / max(size))) for side in size]
         self.frozen = FrozenDino(network, size, grid, blocks)
         self.heads = nn.ModuleList(
@@ -215,7 +215,7 @@ class DinoCritic(Critic):
         )
 
     def forward(self, samples: Tensor, labels: Tensor | None, with_slopes: bool = False) -> Verdict:
-        """`with_slopes` gives the score's gradient in each map, in `hidden`, and not its graph."""
+        """Judges `samples` with `labels`. `with_slopes` adds each map's gradient to `hidden`."""
         with in_one_type(samples.device) as dtype:
             maps, token = self.frozen(samples, dtype)
             seen = [layer.detach().requires_grad_() for layer in maps] if with_slopes else maps

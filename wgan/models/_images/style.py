@@ -32,12 +32,11 @@ class StyleGenerator(Generator):
     Args:
         spec: What the network needs to know about the data.
         width: A factor on the channels, which at 1 are 384 at 4×4, and then 2,048 over the side.
-        thin: The finest scale gets half the channels and no block. That halves the work.
     """
 
     _truncation = 1.0  # How far styles and grain may stray from the typical ones.
 
-    def __init__(self, spec: Spec, width: Positive = 1.0, thin: bool = False) -> None:
+    def __init__(self, spec: Spec, width: Positive = 1.0) -> None:
         super().__init__()
         require_kind(spec, "images", "generator=style")
         self.size, doublings = spec.shape[1:], max(1, round(math.log2(max(spec.shape[1:]) / 4)))
@@ -46,17 +45,17 @@ class StyleGenerator(Generator):
             for level in range(doublings + 1)
         ]
         usual = [384, *(512 >> level for level in range(1, doublings + 1))]
-        channels = [max(32, 32 * round(count * width / 32)) for count in usual]
-        channels[-1] //= 1 + thin
+        unit = (
+            32 if width >= 1 else 16
+        )  # A narrow one is for a CPU, whose time the finest map takes.
+        channels = [unit * max(1, round(count * width / unit)) for count in usual]
         self.shift = LabelShift(spec, _LATENT_SIZE)
         sizes = itertools.pairwise([_LATENT_SIZE, *[STYLE_SIZE] * 3])
         self.mapping = nn.ModuleList(itertools.starmap(UnitLayer, sizes))
         self.biases = nn.Parameter(0.3 * torch.randn(3, STYLE_SIZE))
         self.start = UnitLayer(STYLE_SIZE, math.prod(self.grids[0]) * channels[0], gain=0.7)
         self.constant = nn.Parameter(0.5 * torch.randn(len(self.start.weight)))
-        self.blocks = nn.ModuleList(
-            Block(count, styled=True) for count in channels[: -1 if thin else None]
-        )
+        self.blocks = nn.ModuleList(Block(count, styled=True) for count in channels)
         self.ups = nn.ModuleList(
             UnitLayer(*pair, 3, gain=1) for pair in itertools.pairwise(channels)
         )
@@ -82,8 +81,7 @@ class StyleGenerator(Generator):
                 if grains:
                     grain = grains[level].unflatten(1, (1, *self.grids[level + 1]))
                     maps = torch.addcmul(maps, self.grains[level].to(dtype), grain.to(dtype))
-                if level + 1 < len(self.blocks):
-                    maps = self.blocks[level + 1](maps, style)
+                maps = self.blocks[level + 1](maps, style)
             weight, bias = (part.to(dtype) for part in self.last.parameters())
             images = functional.conv2d(activated(normalised(maps)), weight, bias, padding=1)
         return images[:, :, : self.size[0], : self.size[1]].float().tanh()
