@@ -1,4 +1,5 @@
 import copy
+import functools
 import gc
 import itertools
 import logging
@@ -14,6 +15,7 @@ import torch
 from hydra.core.hydra_config import HydraConfig
 from hypothesis import settings
 from matplotlib.figure import Figure
+from sklearn.ensemble import HistGradientBoostingClassifier
 from support import ENVIRONMENT, QUIET
 
 import wgan
@@ -23,8 +25,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-# The workers take whole files, and end together if they take these first.
-_SLOWEST = "test_processes", "test_kernels", "test_docs", "test_interruptions", "test_hydra"
+# The workers take whole files. They end together if they take these first, of which the earliest
+# compile the solvers for the processes that the later ones start.
+_SLOWEST = ["docs", "kernels", "textures", "numerics", "processes", "interruptions", "hydra"]
+# These ask that an evaluation works, or that it tells plain cases apart.
+_COARSE = "docs", "odd_data", "on_a_device", "textures", "browser", "verdict", "commands", "leaks"
+
+
+def _topic(test):
+    return test.path.stem.removeprefix("test_")
 
 
 def pytest_configure(config):
@@ -36,7 +45,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.stem not in _SLOWEST)
+    items.sort(key=lambda item: [*_SLOWEST, _topic(item)].index(_topic(item)))
 
 
 def pytest_collection_finish():
@@ -78,7 +87,7 @@ def _composed_once(request, monkeypatch):
             _COMPOSED[key] = afresh(name, arguments)
         return copy.deepcopy(_COMPOSED[key])
 
-    if request.path.name not in ("test_hydra.py", "test_options.py"):
+    if _topic(request) not in ("hydra", "options"):
         monkeypatch.setattr(compose, "_compose", remembered)
 
 
@@ -93,8 +102,18 @@ def _rough_figures(request, monkeypatch):
             axes.set_axis_off()
         save(figure, *arguments, **options, dpi=20)
 
-    if request.path.name not in ("test_browser.py", "test_figures.py"):
+    if _topic(request) not in ("browser", "figures"):
         monkeypatch.setattr(Figure, "savefig", roughly)
+
+
+@pytest.fixture(autouse=True)
+def _coarse_evaluations(request, monkeypatch):
+    if _topic(request) in _COARSE:
+        trees = functools.partial(HistGradientBoostingClassifier, max_bins=7, max_leaf_nodes=6)
+        monkeypatch.setattr("sklearn.ensemble.HistGradientBoostingClassifier", trees)
+        monkeypatch.setattr("wgan._kinds.unpaired._MOST_SEARCHED", 1000)
+        monkeypatch.setattr("wgan._kinds.copying._KEPT_VALUES", 2**20)
+        monkeypatch.setattr("wgan._metrics.neighbours.quick_search", lambda split: 1000)
 
 
 @pytest.fixture

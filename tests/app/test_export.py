@@ -24,8 +24,8 @@ class OneDevice(TorchDispatchMode):
 @pytest.mark.parametrize(
     ("kind", "labelled", "suffix"),
     [
-        ("points", False, "onnx"),
-        *((kind, True, "onnx") for kind in ("images", "table", "signals")),
+        ("images", False, "onnx"),
+        *((kind, True, "onnx") for kind in ("points", "signals")),
         *((kind, True, "pt2") for kind in KINDS if kind != "signals"),
     ],
 )
@@ -71,7 +71,7 @@ def test_an_export_gives_the_samples(fit, kind, labelled, suffix):
 
 
 @pytest.mark.parametrize(
-    ("name", "any_size"), [("rhythm", False), ("volume", True), ("downscaling", False)]
+    ("name", "any_size"), [("rhythm", False), ("phases", True), ("downscaling", False)]
 )
 def test_a_program_runs_on_another_device(name, any_size):
     model, _ = wgan.load(ROOT / "tests/fixtures/format-6" / name).export("a.pt2", any_size=any_size)

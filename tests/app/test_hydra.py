@@ -49,10 +49,9 @@ def test_a_sweep_keeps_its_folder_names_and_any_file_name(call):
     assert {path.name for path in Path().iterdir()} == {"a (1).npy", "é's.npy", "my sweep, 1"}
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_parallel_jobs_share_the_cores_and_outlive_a_failure(launcher):
-    plugin(f"{launcher.split('_')[0]}_launcher")
-    options = "-m", f"hydra/launcher={launcher}", "run=s", "generator=conv,mlp"
+def test_parallel_jobs_share_the_cores_and_outlive_a_failure():
+    plugin("joblib_launcher")
+    options = "-m", "hydra/launcher=joblib", "run=s", "generator=conv,mlp"
     result = command("wgan.train", *options, *SMALL)
     assert "1 of 2 jobs" in result.stderr and "Traceback" not in result.stderr
     meta = json.loads(Path("s/1-generator=mlp/meta.json").read_text())

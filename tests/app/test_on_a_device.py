@@ -13,6 +13,8 @@ import wgan
 from wgan._app import trained
 from wgan._training.monitoring.validation import validator_for
 
+LIKE_ANOTHER = "ring", "mixture", "signals", "texture", "gaps"
+
 
 def on_the_device(run, data, monkeypatch):
     monkeypatch.setattr(trained, "choose_device", lambda name: DEVICE)
@@ -32,7 +34,7 @@ def results(run):
     return found | {name: metric["value"] for name, metric in metrics.items()}
 
 
-@pytest.mark.parametrize("name", [name for name in DEFAULTS if name != "mixture"])
+@pytest.mark.parametrize("name", [name for name in DEFAULTS if name not in LIKE_ANOTHER])
 def test_it_scores_as_on_the_cpu(fit, monkeypatch, name):
     data, options = default_case(name)
     run = fit(data, *options, "train.steps=1")

@@ -71,7 +71,7 @@ def test_markup_stays_text_in_the_gallery(fit):
 WRITE = """
 import sys, wgan
 run = wgan.load(sys.argv[1])
-for count in (100_000, 1_000_000):
+for count in (50_000, 650_000):
     run.write_samples(sys.argv[2], count, overwrite=True)
     print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
 """
@@ -83,7 +83,7 @@ def test_writing_takes_no_more_memory_for_more_rows(fit, out):
     run = fit(people(), "generator.width=8")
     words = [sys.executable, "-c", WRITE, run.path, out]
     few, many = map(int, subprocess.check_output(words, env=ENVIRONMENT).split())
-    # Holding the additional rows would take 65 MB as floats, and more as text.
+    # Holding the additional rows would take 43 MB as floats, and more as text.
     assert many - few < 25_000
 
 

@@ -44,7 +44,7 @@ def test_it_learns_two_clusters(fit, objective):
     # Wide enough that neither column follows closely from the other, which a fit would find.
     points = blobs()[0][:, :2] + np.random.default_rng(1).normal(0, 1.1, (400, 2))
     has_score = objective.startswith("wgan")  # Such a game is slower, and more delicate.
-    pace = ["train.steps=600"] if has_score else ["train.steps=200", "optimizer.lr=0.008"]
+    pace = ["train.steps=800"] if has_score else ["train.steps=400", "optimizer.lr=0.005"]
     options = f"objective={objective}", "generator=mlp", "train.batch_size=64"
     samples = fit(points, *options, *pace).sample(1000)
     gaussian = np.random.default_rng(0).multivariate_normal(points.mean(0), np.cov(points.T), 1000)

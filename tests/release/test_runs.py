@@ -82,7 +82,7 @@ def test_it_evaluates_alike(expected, monkeypatch):
 def test_its_gallery_has_a_verdict_and_its_losses(name):
     shutil.copytree(ROOT / f"tests/fixtures/format-{name}", "run")
     page = wgan.load("run").gallery()
-    assert "Did it work?" in page.read_text("utf-8") and page.with_name("losses.png").exists()
+    assert "Did it work?" in page.read_text("utf-8") and page.with_name("loss.png").exists()
 
 
 def test_it_resumes_with_the_same_losses(expected):

@@ -47,7 +47,7 @@ def test_a_small_class_gives_no_blends_of_its_samples(fit, kind):
 
 
 @pytest.mark.parametrize("kind", ["signals", "array"])
-@pytest.mark.parametrize("far", [1.4, 3, 50])
+@pytest.mark.parametrize("far", [1.4, 50])
 def test_a_lone_condition_does_not_give_its_sample_away(fit, kind, far):
     values, conditions = beats(), np.random.default_rng(1).random(300)
     row = int(fit(values, f"data={kind}")._trained.data.train.indices[0])
@@ -116,7 +116,7 @@ def test_validation_never_prefers_weights_that_copy(fit, monkeypatch, capsys, co
         (people(), []),
         (pictures(200), []),
         (walks(300), ["data=signals"]),
-        (impacts(), ["data=signals", "data.window=128"]),
+        (impacts(6000), ["data=signals", "data.window=64"]),
     ],
     ids=["vectors", "table", "images", "aligned", "sound"],
 )

@@ -159,9 +159,9 @@ def test_a_users_class_is_replayed_only_if_asked(fit, own, key, base, others):
 
 @pytest.mark.parametrize("fails", ["before the gradients", "after the gradients"])
 def test_a_failed_recording_is_reported_and_changes_nothing(fit, monkeypatch, capsys, fails):
-    def descend(state, name, descend=State.descend):
-        float(state.parameters[name][0].detach().sum())
-        return descend(state, name)
+    def descend(state, names, descend=State.descend):
+        float(state.parameters["generator"][0].detach().sum())
+        return descend(state, names)
 
     if fails == "after the gradients":
         monkeypatch.setattr(State, "descend", descend)

@@ -187,30 +187,27 @@ def compiles_for_a_t4_and_an_h100():
 
 
 CLOSE = {"atol": 2e-4, "rtol": 1e-3}
-CHECKS = [
+INTERPRETED = [
     dense_agrees_with_float64,
     programs_share_a_problem,
     a_small_epsilon_agrees_with_float64,
     barriers_agree_with_float64,
     streamed_agrees_with_float64,
     torch_does_the_rest,
-    compiles_for_a_t4_and_an_h100,
 ]
 
 
-@pytest.mark.parametrize("check", CHECKS)
-def test_the_kernels(check, tmp_path):
+@pytest.mark.parametrize(
+    "checks", [INTERPRETED, [compiles_for_a_t4_and_an_h100]], ids=["interpreted", "compiles"]
+)
+def test_the_kernels(checks, tmp_path):
     require(importlib.util.find_spec("triton") is not None, "Triton")
-    interprets = check is not compiles_for_a_t4_and_an_h100
-    if (
-        interprets
-        and version("triton").startswith("3.6.")
-        and np.lib.NumpyVersion(np.__version__) >= "2.4.0"
-    ):
+    interprets, is_old = checks is INTERPRETED, version("triton").startswith("3.6.")
+    if interprets and is_old and np.lib.NumpyVersion(np.__version__) >= "2.4.0":
         pytest.skip("the interpreter of Triton 3.6 fails beside this NumPy")
-    mode = {"TRITON_INTERPRET": str(int(interprets))}
-    environment = ENVIRONMENT | mode | {"TRITON_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, __file__, check.__name__], env=environment, check=True)
+    mode = {"TRITON_INTERPRET": str(int(interprets)), "TRITON_CACHE_DIR": str(tmp_path)}
+    words = [sys.executable, __file__, *(check.__name__ for check in checks)]
+    subprocess.run(words, env=ENVIRONMENT | mode, check=True)
 
 
 @pytest.mark.parametrize(("backend", "message"), [("triton", "CUDA tensors"), ("x", "one of")])
@@ -240,4 +237,5 @@ def test_a_product_of_float16_halves_keeps_the_digits_of_float32(monkeypatch, si
 
 if __name__ == "__main__":
     np.seterr(all="ignore")  # The interpreter would warn of lanes that the kernels discard.
-    globals()[sys.argv[1]]()
+    for name in sys.argv[1:]:
+        globals()[name]()

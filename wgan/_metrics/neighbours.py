@@ -68,8 +68,7 @@ def quick_search(split: Split) -> int:
 
 
 def _radii(points: Tensor, k: int) -> Tensor:
-    blocks = _distances(points, points)
-    return torch.cat([block.topk(k + 1, largest=False).values[:, -1] for block in blocks])
+    return _nearest(points, points, k + 1)[0][:, -1]
 
 
 def fidelity_and_variety(real: Tensor, fake: Tensor, k: int = 5) -> dict[str, float]:
