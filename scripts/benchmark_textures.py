@@ -3,11 +3,12 @@
 quality  each of --sets with each of --settings, judged against its test region
 phases   the fractions, contacts and two-point correlations of sofc, painted at 1024×1024
 volume   ten volumes of 128³ from one slice of berea, after ten minutes, beside the scan's own
+cells    periodic volumes of 128³ from sofc and electrode: seams, borders and chosen fractions
 rhythm   the peak at 118 Hz in the envelope spectrum of ten seconds of bearing
 large    time and memory of painting gravel at three sizes, and a search for copied crops
 
---data is a folder with gravel, berea, rain, bearing, ecg_long and sofc as npz files. --judge names
-a file with a function judge(samples, test, train) that returns figures.
+--data is a folder with gravel, berea, rain, bearing, ecg_long, sofc and electrode as npz files.
+--judge names a file with a function judge(samples, test, train) that returns figures.
 """
 
 import runpy
@@ -110,6 +111,31 @@ def volume() -> None:
         for figure, values in ("porosity", np.mean(volumes, (1, 2, 3))), ("two-point", errors):
             summary = {"mean": np.mean(values), "least": min(values), "most": max(values)}
             show(f"{figure}, {name}, seed {options.seed}", summary)
+        joined = [microstructure.connected_shares(v == 1) for v in volumes]
+        show(f"connected share of the pores, {name}", {"mean": np.mean(joined)})
+
+
+def cells() -> None:
+    for name in ("sofc", "electrode"):
+        with np.load(options.data / f"{name}.npz") as file:
+            picture = file["field"]
+        overrides = "data=fields", "data.window=32", "data.volume=true"
+        run = trained(f"{name}-volume", picture, "default", *overrides)
+        (cell,) = run.sample(1, size=(128,) * 3, periodic=True)
+        seams = np.mean([cell.take(0, axis) != cell.take(-1, axis) for axis in range(3)])
+        figures = {
+            "steps": run.step,
+            "seams over interface": seams / microstructure.interface(cell[None]),
+        }
+        for measure in (microstructure.interface, microstructure.triple_points):
+            figures[f"{measure.__name__} over real"] = measure(cell[None]) / measure(picture[None])
+        values, counts = np.unique(picture, return_counts=True)
+        misses = []
+        for turn in range(3):
+            wanted = counts / picture.size + np.roll([0.1, -0.1, 0], turn)
+            (cell,) = run.sample(1, size=(128,) * 3, periodic=True, fractions=wanted)
+            misses.append(np.abs([(cell == value).mean() for value in values] - wanted).max())
+        show(f"{name}, seed {options.seed}", figures | {"worst fraction": max(misses)})
 
 
 def rhythm() -> None:
@@ -139,7 +165,7 @@ def large() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quality, phases, volume, rhythm, large)}
+    parts = {part.__name__: part for part in (quality, phases, volume, cells, rhythm, large)}
     arguments = parser(__doc__, list(parts))
     arguments.add_argument("--data", type=Path, required=True)
     arguments.add_argument("--judge", type=Path)

@@ -30,6 +30,7 @@ settings.load_profile("seeded")
 _SLOWEST = ["docs", "kernels", "textures", "numerics", "processes", "interruptions", "hydra"]
 # These ask that an evaluation works, or that it tells plain cases apart.
 _COARSE = "docs", "odd_data", "on_a_device", "textures", "browser", "verdict", "commands", "leaks"
+_COARSE += "netcdf", "simulation"
 
 
 def _topic(test):
@@ -112,6 +113,7 @@ def _coarse_evaluations(request, monkeypatch):
         trees = functools.partial(HistGradientBoostingClassifier, max_bins=7, max_leaf_nodes=6)
         monkeypatch.setattr("sklearn.ensemble.HistGradientBoostingClassifier", trees)
         monkeypatch.setattr("wgan._kinds.unpaired._MOST_SEARCHED", 1000)
+        monkeypatch.setattr("wgan._kinds._grids.microstructure._LARGE", {2: 96, 3: 32})
         monkeypatch.setattr("wgan._kinds.copying._KEPT_VALUES", 2**20)
         monkeypatch.setattr("wgan._metrics.neighbours.quick_search", lambda split: 1000)
 

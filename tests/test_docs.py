@@ -11,6 +11,7 @@ from pathlib import Path
 import griffe
 import numpy as np
 import pytest
+import xarray
 import yaml
 from PIL import Image
 from scipy.io import wavfile
@@ -32,6 +33,9 @@ def files():
     np.save("holed.npy", np.where(maps(2) > 288, np.nan, maps(2)))
     for name, side in ("fine", 8), ("coarse", 2), ("new_coarse", 2):
         np.save(f"{name}.npy", maps(shape=(side, side)))
+    fine = xarray.DataArray(maps(shape=(8, 8)), dims=("time", "y", "x"), name="rain")
+    fine.to_netcdf("fine.nc")
+    fine.coarsen(y=4, x=4).mean().to_netcdf("coarse.nc")
     Image.fromarray(grains((80, 80)).astype(np.uint8)).save("micrograph.tif")
     wavfile.write("bearing.wav", 8000, impacts().astype(np.float32))
     people().to_csv("people.csv", index=False)

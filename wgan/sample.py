@@ -8,11 +8,13 @@ usage: python -m wgan.sample run=FOLDER [key=value ...]
   seed=N           default: 0
   out=PATH         points: .npy, .csv, .parquet or .png; images: .npy, .png or a folder;
                    signals: .npy, .csv, .parquet, .wav, .png or a folder;
-                   fields: .npy, .tif, .png or a folder;
+                   fields: .npy, .tif, .png or a folder, and with given= also .nc;
                    tables: .csv, .xlsx or .parquet (default: a file in the run's folder)
   overwrite=true   replace out= if it exists
   label=CLASS      the class to draw from a conditional run
   condition=[A,B]  the condition to draw at, or a file with a row for each sample
+  periodic=true    fields and volumes: opposite faces join without a seam
+  fractions=[A,B]  fields and volumes: each phase's share, in the order of the phases' values
   truncation=X     photographs: 1 is the whole variety, and 0 one typical image
   checkpoint=auto|last|best  device=auto|cpu|cuda  trust=true
 
@@ -38,6 +40,8 @@ def _sample(
     size: Any = None,
     given: str | None = None,
     truncation: float = 1.0,
+    periodic: bool = False,
+    fractions: Any = None,
     overwrite: bool = False,
     checkpoint: str | None = None,
     device: str = "auto",
@@ -50,10 +54,10 @@ def _sample(
     out = out or str(trained.folder.path / f"samples{trained.kind.default_format}")
     vectors = None if condition is None else condition_vectors(trained, condition)
     if n is None:
-        usual = 16 if given else 1000 if size is None else 1
+        usual = 16 if given else 1 if size or periodic or fractions else 1000
         n = usual if vectors is None or len(vectors) == 1 else len(vectors)
     wgan.Run(trained).write_samples(
-        out, n, seed, label, vectors, overwrite, size, given, truncation
+        out, n, seed, label, vectors, overwrite, size, given, truncation, periodic, fractions
     )
     what = f"member{'s' * (n > 1)} for each input" if given else f"sample{'s' * (n > 1)}"
     print(f"Wrote {n:,} {what} from step {trained.step:,} to {out}")

@@ -16,6 +16,7 @@ from wgan._config.overrides import Override
 from wgan._runtime import WganError
 from wgan.data._base import existing_path
 from wgan.data._condition_vectors import law_of, requested_vectors
+from wgan.data._files import netcdf
 from wgan.data._files.arrays import is_numpy_file, read_given, read_numpy
 from wgan.data._files.images import picture_formats
 from wgan.data._files.recordings.sound import SOUND_SUFFIXES
@@ -48,7 +49,8 @@ def implied_overrides(data: Any, given: Sequence[Override]) -> list[Override]:
 def _kind_of_source(data: Any, said: dict[str, Any]) -> str:
     suffix = data.suffix.lower() if is_path(data) else ""
     is_picture = bool(suffix) and suffix in picture_formats()
-    if said.get("data.volume") or (is_picture and said.get("data.window")):
+    is_labelled = netcdf.is_labelled(data[0] if isinstance(data, tuple) and data else data)
+    if is_labelled or said.get("data.volume") or (is_picture and said.get("data.window")):
         return "fields"
     if suffix in SOUND_SUFFIXES or any(
         said.get(f"data.{key}") for key in ("window", "series", "past")

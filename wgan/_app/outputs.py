@@ -58,11 +58,12 @@ def _require_space(out: Path, writer: Writer, samples: Samples) -> None:
     options = "n or size" if samples.grid else "n"
     if isinstance(samples, Paintings):
         corner = tuple(min(side, round(2 ** (15 / len(samples.size)))) for side in samples.size)
-        block = dataclasses.replace(samples, count=1, size=corner)
+        block = dataclasses.replace(samples, count=1, size=corner, periodic=False)
         asked += f" at size={list(samples.size)}"
         growth = samples.count * math.prod(samples.size) / math.prod(corner)
     if isinstance(samples, Ensembles):
-        first = dataclasses.replace(samples.inputs, values=samples.inputs.values[:1], stamps=None)
+        values = samples.inputs.values[:1]
+        first = dataclasses.replace(samples.inputs, values=values, stamps=None, labelled=None)
         block = dataclasses.replace(samples, count=1, inputs=first, length=None)
         growth = samples.count * math.prod(samples.grid) / math.prod(block.grid)
         options = "n, or give fewer inputs"

@@ -17,12 +17,15 @@ from wgan._app.trained import Trained, open_run
 from wgan._config.overrides import parse
 from wgan._config.schema import converted
 from wgan._config.sources import Sources
+from wgan._runs.ensembles import Ensembles
+from wgan._runs.painting import for_simulation
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import Count, Natural, WganError, explained, randomness, reading
 from wgan._runtime.device import CPU
 from wgan._training.monitoring.recorder import Callback
 from wgan.data import Array, Condition
 from wgan.data._condition_vectors import check_request, draw_condition
+from wgan.data._files import netcdf
 from wgan.data._files.samples import as_array, is_path
 from wgan.models import Critic, Generator, Source, StyleGenerator
 
@@ -144,6 +147,8 @@ class Run:
         size: Any = None,
         given: Any = None,
         truncation: float = 1.0,
+        periodic: bool = False,
+        fractions: Any = None,
     ) -> Samples:
         n, seed = converted("n", n, Count), converted("seed", seed, Natural)
         sampler, vectors = _truncated(self._trained.sampler, truncation), None
@@ -153,7 +158,10 @@ class Run:
         read = (
             None if given is None else functools.partial(inputs.given_inputs, self._trained, given)
         )
-        return self._trained.kind.samples(Samples(sampler, n, seed, label, vectors), size, read)
+        samples = self._trained.kind.samples(Samples(sampler, n, seed, label, vectors), size, read)
+        if converted("periodic", periodic, bool) or fractions is not None:
+            return for_simulation(samples, periodic, fractions)
+        return samples
 
     def sample(
         self,
@@ -164,6 +172,8 @@ class Run:
         size: Sequence[int] | None = None,
         given: Any = None,
         truncation: float = 1.0,
+        periodic: bool = False,
+        fractions: Sequence[float] | None = None,
     ) -> Any:
         """An array in the data's layout, or a DataFrame. Images are uint8, with channels last.
 
@@ -177,11 +187,18 @@ class Run:
                 and fields that look alike everywhere. By default it is that of the training ones.
                 For a forecast, its length.
             given: For a paired run, an array, a DataFrame or a file of m inputs. The result is
-                then (n, m, ...): an ensemble of n members for each.
+                then (n, m, ...): an ensemble of n members for each. A DataArray gives one.
             truncation: For photographs: 1 is the whole variety, and 0 one typical image.
+            periodic: Whether the opposite faces of a field or a volume join without a seam.
+            fractions: Each phase's share of every sample, in the order of the phases' values.
         """
         with explained():
-            samples = self._samples(n, seed, label, condition, size, given, truncation)
+            shaping = truncation, periodic, fractions
+            samples = self._samples(n, seed, label, condition, size, given, *shaping)
+            if isinstance(samples, Ensembles) and netcdf.is_data_array(given):
+                return netcdf.as_data_array(
+                    samples.whole(), samples.inputs.labelled, samples.sampler.spec
+                )
             return self._trained.kind.present(samples.whole())
 
     def write_samples(
@@ -195,6 +212,8 @@ class Run:
         size: Sequence[int] | None = None,
         given: Any = None,
         truncation: float = 1.0,
+        periodic: bool = False,
+        fractions: Sequence[float] | None = None,
     ) -> None:
         """Write samples block by block, so that any number fits in memory.
 
@@ -208,9 +227,12 @@ class Run:
             size: The length or the sides of each signal, field or volume.
             given: For a paired run, the inputs, each of which gets `n` members.
             truncation: For photographs: 1 is the whole variety, and 0 one typical image.
+            periodic: Whether the opposite faces of a field or a volume join without a seam.
+            fractions: Each phase's share of every sample, in the order of the phases' values.
         """
         with explained():
-            samples = self._samples(n, seed, label, condition, size, given, truncation)
+            shaping = truncation, periodic, fractions
+            samples = self._samples(n, seed, label, condition, size, given, *shaping)
             outputs.write_samples(Path(out).expanduser(), self._trained, samples, overwrite)
 
     def evaluate(

@@ -12,6 +12,7 @@ from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import WganError, randomness
 from wgan._runtime.device import CPU, require_memory, unrounded_convolutions
 from wgan.data import Array, PairSpec
+from wgan.data._grids.levels import nearest_known
 from wgan.data._pairs.codec import PairCodec
 from wgan.data._pairs.inputs import Inputs
 from wgan.models import PairedGenerator
@@ -88,9 +89,16 @@ class Ensembles(Samples):
         together = size * self.sampler.blocks_at_once(size * each)
         for start in range(0, total, together):
             rows = np.arange(start, min(start + together, total)) % inputs
+            given = self.inputs[rows]
+            holes = np.isnan(given).any(-1, keepdims=True) if self.inputs.passes_holes_on else None
+            if holes is not None and not self.sampler.codec.given_has_holes:
+                given = np.stack([*map(_from_the_nearest, given)])  # The network has seen no hole.
             with unrounded_convolutions(device):
-                given = torch.from_numpy(self.inputs[rows])
-                values = self._drawn(given, own, start // size, size).numpy()
+                values = self._drawn(torch.from_numpy(given), own, start // size, size).numpy()
+            if holes is not None:
+                for axis, factor in enumerate(self.sampler.spec.factors, 1):
+                    holes = holes.repeat(factor, axis)
+                values = np.where(holes, np.nan, values.astype(np.result_type(values, np.float32)))
             if self._places is not None:
                 values = values[np.arange(len(rows))[:, None], self._places[rows]]
             yield (
@@ -126,3 +134,9 @@ class Ensembles(Samples):
                 values = np.empty((total, *rows.shape[1:]), rows.dtype)
             values[filled : filled + len(rows)], filled = rows, filled + len(rows)
         return values.reshape(self.count, len(self.inputs), *values.shape[1:])
+
+
+def _from_the_nearest(values: Array) -> Array:
+    """Each missing value of one input is that of the nearest place that has one, or 0."""
+    holes = np.isnan(values)
+    return np.nan_to_num(values.flat[nearest_known(holes)].reshape(values.shape))

@@ -3,16 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from wgan._runs.fractions import checked_fractions, favours_for
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import WganError, randomness
 from wgan._runtime.device import CPU, require_memory, unrounded_convolutions
-from wgan.data import Array, Condition
+from wgan.data import Array
 from wgan.data._condition_vectors import draw_condition
 from wgan.models import TextureGenerator
 from wgan.models._grids.convolutions import cropped
@@ -22,6 +24,7 @@ from wgan.models._grids.texture import angles_of
 _LONGEST = 2**31, 2**16, 2**11
 _TILE, _TILE_ON_A_GPU = (2**16, 256, 64), (2**16, 1024, 128)
 _NOISE_BLOCK = 32, 4, 2  # In cells. Fixed for good: it decides which sample a seed gives.
+_FITTED_PLACES = 2**19  # Chance then moves a fraction by under 0.001.
 
 
 def paints(sampler: Sampler) -> bool:
@@ -58,11 +61,37 @@ def checked_size(sampler: Sampler, size: object) -> tuple[int, ...]:
     return tuple(map(int, sides))
 
 
+def for_simulation(asked: Samples, periodic: bool, fractions: object) -> "Paintings":
+    option = "periodic=true" if periodic else "fractions="
+    if asked.sampler.spec.kind != "fields" or asked.sampler.spec._given_from is not None:
+        raise WganError(f"{option} is for fields and volumes that are not paired. Leave it out.")
+    painter = painter_of(asked.sampler, option)
+    size, cell = asked.grid or painter.spec.window, painter.cell
+    if periodic and any(side % cell for side in size):
+        nearest = ",".join(str(max(1, round(side / cell)) * cell) for side in size)
+        raise WganError(
+            f"A periodic sample of this run has sides that are multiples of {cell}, and "
+            f"{list(size)} are not. The nearest is size=[{nearest}]."
+        )
+    shares = None if fractions is None else checked_fractions(asked.sampler, fractions)
+    whole = asked if isinstance(asked, Paintings) else Paintings(**vars(asked), size=size)
+    return replace(whole, periodic=periodic, fractions=shares)
+
+
+class _Tile(NamedTuple):
+    origin: tuple[int, ...]
+    sides: list[int]
+    smooth: Tensor  # The generator's last maps, which may reach beyond those sides.
+    labels: Tensor | None
+
+
 @dataclass(frozen=True)
 class Paintings(Samples):
     """Each sample has its own endless noise, so a smaller `size` is a corner of a larger one."""
 
     size: tuple[int, ...] = ()
+    periodic: bool = False  # The noise then wraps around, and so does the sample.
+    fractions: tuple[float, ...] | None = None  # Of the phases, in each sample.
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -95,59 +124,65 @@ class Paintings(Samples):
     def _bands(self, index: int) -> Iterator[tuple[int, Array]]:
         """A row of tiles at a time, after its first place."""
         painter = painter_of(self.sampler, "size=")
-        tiles = _TILE if self.sampler.device.type == "cpu" else _TILE_ON_A_GPU
+        favours = self._favours(painter, index) if self.fractions else None
+        for (first, *rest), sides, smooth, labels in self._tiles(painter, index):
+            with torch.no_grad():
+                painted = cropped(painter._values(smooth, favours), sides).cpu()
+                values = np.asarray(self.sampler.codec(painted, None, labels)[0])
+            if not any(rest):
+                shape = sides[0], *self.size[1:], *values.shape[len(sides) :]
+                band = np.empty(shape, values.dtype)
+            ends = np.add(rest, sides[1:]).tolist()
+            band[(slice(None), *map(slice, rest, ends))] = values
+            if ends == [*self.size[1:]]:
+                yield first, band
+
+    @torch.no_grad()
+    def _favours(self, painter: TextureGenerator, index: int) -> Tensor:
+        """They are fitted to this very sample, whose fractions chance would otherwise move."""
+        share, rng = _FITTED_PLACES / math.prod(self.size), randomness.stream(0, "fractions")
+        logits = []
+        for _, sides, smooth, _ in self._tiles(painter, index):
+            rows = cropped(painter._standardised(smooth), sides)[0, painter.amounts :].flatten(1).T
+            logits.append(rows.cpu()[torch.from_numpy(rng.random(len(rows)) < share)])
+        assert self.fractions is not None
+        return favours_for(torch.cat(logits), self.fractions).to(self.sampler.device)
+
+    def _tiles(self, painter: TextureGenerator, index: int) -> Iterator[_Tile]:
+        device = self.sampler.device
+        tiles = _TILE if device.type == "cpu" else _TILE_ON_A_GPU
         tile = max(painter.cell, tiles[len(self.size) - 1])
         rng = randomness.stream(self.seed, "painting", index)
         angles = angles_of(randomness.normal(rng, 1, len(painter.spec.rhythms))).double()
         vectors = self.vectors
         vectors = None if vectors is None else vectors[[min(index, len(vectors) - 1)]]
         condition = draw_condition(painter.spec, 1, rng, self.label, vectors)
-        firsts, *others = ([*range(0, side, tile)] for side in self.size)
-        for first in firsts:
-            turns = torch.tensor(painter.spec.rhythms, dtype=torch.float64) * first % 1
-            now = (angles + 2 * math.pi * turns).float()
-            for rest in itertools.product(*others):
-                origin = first, *rest
-                sides = [min(tile, side - at) for side, at in zip(self.size, origin, strict=True)]
-                values = self._tile(painter, index, origin, sides, now, condition)
-                if not any(rest):
-                    shape = sides[0], *self.size[1:], *values.shape[len(sides) :]
-                    band = np.empty(shape, values.dtype)
-                band[(slice(None), *(slice(at, at + tile) for at in rest))] = values
-            yield first, band
+        for origin in itertools.product(*(range(0, side, tile) for side in self.size)):
+            turns = torch.tensor(painter.spec.rhythms, dtype=torch.float64) * origin[0] % 1
+            now = (angles + 2 * math.pi * turns).float().to(device)
+            sides = [min(tile, side - at) for side, at in zip(self.size, origin, strict=True)]
+            cells = self._noise(painter, index, origin, sides).to(device)
+            with torch.no_grad(), unrounded_convolutions(device):
+                smooth = painter._smooth_of_cells(cells, now, condition.to(device).labels)
+            yield _Tile(origin, sides, smooth, condition.labels)
 
-    @torch.no_grad()
-    def _tile(
-        self,
-        painter: TextureGenerator,
-        index: int,
-        origin: Sequence[int],
-        sides: Sequence[int],
-        angles: Tensor,
-        condition: Condition,
-    ) -> Array:
-        first = [at // painter.cell for at in origin]
-        counts = [-(-side // painter.cell) + painter.margin for side in sides]
-        cells, device = self._noise(index, first, counts, painter.cell_size), self.sampler.device
-        labels = condition.to(device).labels
-        with unrounded_convolutions(device):
-            painted = painter._paint(cells.to(device), angles.to(device), labels)
-        wanted = cropped(painted, sides).cpu()
-        return np.asarray(self.sampler.codec(wanted, None, condition.labels)[0])
-
-    def _noise(self, index: int, first: Sequence[int], counts: Sequence[int], depth: int) -> Tensor:
-        """(1, *counts, depth), from the cell `first` on. Each block is seeded by its position."""
-        block, axes = _NOISE_BLOCK[len(first) - 1], len(first)
-        spans = [
-            range(start // block, -(-(start + count) // block))
-            for start, count in zip(first, counts, strict=True)
-        ]
+    def _noise(
+        self, painter: TextureGenerator, index: int, origin: Sequence[int], sides: Sequence[int]
+    ) -> Tensor:
+        """(1, *cells, depth) for a tile. Each block of cells is seeded by its position."""
+        block, cell, depth = _NOISE_BLOCK[len(sides) - 1], painter.cell, painter.cell_size
+        wanted = []
+        for first, side, whole in zip(origin, sides, self.size, strict=True):
+            cells = first // cell + np.arange(-(-side // cell) + painter.margin)
+            wanted.append(cells % (whole // cell) if self.periodic else cells)
+        spans = [np.unique(cells // block).tolist() for cells in wanted]
         noise = torch.empty(1, *(block * len(span) for span in spans), depth)
         starts = (range(0, block * len(span), block) for span in spans)
         for position, at in zip(itertools.product(*spans), itertools.product(*starts), strict=True):
             rng = randomness.stream(self.seed, "cells", index, *position)
             place = tuple(slice(start, start + block) for start in at)
-            noise[0][place] = randomness.normal(rng, *[block] * axes, depth)
-        for axis, (start, count) in enumerate(zip(first, counts, strict=True), 1):
-            noise = noise.narrow(axis, start % block, count)
+            noise[0][place] = randomness.normal(rng, *[block] * len(sides), depth)
+        for axis, (cells, span) in enumerate(zip(wanted, spans, strict=True), 1):
+            places = np.searchsorted(span, cells // block) * block + cells % block
+            noise = noise.index_select(axis, torch.from_numpy(places))
         return noise

@@ -13,6 +13,7 @@ from typing import TextIO
 _EXTRAS = {  # The modules that each one brings.
     "tables": ("pandas", "pyarrow", "openpyxl", "faker", "chardet", "clevercsv", "stdnum"),
     "formats": ("tifffile", "imagecodecs"),
+    "netcdf": ("xarray", "netCDF4"),
     "export": ("onnx", "onnxscript"),
     "pretrained": ("transformers",),
     "jax": ("jax",),

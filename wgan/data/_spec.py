@@ -30,6 +30,12 @@ class Reading(TypedDict, total=False):
     # Pictures.
     pixel_type: str  # NumPy's name for the numbers of a field's file.
     brightness: tuple[float, float] | None  # Images became bytes: from this range, or their usual.
+    # A NetCDF file or a DataArray.
+    variable: str
+    dimensions: tuple[str, ...]  # Those of the grid, like the next two.
+    spacing: tuple[float, ...]  # With its sign; 0 without coordinates.
+    first_place: tuple[float, ...]  # Of the outcome, in steps of this input's from its first.
+    attributes: dict[str, str]
     # A TIFF file.
     channels: int
     pixel_size: tuple[float, float]  # Down, and across.

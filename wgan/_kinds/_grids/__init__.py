@@ -11,6 +11,8 @@ from torch import Tensor
 
 from wgan._kinds._grids import microstructure, preview, statistics, writers
 from wgan._kinds.base import (
+    Evaluation,
+    Report,
     Scorer,
     Scoring,
     Subject,
@@ -21,6 +23,7 @@ from wgan._kinds.base import (
 from wgan._kinds.unpaired import Unpaired
 from wgan._metrics import detection
 from wgan._metrics.texture import Descriptor, patch_distance, texture_distance
+from wgan._runs.painting import paints
 from wgan._runs.sampler import Sampler
 from wgan._runtime import randomness
 from wgan.data import Array, Data, GridSpec, Indices, Split
@@ -198,6 +201,21 @@ class Signals(Grids):
 
 class Fields(Grids):
     quick_count = 300
+
+    def evaluate(self, asked: Evaluation) -> Report:
+        report = super().evaluate(asked)
+        if isinstance(self.codec, PhaseCodec) and paints(asked.sampler):
+            train = asked.data.train if asked.data else None
+            real, made = (
+                {}
+                if phases is None
+                else microstructure.for_a_simulation(
+                    phases, self.codec.phase_names(), len(self.spec.window)
+                )
+                for phases in microstructure.large_samples(asked.sampler, train, asked.seed)
+            )
+            report["metrics"] |= {key: {"value": made[key], "real": real.get(key)} for key in made}
+        return report
 
     def describe(self, count: int) -> str:
         size, name = (

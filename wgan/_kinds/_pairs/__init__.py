@@ -24,6 +24,7 @@ from wgan._runs.ensembles import Ensembles, PairSampler, checked_length
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import WganError, randomness
 from wgan.data import Array, Condition, Data, Indices, PairSpec, Split
+from wgan.data._files import netcdf
 from wgan.data._grids.samples import channel_names
 from wgan.data._pairs.codec import PairCodec
 from wgan.data._pairs.inputs import Inputs
@@ -64,7 +65,8 @@ class Pairs(Kind):
     def writers(self) -> dict[str, Writer]:
         if len(self.spec.window) == 1:
             return {".npy": write_npy, ".csv": _write_csv, ".parquet": _write_parquet}
-        return {".npy": write_npy, ".tif": _write_tiff, ".tiff": _write_tiff, "": _write_folder}
+        tiff: dict[str, Writer] = {".tif": _write_tiff, ".tiff": _write_tiff}
+        return {".npy": write_npy, ".nc": _write_netcdf, **tiff, "": _write_folder}
 
     def watcher(self, sampler: Sampler, data: Data, seed: int) -> Watcher:
         """Members would give their inputs away, so the run keeps none."""
@@ -127,6 +129,7 @@ class Pairs(Kind):
         assert isinstance(subject.sampler, PairSampler)
         if subject.data is not None:
             yield from figures.examples(subject.sampler, subject.data.test)
+            yield from figures.single_members(subject.sampler, subject.data.test)
         if subject.report is not None:
             ranks = subject.report["rank_histogram"]
             yield figures.ranks(ranks["value"], ranks.get("baseline"))
@@ -155,6 +158,13 @@ def _write_tiff(path: Path, samples: Samples) -> None:
     assert isinstance(samples, Ensembles)
     shape = samples.count, *samples.grid
     writers.save_tiff(path, samples.pieces(), shape, samples.sampler.spec)
+
+
+def _write_netcdf(path: Path, samples: Samples) -> None:
+    assert isinstance(samples, Ensembles)
+    like, fields = samples.inputs.labelled, (row for (rows,) in samples.pieces() for row in rows)
+    like = netcdf.unlabelled(samples.inputs.values.shape[:3]) if like is None else like
+    netcdf.write(path, fields, samples.count, like, samples.sampler.spec)
 
 
 def _write_folder(path: Path, samples: Samples) -> None:

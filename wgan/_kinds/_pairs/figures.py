@@ -1,5 +1,7 @@
 """The gallery of a paired run: held-out inputs, their truth, and what the run draws for them."""
 
+import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from wgan._kinds._grids.figures.samples import shown_channels
+from wgan._kinds._grids.figures.samples import by_channel, line_style, shown_channels, spectra
 from wgan._kinds._grids.preview import colour_power, shared_range
 from wgan._kinds._pairs.cases import MEMBERS, Cases
 from wgan._metrics.ensembles import RANK_BINS
@@ -17,6 +19,7 @@ from wgan._runs.ensembles import PairSampler
 from wgan.data import Array, PairSpec, Split
 
 _CASES, _SHOWN_MEMBERS = 4, 3
+_COMPARED_VALUES = 2**18
 
 
 def examples(sampler: PairSampler, split: Split) -> Iterator[Exhibit]:
@@ -36,6 +39,34 @@ def examples(sampler: PairSampler, split: Split) -> Iterator[Exhibit]:
         title = f"Ensembles: {name}" if spec.channels > 1 else "Ensembles"
         figure = _maps(cases, members, channel)
         yield Exhibit(f"ensembles-{place}" if place else "ensembles", title, caption, figure)
+
+
+def single_members(sampler: PairSampler, split: Split) -> Iterator[Exhibit]:
+    """Their spectra and tails beside the truth's, for fields."""
+    spec = sampler.spec
+    if spec.job != "given" or len(spec.window) == 1 or spec.outputs != spec.channels:
+        return
+    cases = Cases.of(sampler, split, slice(max(_CASES, _COMPARED_VALUES // math.prod(spec.window))))
+    whole = np.isfinite(cases.outcomes).all(-1, keepdims=True)
+    sides = [
+        (name, colour, np.moveaxis(np.where(whole, side, np.nan), -1, 1).astype(float))
+        for name, colour, side in style.sides(cases.outcomes, cases.members(sampler, 1)[0])
+    ]
+    # A hole has the same edges on both sides.
+    level = np.nanmean(sides[0][2], (0, 2, 3), keepdims=True)
+    yield spectra(
+        spec, [(*side[:2], np.where(np.isnan(side[2]), level, side[2])) for side in sides]
+    )
+    figure, panels = by_channel(spec, "value")
+    for (channel, axes), (name, colour, values) in itertools.product(panels, sides):
+        shares = np.geomspace(0.5, min(0.5, 3 / whole.sum()), 60)
+        quantiles = np.nanquantile(values[:, channel], 1 - shares)
+        axes.plot(quantiles, shares, line_style(name), color=colour, label=name)
+        axes.set(yscale="log", ylabel="share above")
+        style.plain_log_labels(axes)
+    style.legend(figure, panels[0][1])
+    caption = "How often single members and the truth exceed a value. The curves should coincide."
+    yield Exhibit("tails", "Tails", caption, figure)
 
 
 def _maps(cases: Cases, members: Array, channel: int) -> Figure:

@@ -36,6 +36,7 @@ class Samples(NamedTuple):
     parts: Array | None = None  # The split of each, if the user has made one.
     files: tuple[str, ...] = ()  # In a folder, the name of each.
     reading: Reading = UNREAD
+    labelled: Any = None  # The DataArray that they came from.
 
     def only(self, rows: Array) -> "Samples":
         """Some of them. What has the wrong length stays so, for its own check to find."""

@@ -38,8 +38,7 @@ class PhaseCodec(GridCodec):
 
     def dithered(self, values: Tensor, uniform: Tensor) -> Tensor:
         channels = super().dithered(values, uniform).unbind(1)
-        coded = torch.stack([channels[index] for index in self.phase_channels], -1)
-        phases = (coded[..., None, :] - self.palette).square().sum(-1).argmin(-1)
+        phases = self._nearest_phase(channels)
         signs = torch.stack([2.0 * (phases == phase) - 1 for phase in range(len(self.palette))], 1)
         soft = signs * (signs * _blurred(signs)).clamp(min=_FAINTEST)
         return torch.stack([*(channels[index] for index in self.amounts), *soft.unbind(1)], 1)
@@ -51,6 +50,15 @@ class PhaseCodec(GridCodec):
         channels |= {index: coded[..., place] for place, index in enumerate(self.phase_channels)}
         ordered = torch.stack([channels[index] for index in sorted(channels)], 1)
         return super().forward(ordered, noise, labels)
+
+    def phases_of(self, values: Array) -> Array:
+        """(n, *grid): the number of each place's phase."""
+        channels = super().dithered(torch.tensor(values), torch.zeros(0))
+        return self._nearest_phase(channels.unbind(1)).numpy()
+
+    def _nearest_phase(self, channels: tuple[Tensor, ...]) -> Tensor:
+        coded = torch.stack([channels[index] for index in self.phase_channels], -1)
+        return (coded[..., None, :] - self.palette).square().sum(-1).argmin(-1)
 
     def phase_names(self) -> list[str]:
         """Each phase by its value, or values, in the data."""

@@ -145,6 +145,7 @@ def _fit_codec(pairs: Pairs, some: Array) -> PairCodec:
     if inputs is not None:
         rows = inputs.reshape(-1, inputs.shape[-1])
         given = outcome if keeps_means else fit_open_codec(rows, rows.dtype, finds_phases=True)
+    holes = np.zeros(outcomes.shape[:-1], bool) if inputs is None else np.isnan(inputs).any(-1)
     return PairCodec(
         outcome.settings(),
         given.settings() if given else None,
@@ -154,8 +155,9 @@ def _fit_codec(pairs: Pairs, some: Array) -> PairCodec:
         keeps_means,
         (np.result_type(pairs.dtype, np.float32) if never.any() else pairs.dtype).name,
         pairs.has_channels,
-        inputs is not None and bool(np.isnan(inputs).any()),
+        bool(holes.any()),
         torch.from_numpy(never) if never.any() else None,
+        bool(np.isnan(outcomes[holes]).any(-1).sum() > holes.sum() / 2),
     )
 
 

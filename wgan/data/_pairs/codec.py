@@ -32,6 +32,7 @@ class PairCodec(Codec):
         has_channels: Whether they have a last axis for those.
         given_has_holes: Whether a given input lacked values in training.
         never: Where the outcome is missing in every sample.
+        shares_holes: Whether it was mostly missing where the input was.
     """
 
     never: Tensor | None
@@ -48,6 +49,7 @@ class PairCodec(Codec):
         has_channels: bool,
         given_has_holes: bool,
         never: Tensor | None,
+        shares_holes: bool = False,
     ) -> None:
         arguments = {
             name: value for name, value in locals().items() if name not in ("self", "__class__")
@@ -57,7 +59,7 @@ class PairCodec(Codec):
         self.given = self.outcome if given is None else stored_codec(**given)
         self.grid, self.factors, self.past, self.keeps_means = grid, factors, past, keeps_means
         self.dtype, self.has_channels, self.given_has_holes = dtype, has_channels, given_has_holes
-        self.fills_gaps = given is None and not past
+        self.fills_gaps, self.shares_holes = given is None and not past, shares_holes
         self.channels, self.given_channels = len(self.outcome.mean), len(self.given.mean)
         self.dither_size = draws_for_holes(self.channels, grid) if self.fills_gaps else 0
         self.register_buffer("never", never)

@@ -13,6 +13,7 @@ from wgan.data import _base
 from wgan.data._base import Array, Indices, Split, Store
 from wgan.data._files.arrays import read_given
 from wgan.data._files.missing import Markers, columns_of, refuse_fill_values
+from wgan.data._files.netcdf import OnDisk
 from wgan.data._files.recordings.recording import Recording
 from wgan.data._files.samples import Samples, is_path
 from wgan.data._grids.crops import Blocks, Crops
@@ -186,8 +187,10 @@ def _as_floats(samples: Samples, axes: int, markers: Markers) -> Array:
             f"{origin} has shape {values.shape}. Give it {axes} axes, and one more if it has "
             "channels; or cut one large sample with data.window=."
         )
-    values = storable(values if values.ndim > axes else values[..., None], markers, origin)
-    values[np.isinf(values)] = np.nan
+    values = values if values.ndim > axes else values[..., None]
+    if markers or not isinstance(values, OnDisk):
+        values = storable(values, markers, origin)
+        values[np.isinf(values)] = np.nan
     refuse_fill_values(columns_of(samples._replace(values=values)), markers)
     return values
 

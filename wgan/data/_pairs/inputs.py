@@ -1,7 +1,7 @@
 """What `given=` holds: the inputs to draw outcomes for. They are read as they are needed."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Inputs:
     markers: Markers = None
     has_channels: bool = True  # Whether the user's array has that axis.
     stamps: Stamps | None = None
+    labelled: Any = None  # The DataArray that they came from.
+    passes_holes_on: bool = False  # Whether they have holes, which the outcomes are to have too.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -81,8 +83,9 @@ def from_array(origin: object, values: Array, markers: Markers, schema: Schema) 
             "For any size, train with data.aligned=false, or on crops with data.window=."
         )
     inputs = Inputs(origin, values, markers, has_channels)
-    _check_values(inputs, may_have_holes=codec.fills_gaps or codec.given_has_holes)
-    return inputs
+    has_holes = _checked_for_holes(inputs, may_have_holes=not spec.past)
+    is_learned = codec.fills_gaps or (codec.given_has_holes and not codec.shares_holes)
+    return replace(inputs, passes_holes_on=has_holes and not is_learned)
 
 
 def from_recording(recording: Recording, markers: Markers, schema: Schema) -> Inputs:
@@ -124,7 +127,8 @@ def _with_absent_rows(
     return spaced, places
 
 
-def _check_values(inputs: Inputs, may_have_holes: bool) -> None:
+def _checked_for_holes(inputs: Inputs, may_have_holes: bool) -> bool:
+    has_holes = False
     step = max(1, _CHECKED_AT_ONCE // inputs.values[0].size)
     for start in range(0, len(inputs), step):
         block = inputs[start : start + step]
@@ -144,6 +148,8 @@ def _check_values(inputs: Inputs, may_have_holes: bool) -> None:
                 f"{which} a missing or infinite value, which this run has not learned to read. "
                 "Fill it, as a run with data.gaps=true does."
             )
+        has_holes = has_holes or bool(np.isnan(block).any())
+    return has_holes
 
 
 def _paired(schema: Schema) -> tuple[PairSpec, PairCodec]:

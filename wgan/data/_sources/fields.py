@@ -10,6 +10,7 @@ from annotated_types import Ge
 from wgan._runtime import Fraction, WganError
 from wgan.data import _base
 from wgan.data._base import Array, Data, Schema, Split
+from wgan.data._files import netcdf
 from wgan.data._files.arrays import is_numpy_file
 from wgan.data._files.fields import FieldReader, is_folder
 from wgan.data._files.folders import FileSet, classes_of, parts_of
@@ -31,10 +32,10 @@ class FieldSource(InputSource):
     """Fields in files.
 
     Args:
-        path: An npy or npz file of (n, height, width[, channels]) numbers; a TIFF stack; or a
-            folder or zip of pictures, whose pages are channels. With `window`, also
-            one field, one picture, a scan, or files of different sizes.
-        key: The name of the npz file's array.
+        path: An npy or npz file of (n, height, width[, channels]) numbers; a NetCDF file; a
+            TIFF stack; or a folder or zip of pictures, whose pages are channels.
+            With `window`, also one field, one picture, a scan, or files of different sizes.
+        key: The name of the npz file's array, or of the NetCDF file's variable.
         label: Whether to condition on the subfolders, or on the npz file's `labels`.
         condition: Whether to condition on the npz file's `conditions`.
         holdout: The share that validates and tests; by default about a tenth.
@@ -60,7 +61,7 @@ class FieldSource(InputSource):
     given: bool | str = False
     gaps: bool = False
 
-    _accepts = "an npy, npz, picture or TIFF file, or a folder or zip of pictures"
+    _accepts = "an npy, npz, NetCDF, picture or TIFF file, or a folder or zip of pictures"
     _reader: ClassVar[type[FieldReader]] = FieldReader
 
     def _build(self, given: Any, schema: Schema | None) -> Data:
@@ -93,16 +94,22 @@ class FieldSource(InputSource):
             schema and schema.spec.reading,
             schema and of_inputs(schema).spec.reading,
         )
+        if netcdf.is_labelled(inputs) and self.key and not schema:
+            like_inputs = {"variable": self.key}  # If the inputs' file has several too.
         if self.window is None:
             samples, given = self._read(outcomes, Wanted(), like), None
             if inputs is not None:
                 given = self._paired(samples, keyless._read(inputs, Wanted(), like_inputs))
+                given = netcdf.nested(samples, given)
             return cutting.of_samples(samples, given, 2, *cut)
         arrays, listed = self._read_large(outcomes, Wanted(), like)
         fields, has_channels = Cropping(self.window, False, self.missing).fields(arrays, listed)
         coarse = None
         if inputs is not None:
             others, named = keyless._read_large(inputs, Wanted(), like_inputs)
+            if named.labelled is not None:
+                named = netcdf.nested(listed, named)
+                others = [named.values]
             if (order := self._pairing(listed.files, named.files, named.origin)) is not None:
                 others = [others[index] for index in order]
             is_stack = len(others) == 1 and (len(fields) > 1 or len(others[0]) == 1)
@@ -112,7 +119,8 @@ class FieldSource(InputSource):
     def _inputs(self, given: Any, schema: Schema) -> Inputs:
         like = of_inputs(schema).spec.reading
         samples = replace(self, key=None)._read(given, Wanted(), like).as_counted()
-        return from_array(samples.origin, samples.values, self.missing, schema)
+        inputs = from_array(samples.origin, samples.values, self.missing, schema)
+        return replace(inputs, labelled=samples.labelled)
 
     def _read_large(
         self, given: Any, wanted: Wanted, like: Reading | None
@@ -134,6 +142,10 @@ class FieldSource(InputSource):
         return [samples.values], samples
 
     def _read(self, given: Any, wanted: Wanted, like: Reading | None) -> Samples:
+        if netcdf.is_labelled(given) and not (
+            wanted.required and (wanted.label or wanted.condition)
+        ):
+            return netcdf.read(given, self.key, like)
         if not is_path(given) or is_numpy_file(given):
             return read_samples(given, self.key, wanted)
         reader = self._reader_like(like)

@@ -154,10 +154,13 @@ class TextureGenerator(Generator):
         Each axis gets `cell` places for each of its cells beyond `margin`. `angles` (n, rhythms)
         sets the clocks at the first place.
         """
+        return self._values(self._smooth_of_cells(cells, angles, labels))
+
+    def _smooth_of_cells(self, cells: Tensor, angles: Tensor, labels: Tensor | None) -> Tensor:
         sizes = self._sizes([(count - self.margin) * self.cell for count in cells.shape[1:-1]])
         parts = enumerate(cells.split(self.cell_parts, -1))
         maps = [_unfolded(part, 2**level, sizes[level]) for level, part in parts]
-        return self._values(self._smooth(maps, angles, labels))
+        return self._smooth(maps, angles, labels)
 
     def _shaped(self, maps: Sequence[Tensor]) -> list[Tensor]:
         return [
@@ -198,7 +201,8 @@ class TextureGenerator(Generator):
             self.offset.view(channels), smooth, (self.gain * self.scale).view(channels)
         )
 
-    def _values(self, smooth: Tensor) -> Tensor:
+    def _values(self, smooth: Tensor, favours: Tensor | None = None) -> Tensor:
+        """`favours` are added to the phases' logits."""
         values = self._standardised(smooth)
         if not (self.staircases or self.spec.phases):
             return values
@@ -206,7 +210,10 @@ class TextureGenerator(Generator):
         for channel, staircase in self.staircases.items():
             parts[int(channel)] = staircase(parts[int(channel)])
         if self.spec.phases:
-            parts.append(soft_phases(values[:, self.amounts :]))
+            logits = values[:, self.amounts :]
+            if favours is not None:
+                logits = logits + favours.view(-1, *[1] * (logits.ndim - 2))
+            parts.append(soft_phases(logits))
         return torch.cat(parts, 1)
 
 

@@ -37,6 +37,8 @@ def gallery(
     yield comparison(spec, real, fake)
     if isinstance(sampler.codec, PhaseCodec):
         yield large.phases(sampler.codec, real, fake)
+    if subject.report is not None and "interface" in subject.report["metrics"]:
+        yield large.simulation(subject.report["metrics"])
     sides = [
         (name, colour, statistics.channels_first(side, spec))
         for name, colour, side in style.sides(real, fake)

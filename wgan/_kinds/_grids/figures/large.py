@@ -1,6 +1,7 @@
 """Figures of samples that are larger than those of training, beside the original."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import PowerNorm
@@ -136,3 +137,33 @@ def phases(codec: PhaseCodec, real: Array | None, fake: Array) -> Exhibit:
         "it." + " Contacts are each pair's share of the borders." * (len(pairs) > 1)
     )
     return Exhibit("phases", "Phases", caption, figure)
+
+
+def simulation(metrics: dict[str, dict[str, Any]]) -> Exhibit:
+    """From the figures of an evaluation."""
+    titles = {
+        "interface": "borders, a place",
+        "chord": "mean chord",
+        "connected": "connected share",
+    }
+    titles["fraction_spread"] = "spread of fractions, by side"
+    figure, all_axes = style.panels(4, 2, 3.9, 2.4)
+    for axes, (group, title) in zip(all_axes, titles.items(), strict=True):
+        prefixes = ("interface", "triple_points") if group == "interface" else group
+        shown = {name: entry for name, entry in metrics.items() if name.startswith(prefixes)}
+        for place, (name, colour, key) in enumerate(style.sides("real", "value")):
+            heights = [np.nan if entry[key] is None else entry[key] for entry in shown.values()]
+            axes.bar(
+                np.arange(len(shown)) + 0.4 * place - 0.2, heights, 0.4, color=colour, label=name
+            )
+        labels = [
+            name.rpartition("/")[2].replace(" along ", ", ").replace("_", " ") for name in shown
+        ]
+        axes.set_xticks(range(len(labels)), labels, rotation=90 * (len("".join(labels)) > 40))
+        axes.set_title(title)
+    style.legend(figure, all_axes[0])
+    caption = (
+        "Measured in one large sample, and in the data where that can show it. A phase is "
+        "connected where it joins two opposite faces. The last table has the numbers."
+    )
+    return Exhibit("simulation", "What a simulation depends on", caption, figure)
