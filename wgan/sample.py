@@ -3,7 +3,8 @@
 usage: python -m wgan.sample run=FOLDER [key=value ...]
 
   n=N              how many (default: 1000; one for each row of condition=; 1 with size=)
-  given=PATH       for a paired run: the inputs, each of which gets n members (default: 16)
+  given=PATH       for a paired run: the inputs, each of which gets n members (default: 16);
+                   for a map: the rows to move
   size=[H,W]       of each signal, field or volume: [length], [H,W] or [D,H,W]; or of a forecast
   seed=N           default: 0
   out=PATH         points: .npy, .csv, .parquet or .png; images: .npy, .png or a folder;
@@ -53,14 +54,17 @@ def _sample(
     trained = open_run(run, device, checkpoint, trust)
     out = out or str(trained.folder.path / f"samples{trained.kind.default_format}")
     vectors = None if condition is None else condition_vectors(trained, condition)
+    moves = bool(trained.config["data"].get("source"))
     if n is None:
-        usual = 16 if given else 1 if size or periodic or fractions else 1000
+        usual = 1 if moves else 16 if given else 1 if size or periodic or fractions else 1000
         n = usual if vectors is None or len(vectors) == 1 else len(vectors)
     wgan.Run(trained).write_samples(
         out, n, seed, label, vectors, overwrite, size, given, truncation, periodic, fractions
     )
     what = f"member{'s' * (n > 1)} for each input" if given else f"sample{'s' * (n > 1)}"
-    print(f"Wrote {n:,} {what} from step {trained.step:,} to {out}")
+    print(
+        f"Wrote {'the moved rows' if moves else f'{n:,} {what}'} from step {trained.step:,} to {out}"
+    )
 
 
 if __name__ == "__main__":

@@ -11,3 +11,5 @@ separator: null
 decimal: null
 encoding: null
 missing: null
+source: null
+unbalanced: false

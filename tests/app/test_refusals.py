@@ -24,7 +24,7 @@ def stored(name):
     ],
 )
 def test_samples_that_cannot_fit_are_refused_before_any_is_made(monkeypatch, name, n, options):
-    monkeypatch.setattr(Paintings, "_tile", None)
+    monkeypatch.setattr(Paintings, "_tiles", None)
     monkeypatch.setattr(Ensembles, "_drawn", None)
     with pytest.raises(WganError, match="GB of memory"):
         stored(name).sample(n, **options)

@@ -313,7 +313,6 @@ def test_pairs_that_cannot_be_learned_are_refused(fit, data, options, message):
     [
         ("given", {}, "Add given="),
         ("given", {"given": np.ones((3, 4, 4, 2))}, "have 1 channel"),
-        ("given", {"given": np.full((3, 4, 4), np.nan)}, "Input 0 .* missing"),
         ("given", {"given": np.ones((4, 4)), "size": [9, 9]}, "Leave out size="),
         ("past", {"given": np.ones((3, 11, 2))}, "11 rows, which is too short"),
         ("past", {"given": log().drop(index=595)}, "4 rows, which is too short"),
@@ -324,3 +323,10 @@ def test_pairs_that_cannot_be_learned_are_refused(fit, data, options, message):
 def test_inputs_that_do_not_suit_the_run_are_refused(runs, job, request_, message):
     with pytest.raises(WganError, match=message):
         runs[job].sample(2, **request_)
+
+
+def test_an_input_that_is_missing_everywhere_spoils_no_other(runs):
+    given = np.stack([np.ones((4, 4)), np.full((4, 4), np.nan)])
+    members = runs["given"].sample(2, given=given)
+    assert np.isfinite(members[:, 0]).all()
+    assert np.isnan(members[:, 1]).all()

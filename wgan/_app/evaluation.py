@@ -13,7 +13,6 @@ from wgan._runtime.device import unrounded_convolutions
 from wgan.data import Data, Schema, Split
 from wgan.data._base import existing_path
 from wgan.data._files.samples import is_path
-from wgan.data._pairs.assembly import as_reference
 from wgan.models._images.dino import DINO
 
 _RESNET = "microsoft/resnet-50"
@@ -30,8 +29,12 @@ def full(
     target: str | None,
 ) -> Report:
     """For a paired run, `against` holds other outcomes, and `given` their inputs."""
-    if given is not None and (against is None or not run.config["data"].get("given")):
-        raise WganError("given= goes with against=, for a run with data.given. Leave it out.")
+    if given is not None and (against is None or not build.inputs_option(run.config)):
+        raise WganError(
+            "given= goes with against=, for a run with data.given or data.source. Leave it out."
+        )
+    if given is None and against is not None and run.config["data"].get("source"):
+        raise WganError("A map is scored on two sets. Add given=<the rows to move onto against>.")
     data: Data | None
     if against is None:
         data, reference = run.data, run.data.test
@@ -72,21 +75,21 @@ def _report(run: Trained, asked: Evaluation) -> Report:
 
 
 def _reference(run: Trained, against: Any, given: Any, data: Data | None) -> Split:
-    if run.kind.spec._given_from is None:
+    if not run.kind.spec._takes_inputs:
         source = build.source(run.config, run.folder.path, run.trust)
         spec, codec = run.schema
         if data is not None and data.withheld:
             spec = dataclasses.replace(spec, reading=spec.reading | {"withheld": data.withheld})
         return source.load_like(Path(against), Schema(spec, codec))
-    options = run.config["data"] | {"given": bool(run.config["data"]["given"]), "holdout": None}
+    options = run.config["data"] | {"holdout": None}
+    options |= {key: True} if (key := build.inputs_option(run.config)) else {}
     source = build.source(run.config | {"data": options}, run.folder.path, run.trust)
     outcomes, inputs = (
         existing_path(side, "a file like the training one") if is_path(side) else side
         for side in (against, given)
     )
-    return as_reference(
-        source._load(outcomes if inputs is None else (outcomes, inputs), run.schema)
-    )
+    loaded = source._load(outcomes if inputs is None else (outcomes, inputs), run.schema)
+    return loaded._all_rows()
 
 
 def _training_data_if_at_hand(run: Trained) -> Data | None:

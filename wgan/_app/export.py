@@ -13,11 +13,13 @@ from torch import Tensor, nn
 
 from wgan._app import outputs
 from wgan._app.trained import Trained
+from wgan._config import build
 from wgan._config.editing import SECTIONS
 from wgan._runs.checkpoint import Checkpoint
 from wgan._runs.ensembles import PairSampler
 from wgan._runs.folder import EXPORTED, RunFolder
 from wgan._runs.legacy.checkpoints import without_real_conditions
+from wgan._runs.moving import MapSampler
 from wgan._runs.painting import painter_of
 from wgan._runs.sampler import Sampler
 from wgan._runtime import WganError, explained, randomness
@@ -133,6 +135,9 @@ class _Model(NamedTuple):
 
 
 def _model(sampler: Sampler, any_size: bool) -> _Model:
+    if isinstance(sampler, MapSampler) and not any_size:
+        example = torch.zeros(3, *sampler.spec.shape, dtype=torch.float64)
+        return _Model(sampler, {"given": example.to(sampler(example).dtype)}, {"noise_size": 0})
     noise, condition, _ = sampler.draw(3, randomness.stream(0, "export"))
     inputs, facts, counts = {"noise": noise}, {"noise_size": sampler.noise_size}, []
     if painter := painter_of(sampler, "any_size=true") if any_size else None:
@@ -191,8 +196,8 @@ def hand_over(run: Trained, out: Path, overwrite: bool) -> list[Path]:
     config |= {"init": None, "device": "auto", "evaluation": config["evaluation"] | {"use": "last"}}
     if "path" in config["data"]:
         config["data"]["path"] = None
-    if config["data"].get("given"):
-        config["data"]["given"] = True
+    if key := build.inputs_option(config):
+        config["data"][key] = True
     facts = {key: meta[key] for key in ("versions", "data_fingerprint")}
     with outputs.writing(out, run, overwrite, is_folder=True) as scratch:
         folder = RunFolder(scratch)

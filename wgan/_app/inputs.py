@@ -47,6 +47,8 @@ def implied_overrides(data: Any, given: Sequence[Override]) -> list[Override]:
 
 
 def _kind_of_source(data: Any, said: dict[str, Any]) -> str:
+    if said.get("data.source"):
+        return "array"
     suffix = data.suffix.lower() if is_path(data) else ""
     is_picture = bool(suffix) and suffix in picture_formats()
     is_labelled = netcdf.is_labelled(data[0] if isinstance(data, tuple) and data else data)

@@ -23,7 +23,7 @@ from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import Count, Natural, WganError, explained, randomness, reading
 from wgan._runtime.device import CPU
 from wgan._training.monitoring.recorder import Callback
-from wgan.data import Array, Condition
+from wgan.data import Array, Condition, MapSpec
 from wgan.data._condition_vectors import check_request, draw_condition
 from wgan.data._files import netcdf
 from wgan.data._files.samples import as_array, is_path
@@ -81,8 +81,8 @@ class Run:
         `label` and `condition` are as for `sample`; there may also be a label for each row.
         """
         sampler, size = self._trained.sampler, self._trained.sampler.generator.noise_size
-        if sampler.spec._given_from is not None:
-            raise WganError("A paired run needs its inputs. Call sample(n, given=...).")
+        if sampler.spec._takes_inputs:
+            raise WganError("This run needs its inputs. Call sample(n, given=...).")
         with reading("the noise", "an array or a tensor of numbers"):
             given = torch.tensor(as_array(noise), dtype=torch.float32)
         if given.shape[1:] != (size,) or not len(given) or not given.isfinite().all():
@@ -97,6 +97,16 @@ class Run:
         return self._trained.kind.present(
             sampler.generate(Source(torch.cat([given, more], 1), drawn))
         )
+
+    def transform(self, rows: Any) -> Array:
+        """For a map: where each of the `rows` would lie in the target, in the same order.
+
+        They are an array, a DataFrame or a file, with the columns of the run's source.
+        """
+        if not isinstance(self._trained.kind.spec, MapSpec):
+            raise WganError("This run is no map. Train one with data.source=, or call sample().")
+        moved: Array = self.sample(1, given=rows)
+        return moved
 
     def score(self, samples: Any, label: Any = None, condition: Any = None) -> Array:
         """(n,) for `samples` as `sample` gives them; higher is more real, and outliers are low.
@@ -253,7 +263,7 @@ class Run:
             seed: The seed of the samples.
             against: A file to compare them with, in place of the held-out test split. A paired
                 run also takes data in memory.
-            given: The inputs of `against`, for a run with `data.given`.
+            given: The inputs of `against`, for a run with `data.given` or `data.source`.
             network: For images, a pretrained network's name on the hub, or its folder. "auto" is
                 facebook/dinov2-small, or microsoft/resnet-50 if the run was trained on DINOv2.
             resolution: The side at which that sees the images. Papers use 224; by default it is
@@ -351,7 +361,8 @@ def fit(
     Args:
         data: An array, a tensor, a DataFrame, a torch Dataset or a path; or a tuple of the
             samples, their labels and their conditions, as far as the options ask for those;
-            or, with `data.given=true`, of the outcomes and their inputs.
+            or, with `data.given=true`, of the outcomes and their inputs;
+            or, with `data.source=true`, of a map's target and its source.
             The run keeps no copy, so to resume it, pass the same data again.
         overrides: Options, as on the command line.
         config_dir: Another folder to look for YAML files in.

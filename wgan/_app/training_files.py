@@ -21,8 +21,8 @@ from wgan.data._files.samples import as_array, is_path
 def marks_of_the_parts(config: dict[str, Any], run: Path, given: Any) -> list[str]:
     """Where data comes in several parts, as pairs do, none alone has the data's fingerprint."""
     parts = given if type(given) is tuple else ()
-    if isinstance(config["data"].get("given"), str):
-        parts = build.data_path(config, run) or given, config["data"]["given"]
+    if isinstance(inputs := config["data"].get(build.inputs_option(config)), str):
+        parts = build.data_path(config, run) or given, inputs
     return [mark for mark in map(_mark, parts) if mark]
 
 
@@ -46,9 +46,10 @@ def refuse_training_data(out: Path, run: Trained) -> None:
 
 
 def _touches_the_data(out: Path, run: Trained) -> bool:
-    inputs, own = run.config["data"].get("given"), build.data_path(run.config, run.folder.path)
+    option, own = build.inputs_option(run.config), build.data_path(run.config, run.folder.path)
     files = {"path": own} if own else {}
-    files |= {"given": Path(inputs)} if isinstance(inputs, str) else {}
+    if option and isinstance(inputs := run.config["data"][option], str):
+        files[option] = Path(inputs)
     places = [place for place in (out, *out.resolve().parents) if place.exists()]
     for (key, path), place in itertools.product(files.items(), places):
         if path.exists() and place.samefile(path):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from wgan._kinds import Kind
 from wgan._kinds.base import Report
-from wgan._metrics.report import MEANINGS, yardstick
+from wgan._metrics.report import MEANINGS, beside, yardstick
 from wgan._plots.page import Listing
 
 YES, NO, UNKNOWN = "Yes", "No", "Too little data to tell"
@@ -16,6 +16,7 @@ _LEAST_VARIETY, _LEAST_SPREAD = 0.4, 0.5
 _NEAR = 0.15  # How far an AUC may lie above that of real data.
 _HIGHEST_AUC, _MOST_OF_THE_GAP, _LEAST_PRECISION = 0.92, 0.8, 0.9
 _LEAST_GAIN_ON_BASELINE, _LEAST_GAIN_ON_SHUFFLING = 0.01, 0.05
+_LONGEST_DETOUR = 1.1
 
 Metrics = dict[str, dict[str, Any]]
 
@@ -42,6 +43,8 @@ def verdict(report: Report, kind: Kind) -> Verdict:
     is_paired = yardstick(report) == "baseline"
     closeness = _skill(report) if is_paired else [_likeness(metrics, headlines, count)]
     findings = [_copying(report), _variety(metrics), *closeness]
+    if "detour" in metrics:
+        findings.append(_directness(metrics["detour"]["value"]))
     failed = [found.sentence for found in findings if found.passed is False]
     others = [found.sentence for found in findings[::-1] if found.passed is not False]
     is_certain = count >= _FEWEST_FOR_A_YES and all(found.passed for found in findings)
@@ -53,16 +56,23 @@ def verdict(report: Report, kind: Kind) -> Verdict:
 
 
 def listing(report: Report, kind: Kind) -> Listing:
-    metrics, beside = report["metrics"], yardstick(report)
-    names = *kind.headlines, "variety", "train_distance_ratio", "train_patch_ratio"
+    metrics, others = report["metrics"], beside(report)
+    names = *kind.headlines, "move", "variety", "train_distance_ratio", "train_patch_ratio"
     rows = [
-        [name, *(_number(metrics[name].get(key)) for key in ("start", "value", beside))]
+        [name, *(_number(metrics[name].get(key)) for key in ("start", "value", *others))]
         for name in names
         if name in metrics
     ]
-    header = "figure", "at the start", "trained", "real data" if beside == "real" else beside
+    titles = ("real data" if key == "real" else key for key in others)
+    header = "figure", "at the start", "trained", *titles, "meaning"
     explained = [[*row, MEANINGS[row[0]]] for row in rows]
-    return Listing("Did it work?", str(verdict(report, kind)), (*header, "meaning"), explained)
+    return Listing("Did it work?", str(verdict(report, kind)), header, explained)
+
+
+def _directness(detour: float) -> Finding:
+    if detour > _LONGEST_DETOUR:
+        return Finding(False, f"Rows move {detour:.2f} times as far as they need to.")
+    return Finding(True, "Rows move no farther than they need to.")
 
 
 def _copying(report: Report) -> Finding:

@@ -71,6 +71,11 @@ def data_path(config: Config, run: Path) -> Path | None:
     return run / path if isinstance(path, str) else None
 
 
+def inputs_option(config: Config) -> str | None:
+    """The option of the data that names a second file, of the generator's inputs, if one is set."""
+    return next((key for key in ("given", "source") if config["data"].get(key)), None)
+
+
 def source(config: Config, run: Path, trust: bool) -> DataSource:
     node = dict(config["data"])
     if (path := data_path(config, run)) is not None:

@@ -44,7 +44,7 @@ def sets_a_value(override: Override) -> bool:
 
 
 def with_absolute_path(config: Config) -> Config:
-    for key in ("path", "given"):
+    for key in ("path", "given", "source"):
         if isinstance(path := config["data"].get(key), str):
             config["data"][key] = str(Path(path).expanduser().absolute())
     return config

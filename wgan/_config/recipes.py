@@ -18,6 +18,7 @@ VARIANT_OF = {
     "aligned_signals": "signals",
     "aligned_fields": "fields",
 }
+_JOBS = {"past": "forecasts", "given": "pairs", "gaps": "holes", "source": "maps"}
 _PLACES_IN_A_BATCH = {"signals": 4096, "fields": 8192}
 _PLACES_IN_A_PAIRED_BATCH = 12_288
 _SMALLEST_PHOTOGRAPH = 32  # Pixels along the longer side. A grey one must be larger.
@@ -43,9 +44,9 @@ def choose_recipe(
 ) -> str:
     """From the `data`'s options, the networks that the user chose, and any `facts`."""
     recipe = str(data.get("recipe", "points"))
-    for option, paired in ("past", "forecasts"), ("given", "pairs"), ("gaps", "holes"):
+    for option, job in _JOBS.items():
         if data.get(option):
-            return paired
+            return job
     if recipe == "vectors" and generator not in (None, "warp"):
         return "vectors_without_flow"
     if recipe == "table" and generator not in (None, "table"):

@@ -116,6 +116,15 @@ class Kind(abc.ABC):
         """A bounded part of the training data, for a generator to start from."""
         return np.arange(min(50_000, 20_000_000 // math.prod(self.spec.shape), len(train)))
 
+    def initialise(
+        self, generator: Generator, samples: Tensor, labels: Tensor | None, train: Split
+    ) -> None:
+        """Start a generator from the `initial_rows`, as `samples` in the model's units."""
+        generator.initialise(samples, labels)
+
+    def complete(self, generator: Generator, train: Split) -> None:  # noqa: B027
+        """Fit what follows from a generator's weights, before it is scored or saved."""
+
     def augmentation(
         self, changes: Sequence[str], chroma_noise: float
     ) -> Callable[[Tensor, Tensor], Tensor]:

@@ -121,7 +121,7 @@ class CopyWatch:
         return finder
 
     def copies(self) -> bool:
-        if self.kind.spec._given_from is not None:  # Held-out pairs' CRPS rises with copying.
+        if self.kind.spec._takes_inputs:  # The score on held-out inputs rises with copying.
             return False
         if not (self.finder.searched or self.finder.patches):
             return False

@@ -28,7 +28,8 @@ class Unpaired(Kind):
     def samples(self, asked: Samples, size: Any, inputs: Callable[[], Inputs] | None) -> Samples:
         if inputs is not None:
             raise WganError(
-                "given= needs a run with data.given, data.past or data.gaps. Leave it out."
+                "given= needs a run with data.given, data.past, data.gaps or data.source. Leave it "
+                "out."
             )
         return (
             asked

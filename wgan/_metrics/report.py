@@ -37,6 +37,8 @@ MEANINGS = {
     "smallest_mode": "the emptiest mode's share of its due",
     "within_3_sigma": "share of samples within 3σ of a mode",
     "spread": "width of the modes, in σ; 1 is right",
+    "move": "how far a map moves a row in a column, in the source's standard deviations",
+    "detour": "the moves' length over that of the shortest ones to the same places; 1 is best",
     "w2": "exact transport distance; lower is better",
     "sliced_w2": "transport distance along random directions; lower is better",
     "precision": "share of samples that lie among real ones",
@@ -61,17 +63,22 @@ def yardstick(report: dict[str, Any]) -> str:
     return "baseline" if "rank_histogram" in report else "real"
 
 
+def beside(report: dict[str, Any]) -> list[str]:
+    """A map also stands beside no map and the linear one."""
+    return [yardstick(report), *["unmoved", "linear"] * ("detour" in report["metrics"])]
+
+
 def header(report: dict[str, Any]) -> tuple[str, ...]:
-    return "metric", "generated", yardstick(report), "meaning"
+    return "metric", "generated", *beside(report), "meaning"
 
 
 def rows(report: dict[str, Any]) -> list[tuple[str, ...]]:
     ordered = sorted(report["metrics"].items(), key=lambda item: "/" in item[0])
     lines: list[tuple[str, ...]] = []
     for name, entry in ordered:
-        beside = entry[yardstick(report)]
-        real = "" if beside is None else f"{beside:.4g}"
-        lines.append((name, f"{entry['value']:.4g}", real, MEANINGS.get(name.split("/")[0], "")))
+        figures = (entry[key] for key in ("value", *beside(report)))
+        cells = ("" if figure is None else f"{figure:.4g}" for figure in figures)
+        lines.append((name, *cells, MEANINGS.get(name.split("/")[0], "")))
     return lines
 
 
@@ -88,6 +95,7 @@ def as_text(report: dict[str, Any]) -> str:
     table = [header(report), *rows(report)]
     pad = max(len(row[0]) for row in table)
     lines = [
-        f"{name:{pad}}  {value:>10}  {real:>10}  {meaning}" for name, value, real, meaning in table
+        "  ".join([name.ljust(pad), *(cell.rjust(10) for cell in cells), meaning])
+        for name, *cells, meaning in table
     ]
     return "\n".join([*lines, protocol(report)])

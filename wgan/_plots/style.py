@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL.Image import Image
 
-from wgan._plots import GENERATED, REAL
+from wgan._plots import GENERATED, REAL, SOURCE
 
-PALETTE = (REAL, GENERATED, "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
+PALETTE = (REAL, GENERATED, SOURCE, "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
 _SETTINGS: Any = {
     "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in PALETTE]})",
     "axes.spines.top": False,

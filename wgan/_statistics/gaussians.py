@@ -86,3 +86,19 @@ def likeliest_mixture(points: Tensor, count: int) -> Mixture:
     parts = found.weights_, found.means_, found.covariances_
     weights, centres, covariances = (torch.from_numpy(part[shared]) for part in parts)
     return Mixture(weights / weights.sum(), centres, torch.linalg.cholesky(covariances))
+
+
+def linear_map(source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """The matrix and the offset of the cheapest map between Gaussians like the two sets."""
+
+    def power(matrix: Tensor, exponent: float) -> Tensor:
+        values, vectors = torch.linalg.eigh(matrix)
+        return vectors * values.clamp(min=1e-14) ** exponent @ vectors.T
+
+    # Along a direction that few rows leave open, each set is taken to be as the other is.
+    source, target, width = source.double(), target.double(), source.shape[1]
+    floor = torch.eye(width) * (1e-6 + (width / min(len(source), len(target))) ** 2)
+    own, other = (torch.atleast_2d(rows.T.cov()) + floor for rows in (source, target))
+    root, inverse = power(own, 0.5), power(own, -0.5)
+    matrix = inverse @ power(root @ other @ root, 0.5) @ inverse
+    return matrix, target.mean(0) - source.mean(0) @ matrix

@@ -96,6 +96,8 @@ class Batches:
         values = picked.stored if self.resident is None else self.resident[picked.stored]
         real = self.codec.dithered(values, picked.dither).to(self.device)
         given = None if self.given_from is None else real[:, self.given_from :]
+        if self.train.source is not None:
+            real, given = real.unbind(1)
         source = Source(noise, picked.whole_condition[self.share], given)
         return Draw(self.share, total, real, source, *picked[3:])
 
@@ -125,7 +127,11 @@ class Batches:
             first = np.arange(total) % self.size
             rows, dither = rows[first], dither[first]
         own = rows[self.share]
-        stored = self.train.values(own) if self.resident is None else self.train.indices[own]
+        indices = self.train.indices[own]
+        if (source := self.train.source) is not None:  # A map's rows come two by two, unrelated.
+            others = self.conditions.pick_rows(rng, source.indices, self.size, self.copies)
+            indices = np.stack([indices, others[self.share]], 1)
+        stored = self.train.store[indices] if self.resident is None else indices
         return Picked(
             stored=torch.from_numpy(stored),
             dither=torch.from_numpy(dither[self.share]),

@@ -48,7 +48,7 @@ def start(
     if earlier is not None:
         _inherit("generator", generator, earlier.saved.average, earlier, data, refits)
     if earlier is None or refits:
-        generator.initialise(samples, labels)
+        kind.initialise(generator, samples, labels, data.train)
     if critic is None:
         return
     weights = earlier and earlier.saved.networks.get("critic")

@@ -158,6 +158,7 @@ class State:
         """Before it is used, it gets the generator's buffers, which are too many for every step."""
         if buffers := [*self.average.buffers()]:
             torch._foreach_copy_(buffers, [*self.generator.buffers()])
+        self.kind.complete(self.average, self.data.train)
 
     def is_finite(self) -> bool:
         weights = [weight.detach() for own in self.parameters.values() for weight in own]

@@ -9,7 +9,7 @@ from wgan.data._sources.mnist import FashionMnist, Mnist
 from wgan.data._sources.points import ArraySource, Toy
 from wgan.data._sources.signals import SignalSource
 from wgan.data._sources.table import TableSource
-from wgan.data._spec import GridSpec, PairSpec, Spec, TableSpec
+from wgan.data._spec import GridSpec, MapSpec, PairSpec, Spec, TableSpec
 
 # Only these names are public. The others are for the rest of the package.
 __all__ = [

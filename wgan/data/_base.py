@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -66,6 +66,7 @@ class Split:
     all_labels: Array | None = None  # As in a `Condition`.
     # Not 0 if samples share places. In a recording, those whose indices are so near do.
     overlap: int = 0
+    source: "Split | None" = None  # For a map: the rows of the same store to move onto these.
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -102,6 +103,16 @@ class Data:
     notes: tuple[str, ...] = ()
     modes: tuple[Array, float] | None = None  # A toy mixture's centres and σ.
     withheld: dict[str, list[str]] | None = None  # The real labels of a table's groups.
+
+    def _all_rows(self) -> Split:
+        """Those of other data than a run's, to score it on."""
+        return _joined([self.train, self.validation, self.test])
+
+
+def _joined(splits: Sequence[Split]) -> Split:
+    sources = [split.source for split in splits if split.source is not None]
+    indices = np.concatenate([split.indices for split in splits])
+    return replace(splits[0], indices=indices, source=_joined(sources) if sources else None)
 
 
 class Schema(NamedTuple):

@@ -78,6 +78,22 @@ class Spec:
         """The channel of a sample from which on it holds the generator's input, if it does."""
         return None
 
+    @property
+    def _takes_inputs(self) -> bool:
+        """Whether noise alone gives no sample."""
+        return self._given_from is not None
+
+
+@dataclass(frozen=True)
+class MapSpec(Spec):
+    """That of a map's target. The source has the same columns."""
+
+    source_reading: Reading = field(default_factory=lambda: Reading(), compare=False, repr=False)
+
+    @property
+    def _takes_inputs(self) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
 class TableSpec(Spec):
@@ -151,5 +167,5 @@ class PairSpec(GridSpec):
 def spec_from(fields: dict[str, Any]) -> Spec:
     """That of its kind, from a checkpoint's plain values."""
     own = {"table": TableSpec, "signals": GridSpec, "fields": GridSpec}.get(fields["kind"], Spec)
-    own = PairSpec if "job" in fields else own
+    own = PairSpec if "job" in fields else MapSpec if "source_reading" in fields else own
     return own(**{f.name: fields[f.name] for f in dataclasses.fields(own) if f.name in fields})

@@ -10,6 +10,7 @@ from wgan.models._images.layers import UnitLayer
 from wgan.models._images.pretrained import PretrainedCritic
 from wgan.models._images.sketch import SketchGenerator
 from wgan.models._images.style import StyleGenerator
+from wgan.models._maps.potential import MapGenerator
 from wgan.models._mlp import MlpCritic, MlpGenerator
 from wgan.models._pairs.base import PairedGenerator
 from wgan.models._pairs.forecast import ForecastGenerator
@@ -29,6 +30,7 @@ __all__ = [
     "Generator",
     "GridCritic",
     "GridGenerator",
+    "MapGenerator",
     "MixtureGenerator",
     "MlpCritic",
     "MlpGenerator",

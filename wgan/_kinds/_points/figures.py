@@ -14,7 +14,7 @@ from wgan._kinds import conditions
 from wgan._kinds._points.preview import Plane, column_names
 from wgan._kinds.base import Subject
 from wgan._metrics.distances import partners
-from wgan._plots import GENERATED, REAL, style
+from wgan._plots import GENERATED, REAL, SOURCE, style
 from wgan._plots.style import Exhibit
 from wgan._runs.sampler import Sampler
 from wgan._runtime import notify, randomness, reason
@@ -91,13 +91,16 @@ def comparison(view: View, real: Array | None, fake: Array) -> Exhibit:
     return Exhibit("samples", "Real against generated", caption, figure)
 
 
-def columns(names: list[str], real: Array | None, fake: Array) -> Exhibit:
+def columns(
+    names: list[str], real: Array | None, fake: Array, source: Array | None = None
+) -> Exhibit:
+    sides = style.sides(real, fake) + ([] if source is None else [("source", SOURCE, source)])
     shown = style.spaced(list(range(len(names))), 12)
     figure, all_axes = style.panels(len(shown), 4, 2.0, 1.7)
     for axes, index in zip(all_axes, shown, strict=True):
         basis = (fake if real is None else real)[:, index].astype(float)
         edges = np.histogram_bin_edges(basis, 40, tuple(np.quantile(basis, [0.005, 0.995])))
-        for name, colour, points in style.sides(real, fake):
+        for name, colour, points in sides:
             shares = np.histogram(points[:, index], edges)[0] / len(points)
             axes.stairs(shares, edges, color=colour, label=name)
         axes.set(title=names[index], yticks=[])

@@ -42,11 +42,15 @@ class Validator:
         self.generator, self.data, self.device = sampler.generator, data, sampler.device
         self.block_size = max(sampler.block_size, sampler.rows_at_once)
         self.scored_on = float64_device(self.device)
+        if (source := data.validation.source) is not None:
+            count = min(count, len(source), len(data.validation))
         self.real = data.codec.encode(data.validation.values(slice(count))).to(self.scored_on)
         self.condition = data.validation.condition(slice(count))
         self.given = (
             None if data.spec._given_from is None else self.real[:, data.spec._given_from :]
         )
+        if source is not None:
+            self.given = data.codec.encode(source.values(slice(count))).to(self.scored_on)
         self.noise = self._noise(randomness.stream(0, "validation"))
 
     def _noise(self, rng: np.random.Generator) -> Tensor:

@@ -68,6 +68,8 @@ def nearest_known(holes: Array) -> Array:
     """For each value of one (*grid, channels) sample, the flat index of one that can fill it."""
     from scipy.ndimage import distance_transform_edt
 
+    if holes.all():
+        return np.arange(holes.size)
     spacing = [1] * (holes.ndim - 1) + [2 * sum(holes.shape)]  # Its own channel is always nearer.
     _, places = distance_transform_edt(holes, spacing, return_indices=True)
     return np.asarray(np.ravel_multi_index(tuple(places), holes.shape)).ravel()

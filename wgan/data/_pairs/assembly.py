@@ -1,7 +1,7 @@
 """From outcomes and their inputs, cut and split, to the `Data` of a paired run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -191,12 +191,6 @@ def _describe(spec: PairSpec, codec: PairCodec) -> list[str]:
 
 def _spelled(grid: Sequence[int]) -> str:
     return "×".join(map(str, grid))
-
-
-def as_reference(data: Data) -> Split:
-    """All pairs of other data than a run's."""
-    parts = data.train, data.validation, data.test
-    return replace(data.train, indices=np.concatenate([part.indices for part in parts]))
 
 
 def fit_open_codec(rows: Array, dtype: np.dtype[Any], finds_phases: bool) -> GridCodec:

@@ -87,6 +87,10 @@ def fit_normal_scores(points: Array) -> NormalScores:
     is_double, relations = bool(points.dtype == np.float64), fit_relations(points)
     if relations is not None:
         points = relations.remainders(torch.tensor(points).double()).numpy()
+    return fit_columns(points, is_double, relations)
+
+
+def fit_columns(points: Array, is_double: bool, relations: Relations | None = None) -> NormalScores:
     columns = [_fit_column(column.astype(np.float64)) for column in without_extremes(points).T]
     most = max(len(values) for values, _ in columns)
     values = np.stack([np.pad(column, (0, most - len(column)), "edge") for column, _ in columns])

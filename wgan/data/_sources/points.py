@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from wgan._runtime import Fraction, WganError
-from wgan.data._base import Array, Data, DataSource, Schema, Split
+from wgan.data._base import Array, Data, DataSource, Schema, Split, existing_path
 from wgan.data._files.missing import Markers
 from wgan.data._files.samples import (
     DecimalMark,
@@ -16,13 +16,16 @@ from wgan.data._files.samples import (
     Samples,
     Wanted,
     as_reference,
+    is_path,
     is_table,
     read_samples,
 )
+from wgan.data._maps.assembly import assemble_map, in_columns, require_the_sources_units
+from wgan.data._pairs.inputs import Inputs
 from wgan.data._points.assembly import assemble_points, checked_points, fit_standard, from_points
 from wgan.data._points.normal_scores import fit_normal_scores
 from wgan.data._sources.base import InputSource
-from wgan.data._spec import UNREAD
+from wgan.data._spec import UNREAD, MapSpec
 
 _SIZE = 220_000
 
@@ -45,6 +48,9 @@ class ArraySource(InputSource):
         condition: Whether to condition on the npz file's `conditions`; or the columns of numbers
             to condition on.
         missing: The marks of a missing value, such as -9999. Rows that have one are left out.
+        source: A file of other rows with the same columns. The run then learns a map that moves
+            those onto the rows of `path`. True takes them from `wgan.fit((target, source))`.
+        unbalanced: Whether the shares of groups may differ between the two sets of a map.
     """
 
     path: str | None = None
@@ -58,14 +64,58 @@ class ArraySource(InputSource):
     encoding: str | None = None
     condition: bool | Sequence[str] = False
     missing: Markers = None
+    source: bool | str | None = None
+    unbalanced: bool = False
 
     _accepts = "an npy, npz, CSV or Parquet file"
 
     def _build(self, given: Any, schema: Schema | None) -> Data:
+        if self.source:
+            return self._build_map(given, schema)
+        if self.unbalanced:
+            raise WganError("data.unbalanced is for a map. Add data.source=, or leave it out.")
         samples = self._read(given, Wanted(self.label, self.condition), schema)
         samples = checked_points(samples, self.missing, is_new=schema is None)
         fit = fit_normal_scores if self.normal_scores else fit_standard
         return assemble_points(samples, self.holdout, fit, schema)
+
+    def _build_map(self, given: Any, schema: Schema | None) -> Data:
+        if self.label or self.condition or not self.normal_scores:
+            raise WganError(
+                "data.source does not go with data.label, data.condition or data.normal_scores. "
+                "Leave those out; for classes, train a map for each."
+            )
+        if isinstance(self.source, str):
+            given = given, existing_path(self.source, f"{self._accepts}, as data.source")
+        if type(given) is not tuple or len(given) != 2:
+            raise WganError(
+                "data.source=true needs both sets, as in wgan.fit((target, source), ...). For a "
+                "file, use data.source=<its path>."
+            )
+        target, source = (
+            checked_points(self._named(rows, name, like), self.missing, is_new=schema is None)
+            for rows, name, like in zip(
+                given, ("The target", "The source"), (schema, _of_the_source(schema)), strict=True
+            )
+        )
+        return assemble_map(target, source, self.holdout, self.unbalanced, schema)
+
+    def _inputs(self, given: Any, schema: Schema) -> Inputs:
+        rows = self._named(given, "The input", _of_the_source(schema))
+        if rows.values.shape == schema.spec.shape:  # One row.
+            rows = rows._replace(values=rows.values[None])
+        complete = checked_points(rows, self.missing, is_new=False)
+        if len(complete.values) < len(rows.values):
+            raise WganError(f"{rows.origin} has rows with missing values. Fill or remove them.")
+        rows = in_columns(complete, schema.spec.names, *schema.spec.shape, "the run")
+        require_the_sources_units(rows, schema)
+        return Inputs(rows.origin, rows.values)
+
+    def _named(self, given: Any, name: str, schema: Schema | None) -> Samples:
+        """One of a map's sets. Messages give the `name` to one that has no path."""
+        if is_path(given):
+            return self._read(existing_path(given, self._accepts), Wanted(), schema)
+        return self._read(given, Wanted(), schema)._replace(origin=name)
 
     def _reference(self, given: Any, schema: Schema) -> Split:
         samples = self._read(given, Wanted(self.label, self.condition, required=False), schema)
@@ -85,6 +135,13 @@ class ArraySource(InputSource):
             sheet.require_no_flaw()
         names = schema.spec.names if schema else ()
         return numbers.to_samples(sheet, wanted, names, self.decimal, self.missing)
+
+
+def _of_the_source(schema: Schema | None) -> Schema | None:
+    """That by which a map's source is read, whose file may be written in another way."""
+    if schema is None or not isinstance(spec := schema.spec, MapSpec):
+        return schema
+    return Schema(dataclasses.replace(spec, reading=spec.source_reading), schema.codec)
 
 
 def _circle(angles: Array) -> Array:

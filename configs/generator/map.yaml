@@ -1,0 +1,2 @@
+_target_: wgan.models.MapGenerator
+width: 256

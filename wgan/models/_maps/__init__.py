@@ -1,0 +1,1 @@
+"""The network that moves one set of vectors onto another."""
