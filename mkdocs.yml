@@ -34,6 +34,7 @@ nav:
       - Signals and fields: signals.md
       - Textures, volumes and sound: textures.md
       - Downscale, forecast and fill gaps: pairs.md
+      - Map one set onto another: maps.md
       - Classes and conditions: conditions.md
       - From Python: python.md
   - Judge and share:

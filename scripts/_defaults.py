@@ -28,6 +28,7 @@ def defaults() -> Iterator[dict[str, list[str]]]:
         table = pd.DataFrame(rng.normal(size=(600, 6))).add_prefix("number")
         table = table.join(pd.DataFrame(rng.choice(list("abcd"), (600, 9))).add_prefix("word"))
         table.to_csv(file := Path(scratch, "table.csv"), index=False)
+        source = saved("source", rows := rng.normal(size=(2000, 10)))
         crops, volumes = ["data.window=32"], ["data.window=32", "data.volume=true"]
         forecasts = "data.window=24", "data.past=48"
         yield {
@@ -52,5 +53,6 @@ def defaults() -> Iterator[dict[str, list[str]]]:
                 "signals", "log", rng.normal(size=(3000, 7)), *forecasts
             ),
             "Vectors, 10 columns": data("array", "vectors", rng.normal(size=(2000, 10))),
+            "A map, 10 columns": data("array", "target", 2 * rows + 1, f"data.source={source}"),
             "gaussians8": ["data=gaussians8"],
         }

@@ -162,7 +162,7 @@ def some_data(kind, labelled=False):
 
 
 PAIRED = "given", "gaps", "past"
-DEFAULTS = *KINDS, "ring", "mixture", "photographs", "texture", "volume", "sound", *PAIRED
+DEFAULTS = *KINDS, "ring", "mixture", "photographs", "texture", "volume", "sound", *PAIRED, "map"
 
 
 def default_case(name, labelled=True):
@@ -176,6 +176,7 @@ def default_case(name, labelled=True):
         "volume": (section[0], [*section[1], "data.volume=true", "train.batch_size=2"]),
         "sound": (impacts(), ["data=signals", "data.window=128"]),
         "given": ((maps(), maps()[:, :, ::2]), ["data=fields", "data.given=true"]),
+        "map": ((blobs()[0], 2 * blobs(300)[0] + 1), ["data.source=true"]),
         "gaps": (maps(), ["data=fields", "data.gaps=true"]),
         "past": (walks(1, 300)[0], ["data=signals", "data.window=6", "data.past=12"]),
     }

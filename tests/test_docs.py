@@ -27,6 +27,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 @pytest.fixture
 def files():
     np.save("points.npy", blobs()[0])
+    for index, name in enumerate(["treated", "control", "new_control"]):
+        np.save(f"{name}.npy", blobs(200 + index)[0])
     np.savez("measured.npz", points=blobs()[0], conditions=blobs()[0][:, :2])
     np.savetxt("log.csv", walks(1, 300)[0], "%.3f", ",", header="load,heat", comments="")
     np.save("maps.npy", maps())

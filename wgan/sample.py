@@ -62,9 +62,8 @@ def _sample(
         out, n, seed, label, vectors, overwrite, size, given, truncation, periodic, fractions
     )
     what = f"member{'s' * (n > 1)} for each input" if given else f"sample{'s' * (n > 1)}"
-    print(
-        f"Wrote {'the moved rows' if moves else f'{n:,} {what}'} from step {trained.step:,} to {out}"
-    )
+    what = "the moved rows" if moves else f"{n:,} {what}"
+    print(f"Wrote {what} from step {trained.step:,} to {out}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ defaults:
 
 default_objective:
   terms:
-    samples: {_target_: wgan.objectives.Drift, weight: 1.0, epsilon: 0.01, iterations: 30}
+    samples: {_target_: wgan.objectives.Drift, weight: 1.0, epsilon: 0.01, iterations: 20}
 
 train:
   steps: 4000

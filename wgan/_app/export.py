@@ -135,12 +135,13 @@ class _Model(NamedTuple):
 
 
 def _model(sampler: Sampler, any_size: bool) -> _Model:
-    if isinstance(sampler, MapSampler) and not any_size:
+    painter = painter_of(sampler, "any_size=true") if any_size else None
+    if isinstance(sampler, MapSampler):
         example = torch.zeros(3, *sampler.spec.shape, dtype=torch.float64)
         return _Model(sampler, {"given": example.to(sampler(example).dtype)}, {"noise_size": 0})
     noise, condition, _ = sampler.draw(3, randomness.stream(0, "export"))
     inputs, facts, counts = {"noise": noise}, {"noise_size": sampler.noise_size}, []
-    if painter := painter_of(sampler, "any_size=true") if any_size else None:
+    if painter:
         counts = [painter.margin + 2 + axis for axis in range(len(painter.spec.window))]
         inputs["noise"], rhythms = (
             torch.zeros(3, *counts, painter.cell_size),

@@ -116,7 +116,7 @@ class Maps(Points):
         from wgan._kinds._maps import figures
 
         if (data := subject.data) is not None:
-            source, target = source_of(data.test, 2000), data.test.values(slice(2000))
+            source, target = source_of(data.train, 2000), data.train.values(slice(2000))
             linear = self.linear(subject.sampler, data.train).moved(source)
             moved = cast(MapSampler, subject.sampler).moved(source)
             yield from figures.gallery(subject.sampler, source, target, linear, moved)

@@ -1,4 +1,4 @@
-"""Figures for a map, from held-out rows."""
+"""Figures for a map."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from wgan._plots.style import Exhibit
 from wgan._runs.sampler import Sampler
 from wgan.data import Array
 
-_ARROWS = 80
+_ARROWS = 50
 
 
 def gallery(
@@ -27,14 +27,14 @@ def gallery(
     axes.quiver(*arrows, angles="xy", scale_units="xy", scale=1, width=0.003, zorder=3)
     view.frame(axes)
     style.legend(figure, axes)
-    caption = "Each arrow leads from a held-out row of the source to where the map puts it."
+    caption = "Each arrow leads from a row of the source to where the map puts it."
     yield Exhibit("moves", "Where rows go", caption, figure)
 
-    figure, all_axes = style.panels(3, 3, 2.9, 3.1)
+    figure, all_axes = style.panels(3, 3, 2.9, 3.5)
     maps = {"no map": source, "the linear map": linear, "this run": moved}
     for axes, (title, rows) in zip(all_axes, maps.items(), strict=True):
-        view.scatter(axes, target, real=True, size=5).set(label="target")
-        view.scatter(axes, rows, real=False, size=5).set(label="source, moved")
+        view.scatter(axes, target, real=True, size=3).set(label="target")
+        view.scatter(axes, rows, real=False, size=3).set(label="source, moved")
         view.frame(axes, title)
     style.legend(figure, all_axes[0])
     caption = "Under a good map, the two colours mix everywhere."

@@ -8,7 +8,7 @@ from wgan._runtime import WganError
 from wgan.data import _base
 from wgan.data._base import Data, Schema, Split
 from wgan.data._files.samples import Samples
-from wgan.data._maps.codec import MapCodec, fit_map_codec
+from wgan.data._maps.codec import fit_map_codec
 from wgan.data._maps.groups import rows_to_keep
 from wgan.data._spec import MapSpec
 
@@ -30,17 +30,15 @@ def assemble_map(
             )
         splits = _base.split(side.values, None, holdout)
         sides.append([Split(store, split.indices + first) for split in splits])
-    (sources, targets), sizes = sides, [len(side[0]) for side in sides]
-    codec = schema.codec if schema else fit_map_codec(sources[0].values(), targets[0].values())
+    sources, targets = sides
     if unbalanced:
-        sources, targets = _in_equal_shares(sources, targets, codec)
+        sources, targets = _in_equal_shares(sources, targets)
         notes.append(
-            f"To give each group the same share, {len(sources[0]) / sizes[0]:.0%} of the source "
-            f"and {len(targets[0]) / sizes[1]:.0%} of the target are learned from."
+            f"To give each group the same share, {len(sources[0]) / len(sides[0][0]):.0%} of the "
+            f"source and {len(targets[0]) / len(sides[1][0]):.0%} of the target are learned from."
         )
-        if schema is None:  # The columns' curves lead to the law of the rows that are kept.
-            ranks = fit_map_codec(sources[0].values(), targets[0].values()).target
-            codec = MapCodec(codec.settings()["common"], ranks.settings())
+    known = sources[0].values(), targets[0].values().astype(target.values.dtype)
+    codec = schema.codec if schema else fit_map_codec(*known)
     readings = {"reading": target.reading, "source_reading": source.reading}
     spec = MapSpec("points", store.shape[1:], names=target.names or source.names, **readings)
     train, validation, test = (
@@ -78,11 +76,9 @@ def require_the_sources_units(rows: Samples, schema: Schema) -> None:
         )
 
 
-def _in_equal_shares(
-    sources: list[Split], targets: list[Split], codec: _base.Codec
-) -> list[list[Split]]:
-    sides = sources, targets
-    rows = (np.concatenate([split.values() for split in side]) for side in sides)
+def _in_equal_shares(*sides: list[Split]) -> list[list[Split]]:
+    rows = [np.concatenate([split.values() for split in side]) for side in sides]
+    codec = fit_map_codec(*rows)
     masks = rows_to_keep(*(codec.encode(values).double().numpy() for values in rows))
     thinned = []
     for side, mask in zip(sides, masks, strict=True):

@@ -85,7 +85,7 @@ class ArraySource(InputSource):
                 "data.source does not go with data.label, data.condition or data.normal_scores. "
                 "Leave those out; for classes, train a map for each."
             )
-        if isinstance(self.source, str):
+        if isinstance(self.source, str) and type(given) is not tuple:
             given = given, existing_path(self.source, f"{self._accepts}, as data.source")
         if type(given) is not tuple or len(given) != 2:
             raise WganError(
