@@ -8,6 +8,8 @@ few       the first known map, from 100, 300 and 1,000 cells a side
 --data is a folder with cytometry-train.npy and two_days.npz (day1, day2, cd8_day1, cd8_day2).
 """
 
+import contextlib
+import io
 import tempfile
 import time
 from collections.abc import Callable
@@ -30,7 +32,8 @@ Score = Callable[[Map], dict[str, float]]
 def ours(source: Array, target: Array, *options: str) -> Map:
     with tempfile.TemporaryDirectory() as folder:
         settings = "data.source=true", f"run={folder}/run", "log.gallery=false", *options
-        return wgan.fit((target, source), settings).transform
+        with contextlib.redirect_stdout(io.StringIO()):
+            return wgan.fit((target, source), settings).transform
 
 
 def with_curves(move: Map, source: Array, target: Array) -> Map:

@@ -14,6 +14,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import xarray
 from _paired_tasks import NAMES, Task, task, upper_share
 from _shared import meta, parser, show
 
@@ -51,9 +52,37 @@ def figures(members: Array, own: Task) -> dict[str, float]:
     return found
 
 
+def octaves(fields: Array) -> Array:
+    """The power in each. A window keeps the fields' edges out of the finest."""
+    window, cycles = np.hanning(34)[1:-1], np.fft.fftfreq(32, 1 / 32)
+    centred = fields - fields.mean((1, 2), keepdims=True)
+    power = (np.abs(np.fft.fft2(centred * np.outer(window, window))) ** 2).mean(0)
+    octave = np.digitize(np.hypot(cycles[:, None], cycles), [1, 2, 4, 8, 16])
+    return np.bincount(octave.ravel(), power.ravel())[1:]
+
+
+def through_netcdf(own: Task, folder: Path, settings: list[str]) -> tuple[wgan.Run, Array]:
+    """Downscaling as a scientist does it, from files to a file."""
+    files = [
+        folder.with_name(f"{folder.name}-{part}.nc") for part in ("fine", "coarse", "new", "out")
+    ]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    for file, values in zip(files, (*own.data, own.inputs), strict=False):
+        places = (np.arange(values.shape[1]) + 0.5) * 32 / values.shape[1]
+        grid = {"time": np.arange(len(values)), "y": places, "x": places}
+        xarray.DataArray(values, grid, name="rain", attrs={"units": "mm/h"}).to_netcdf(file)
+    run = wgan.fit(files[0], [*settings, f"data.given={files[1]}"])
+    run.write_samples(files[3], MEMBERS, given=files[2], overwrite=True)
+    return run, xarray.load_dataarray(files[3]).values
+
+
 def particulars(name: str, run: wgan.Run, members: Array, own: Task) -> dict[str, float]:
     if name == "downscale":
-        return {"dry": (members == 0).mean(), "truly dry": (own.truth == 0).mean()}
+        powers = octaves(members.reshape(-1, 32, 32)) / octaves(own.truth)
+        tail = np.quantile(members, 0.999) / np.quantile(own.truth, 0.999)
+        found = {f"power from {2**octave} cycles": power for octave, power in enumerate(powers)}
+        dry = {"dry": (members == 0).mean(), "truly dry": (own.truth == 0).mean()}
+        return found | {"99.9th percentile": tail} | dry
     if name != "peaks":
         return {}
     inputs = own.inputs[np.argsort(upper_share(own.inputs))[10::20]]
@@ -71,8 +100,12 @@ def measure(name: str) -> None:
         folder = options.runs / f"{name}-{setting}-{options.seed}"
         shutil.rmtree(folder, ignore_errors=True)
         fixed = f"run={folder}", f"seed={options.seed}", "log.gallery=false"
-        run = wgan.fit(own.data, [*own.options, *fixed, *SETTINGS[setting], *options.overrides])
-        members = run.sample(MEMBERS, given=own.inputs)
+        settings = [*own.options, *fixed, *SETTINGS[setting], *options.overrides]
+        if name == "downscale":
+            run, members = through_netcdf(own, folder, settings)
+        else:
+            run = wgan.fit(own.data, settings)
+            members = run.sample(MEMBERS, given=own.inputs)
         found = figures(members, own)
         found["over the baseline"] = found["CRPS"] / baseline["CRPS"]
         found |= {"steps": meta(folder)["steps"], "sampled step": run.step}

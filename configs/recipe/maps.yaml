@@ -19,10 +19,9 @@ optimizer:
   lr: 0.01
   critic_lr: 0.001
   betas: [0.9, 0.99]
-  weight_decay: 0.03
+  weight_decay: 0.1  # It draws the map back towards the linear one.
   schedule: linear
   warmup: 20
 
 evaluation:
   count: 20
-  score: neighbours

@@ -52,7 +52,19 @@ def test_the_linear_map_is_the_symmetric_one_that_matches_two_gaussians():
 
 def test_it_learns_the_optimal_map_far_beyond_its_linear_start(run, fit):
     start = fit((true_map(cells(seed=1)), cells()), MAP, "train.steps=1")
-    assert error(run) < 0.12 and error(start) > 0.2
+    assert error(run) < 0.15 and error(run) < 0.6 * error(start)
+
+
+def test_validation_keeps_few_rows_from_being_learned_by_heart(fit):
+    options = "train.steps=400", "train.batch_size=64", "evaluation.count=10"
+    best = fit((true_map(cells(60, seed=1)), cells(60)), MAP, *options)
+    assert error(best) < 0.9 * error(wgan.load(best.path, checkpoint="last"))
+
+
+def test_the_map_is_the_gradient_of_its_potential(run):
+    rows = torch.tensor(cells(20)).float().requires_grad_()
+    (gradient,) = torch.autograd.grad(run.generator._potential(rows).sum(), rows)
+    torch.testing.assert_close(gradient, run.generator(None, None, rows), atol=1e-4, rtol=0)
 
 
 def test_a_row_moves_alike_in_any_company_and_any_form(run, call):

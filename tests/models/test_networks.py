@@ -21,6 +21,7 @@ from wgan.models import (
 )
 
 KINDS_OF = {
+    "map": ["map"],
     **dict.fromkeys(["mixture", "residual", "warp"], ("points",)),
     **dict.fromkeys(["conv", "resnet", "sketch", "style", "dino", "pretrained"], ("images",)),
     **dict.fromkeys(["grid", "texture"], ("signals", "fields")),

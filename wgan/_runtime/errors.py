@@ -41,7 +41,8 @@ class InterruptedRunError(WganError):
 
 def say(text: str, stream: TextIO | None = None) -> None:
     """Print a line. Work goes on without it where the terminal or the pipe is gone."""
-    stream = stream or sys.stdout
+    if (stream := stream or sys.stdout) is None:
+        return
     try:
         if "tqdm" in sys.modules:
             sys.modules["tqdm"].tqdm.write(text, file=stream)  # Above any bar.

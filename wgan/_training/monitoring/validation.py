@@ -20,7 +20,7 @@ from wgan._runs.sampler import Sampler
 from wgan._runtime import WganError, randomness
 from wgan._runtime.device import float64_device
 from wgan.data import Data
-from wgan.models import DinoCritic, Source
+from wgan.models import DinoCritic, MapGenerator, Source
 from wgan.objectives import HasLikelihood
 
 # Each takes the real samples, and gives the distance of others to them.
@@ -30,7 +30,7 @@ _DISTANCES: dict[str, Callable[[Tensor], Callable[[Tensor], float]]] = {
     "patches": lambda x: functools.partial(patch_distance, x),
     "texture": lambda x: functools.partial(texture_distance, x),
 }
-_TRIALS, _VALUES = 5, 2**21
+_TRIALS, _VALUES, _MOST_ROWS = 5, 2**21, 4000
 _MEMORISABLE, _QUERIES, _ALLOWED_NEARNESS = 10_000, 1000, 0.95
 _CHANCE_IN_CRPS, _MOST_MEMBERS = 0.02, 16
 
@@ -42,15 +42,11 @@ class Validator:
         self.generator, self.data, self.device = sampler.generator, data, sampler.device
         self.block_size = max(sampler.block_size, sampler.rows_at_once)
         self.scored_on = float64_device(self.device)
-        if (source := data.validation.source) is not None:
-            count = min(count, len(source), len(data.validation))
         self.real = data.codec.encode(data.validation.values(slice(count))).to(self.scored_on)
         self.condition = data.validation.condition(slice(count))
         self.given = (
             None if data.spec._given_from is None else self.real[:, data.spec._given_from :]
         )
-        if source is not None:
-            self.given = data.codec.encode(source.values(slice(count))).to(self.scored_on)
         self.noise = self._noise(randomness.stream(0, "validation"))
 
     def _noise(self, rng: np.random.Generator) -> Tensor:
@@ -96,6 +92,14 @@ class _ByCrps(Validator):
 
     def is_clearly_worse(self, score: float, best: float) -> bool:
         return not score <= (1 + _CHANCE_IN_CRPS) * best
+
+
+class _BySemiDual(Validator):
+    def score(self) -> float:
+        source = self.data.validation.source
+        assert isinstance(self.generator, MapGenerator) and source is not None
+        given = self.data.codec.encode(source.values(slice(_MOST_ROWS)))
+        return self.generator._semi_dual(given.to(self.device), self.real.to(self.device))
 
 
 class _ByDistance(Validator):
@@ -179,7 +183,9 @@ def _in_features(critic: Any, real: Tensor) -> Callable[[Tensor], float]:
 
 
 def score_name(sampler: Sampler, distance: str) -> str:
-    """Members for inputs have their CRPS, and some generators a likelihood; else the `distance`."""
+    """Pairs, maps and some generators have a score of their own; the others have the `distance`."""
+    if isinstance(sampler.generator, MapGenerator):
+        return "semi-dual"
     if sampler.spec._given_from is not None:
         return "crps"
     return "negative log-likelihood" if isinstance(sampler.generator, HasLikelihood) else distance
@@ -191,10 +197,11 @@ def validator_for(sampler: Sampler, data: Data, distance: str, critic: Any = Non
     if distance == "features":  # Each costs a pass through DINOv2, whatever its size.
         values, fewest = 0, 200 if sampler.device.type == "cpu" else 2000
     count, name = (
-        max(fewest, min(4000, values // math.prod(data.spec.shape))),
+        max(fewest, min(_MOST_ROWS, values // math.prod(data.spec.shape))),
         score_name(sampler, distance),
     )
     own = {"crps": _ByCrps, "negative log-likelihood": _ByLikelihood, "texture": _ByTexture}
+    own["semi-dual"] = _BySemiDual
     return (
         own[name](sampler, data, count)
         if name in own

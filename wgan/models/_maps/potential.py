@@ -10,6 +10,7 @@ from wgan.models._base import Generator
 from wgan.models._quantiles import Curves
 
 _STEEPEST = 4.0  # The slopes of the units start between 1 and this.
+_ASCENTS, _FARTHEST = 30, 6.0  # The search for a conjugate, and its reach in standard deviations.
 
 
 class MapGenerator(Generator):
@@ -44,10 +45,40 @@ class MapGenerator(Generator):
         self.curves = Curves(columns)  # From a moved row to the target's normal scores.
 
     def forward(self, noise: Tensor | None, labels: Tensor | None, given: Tensor) -> Tensor:  # type: ignore[override]
-        matrix = torch.add(self.matrix, self.stretch + self.stretch.T, alpha=0.3)
         units = nn.functional.linear(given, self.directions, self.places).tanh()
-        linear = torch.addmm(self.offset + self.shift, given, matrix)
+        linear = torch.addmm(self.offset + self.shift, given, self._whole_matrix())
         return linear.addmm(units, (self.gains * self.pushes)[:, None] * self.directions)
+
+    def _whole_matrix(self) -> Tensor:
+        return torch.add(self.matrix, self.stretch + self.stretch.T, alpha=0.3)
+
+    def _potential(self, rows: Tensor) -> Tensor:
+        """The function whose gradient `forward` is."""
+        units = nn.functional.linear(rows, self.directions, self.places)
+        linear = torch.addmm(self.offset + self.shift, rows, self._whole_matrix() / 2)
+        return (linear * rows).sum(1) + torch.logaddexp(units, -units) @ (self.gains * self.pushes)
+
+    @torch.no_grad()
+    def _semi_dual(self, source: Tensor, target: Tensor) -> float:
+        """The mean potential of the `source`, and its mean conjugate at the `target`.
+
+        On held-out rows, it ranks maps by their error (Vacher and Vialard 2022). How well the two
+        sets match does not: a map that has learned its rows by heart still matches them.
+        """
+        inverse = torch.linalg.inv(self.matrix + 0.05 * torch.eye(len(self.shift)).to(source))
+        rows = ((target - self.offset) @ inverse).clamp(-_FARTHEST, _FARTHEST)
+        conjugate, steps = (
+            (rows * target).sum(1) - self._potential(rows),
+            torch.full_like(rows[:, :1], 0.5),
+        )
+        for _ in range(_ASCENTS):
+            slopes = (target - self(None, None, rows)) @ inverse
+            trial = (rows + steps * slopes).clamp(-_FARTHEST, _FARTHEST)
+            found = (trial * target).sum(1) - self._potential(trial)
+            gains = (found > conjugate)[:, None]
+            rows, steps = trial.where(gains, rows), (1.2 * steps).where(gains, 0.5 * steps)
+            conjugate = conjugate.maximum(found)
+        return float(self._potential(source).mean() + conjugate.mean())
 
     @torch.no_grad()
     def _start_from(self, source: Tensor, target: Tensor) -> None:
