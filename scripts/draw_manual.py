@@ -34,7 +34,7 @@ def tables(rng: np.random.Generator) -> Job:
         "member": rng.random(4000) < age / 100,
         "debt": np.where(rng.random(4000) < 0.6, 0, rng.lognormal(8, 0.7, 4000).round()),
     }
-    return pd.DataFrame(people), [], "columns"
+    return pd.DataFrame(people), [], "columns-1"
 
 
 def signals(rng: np.random.Generator) -> Job:
@@ -49,7 +49,7 @@ def pairs(rng: np.random.Generator) -> Job:
     layers = (side**1.4 * gaussian_filter(noise, (0, side, side), mode="wrap") for side in (1, 4))
     rain = sum(layers).clip(0).astype(np.float32)
     coarse = rain.reshape(-1, 8, 4, 8, 4).mean((2, 4))
-    return (rain, coarse), ["data=fields", "data.given=true", "train.minutes=1"], "examples"
+    return (rain, coarse), ["data=fields", "data.given=true", "train.minutes=1"], "ensembles"
 
 
 def conditions(rng: np.random.Generator) -> Job:

@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+import math
 import re
 import warnings
 from pathlib import Path
@@ -121,16 +122,13 @@ class _Model(NamedTuple):
     module: nn.Module
     inputs: dict[str, Tensor]
     facts: dict[str, Any]
-    free_axes: range = range(0)  # Those of the noise that may have any size, beside the batch's.
+    free_axes: dict[str, dict[int, Any]]  # By input: those of any size, beside the batch's.
 
     def traced(self) -> torch.export.ExportedProgram:
-        batch, free = (
-            torch.export.Dim("batch"),
-            dict.fromkeys(self.free_axes, torch.export.Dim.DYNAMIC),
-        )
+        batch = torch.export.Dim("batch")
         shapes: Any = torch.export.ShapesCollection()
         for name, tensor in self.inputs.items():
-            shapes[tensor] = {0: batch} | (free if name == "noise" else {})
+            shapes[tensor] = {0: batch} | self.free_axes.get(name, {})
         return torch.export.export(self.module, tuple(self.inputs.values()), dynamic_shapes=shapes)
 
 
@@ -138,7 +136,7 @@ def _model(sampler: Sampler, any_size: bool) -> _Model:
     painter = painter_of(sampler, "any_size=true") if any_size else None
     if isinstance(sampler, MapSampler):
         example = torch.zeros(3, *sampler.spec.shape, dtype=torch.float64)
-        return _Model(sampler, {"given": example.to(sampler(example).dtype)}, {"noise_size": 0})
+        return _Model(sampler, {"given": example.to(sampler(example).dtype)}, {"noise_size": 0}, {})
     noise, condition, _ = sampler.draw(3, randomness.stream(0, "export"))
     inputs, facts, counts = {"noise": noise}, {"noise_size": sampler.noise_size}, []
     if painter:
@@ -155,17 +153,28 @@ def _model(sampler: Sampler, any_size: bool) -> _Model:
         inputs["labels"] = condition.classes
     if sampler.spec.condition_size:
         inputs["conditions"] = law_of(sampler.spec).mean.repeat(3, 1)
-    return _Model(_Exported(sampler, [*inputs], painter), inputs, facts, range(1, 1 + len(counts)))
+    free = dict.fromkeys(range(1, 1 + len(counts)), torch.export.Dim.DYNAMIC)
+    return _Model(_Exported(sampler, [*inputs], painter), inputs, facts, {"noise": free})
 
 
 def _paired_model(sampler: Any, any_size: bool) -> _Model:
+    spec, size, free = sampler.spec, sampler.spec.window, dict[str, dict[int, Any]]()
+    facts = {"noise_size": sampler.noise_size, "noise_shape": sampler.generator.noise_shape(size)}
     if any_size:
-        raise WganError("A paired run is exported at the size of its training. Leave out any_size.")
-    spec, shape = sampler.spec, sampler.generator.noise_shape(sampler.spec.window)
-    grid = [side // factor for side, factor in zip(spec.window, spec.factors, strict=True)]
-    given = torch.zeros(3, *([spec.past] if spec.past else grid), sampler.codec.given_channels)
-    facts = {"noise_size": sampler.noise_size, "noise_shape": shape}
-    return _Model(_ExportedPairs(sampler), {"noise": torch.zeros(3, *shape), "given": given}, facts)
+        if spec.past or not spec.stationary:
+            raise WganError("This run takes inputs of one size only. Leave out any_size.")
+        cell = math.lcm(sampler.generator.cell, sampler.generator.step[1] ** 2, *spec.factors)
+        size, facts = [cell * (3 + axis) for axis in range(len(size))], {"cell": cell}
+        facts["noise_size"], free = spec.outputs, {"noise": {}, "given": {}}
+        for axis, factor in enumerate(spec.factors):
+            cells = torch.export.Dim(f"cells_{axis}", min=2)
+            free["noise"][2 + axis], free["given"][1 + axis] = cell * cells, cell // factor * cells
+    grid = [side // factor for side, factor in zip(size, spec.factors, strict=True)]
+    inputs = {
+        "noise": torch.zeros(3, *sampler.generator.noise_shape(size)),
+        "given": torch.zeros(3, *([spec.past] if spec.past else grid), sampler.codec.given_channels),
+    }
+    return _Model(_ExportedPairs(sampler), inputs, facts, free)
 
 
 def _write_program(path: Path, program: torch.export.ExportedProgram, inputs: list[str]) -> None:

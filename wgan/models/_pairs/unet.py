@@ -5,6 +5,7 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
 from wgan._runtime import Count
@@ -133,7 +134,7 @@ class UNetGenerator(PairedGenerator):
         views, loudness = self._views(smooth, known)
         # The network sees a field in a random mirror, so it memorises far less. It is told which,
         # so it can still learn a direction that matters.
-        mirrors = 3 if views.shape[2] == views.shape[3] else 2
+        mirrors = 3 if statically_known_true(views.shape[2] == views.shape[3]) else 2
         axes = range(0 if is_signal or self.position is not None else mirrors)
         chosen = noise.flatten(1)[:, :3] > 0
         told = functional.pad(chosen[:, : len(axes)].float(), (0, 3 - len(axes)))
