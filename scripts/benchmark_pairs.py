@@ -23,9 +23,13 @@ from wgan.data import Array
 from wgan.objectives import Batch, Loss, Objective
 
 MEMBERS = 32
+WITHOUT_THE_CRITIC = [
+    f"objective.terms.{key}=0" for key in ("hidden.weight", "score.weight", "score.critic_weight")
+]
 SETTINGS = {
     "default": [],
     "one-step": ["train.steps=1"],
+    "no-critic": [],
     "squared-error": [
         "objective.terms.energy.weight=0",
         "objective.terms.squares._target_=__main__.SquaredError",
@@ -101,6 +105,8 @@ def measure(name: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         fixed = f"run={folder}", f"seed={options.seed}", "log.gallery=false"
         settings = [*own.options, *fixed, *SETTINGS[setting], *options.overrides]
+        if setting in ("no-critic", "squared-error") and "data.given=true" in own.options:
+            settings += WITHOUT_THE_CRITIC
         if name == "downscale":
             run, members = through_netcdf(own, folder, settings)
         else:

@@ -5,7 +5,7 @@ usage: python -m wgan.export run=FOLDER [key=value ...]
   out=PATH         an .onnx or .pt2 file (default: generator.onnx in the run's folder);
                    PATH.json describes the inputs and the outputs
   format=run       write a run folder that samples, with no real sample, picture or path in it
-  any_size=true    for signals and fields: the size of the noise sets that of the samples
+  any_size=true    for signals and fields, also paired ones: samples can have any size
   overwrite=true   replace an earlier export
   allow_copies=true  write the model even if it repeats its training data
   checkpoint=auto|last|best  trust=true

@@ -1,5 +1,5 @@
 # @package _global_
-# Fields and volumes that look alike everywhere.
+# Fields that look alike everywhere.
 defaults:
   - override /generator: texture
   - override /critic: grid

@@ -5,8 +5,12 @@ defaults:
   - override /critic: grid
 
 default_objective:
+  # The energy score gives skill and spread. The critic takes the speckle out of single members,
+  # and with larger weights it narrows their spread.
   terms:
     energy: {_target_: wgan.objectives.EnergyScore, weight: 1.0}
+    hidden: {_target_: wgan.objectives.PlaceDrift, weight: 0.1}
+    score: {_target_: wgan.objectives.PlaceScore, weight: 0.02, critic_weight: 1.0}
 
 train:
   steps: 12000

@@ -325,6 +325,19 @@ def test_inputs_that_do_not_suit_the_run_are_refused(runs, job, request_, messag
         runs[job].sample(2, **request_)
 
 
+def test_an_export_takes_inputs_of_any_size(runs):
+    runs["given"].export("any.pt2", any_size=True)
+    cell, program = (
+        json.loads(Path("any.pt2.json").read_text())["cell"],
+        torch.export.load("any.pt2"),
+    )
+    noise, given = torch.randn(2, 1, 9 * cell, 2 * cell), torch.rand(2, 9 * cell // 4, cell // 2, 1)
+    wanted = runs["given"]._trained.sampler(noise, given).float()
+    torch.testing.assert_close(program.module()(noise, given), wanted, atol=1e-3, rtol=0)
+    with pytest.raises(WganError, match="one size only"):
+        runs["past"].export("past.pt2", any_size=True)
+
+
 def test_an_input_that_is_missing_everywhere_spoils_no_other(runs):
     given = np.stack([np.ones((4, 4)), np.full((4, 4), np.nan)])
     members = runs["given"].sample(2, given=given)

@@ -172,7 +172,9 @@ def _paired_model(sampler: Any, any_size: bool) -> _Model:
     grid = [side // factor for side, factor in zip(size, spec.factors, strict=True)]
     inputs = {
         "noise": torch.zeros(3, *sampler.generator.noise_shape(size)),
-        "given": torch.zeros(3, *([spec.past] if spec.past else grid), sampler.codec.given_channels),
+        "given": torch.zeros(
+            3, *([spec.past] if spec.past else grid), sampler.codec.given_channels
+        ),
     }
     return _Model(_ExportedPairs(sampler), inputs, facts, free)
 

@@ -17,6 +17,7 @@ VARIANT_OF = {
     "photographs_on_a_gpu": "images",
     "aligned_signals": "signals",
     "aligned_fields": "fields",
+    "volumes": "fields",
 }
 _JOBS = {"past": "forecasts", "given": "pairs", "gaps": "holes", "source": "maps"}
 _PLACES_IN_A_BATCH = {"signals": 4096, "fields": 8192}
@@ -64,7 +65,7 @@ def choose_recipe(
         aligned = True
     if generator != "texture" and facts and not getattr(facts.spec, "stationary", True):
         aligned = True
-    return f"aligned_{recipe}" if aligned else recipe
+    return f"aligned_{recipe}" if aligned else "volumes" if data.get("volume") else recipe
 
 
 def _refuse_too_large(size: object) -> None:

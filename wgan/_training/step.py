@@ -113,6 +113,8 @@ class Step:
         fake = Batch(
             self.augment(samples, draw.augmentation[:, 1]), labels, weights, given=draw.source.given
         )
+        if self.objective.reads_plain:
+            return replace(real, plain=draw.real), replace(fake, plain=samples)
         return real, fake
 
     def _judge(self, phase: Phase, draw: Draw, sides: Sequence[Batch]) -> Sequence[Batch]:

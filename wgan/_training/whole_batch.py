@@ -13,7 +13,7 @@ from wgan.objectives import Batch, Part, gradients_of
 
 Sides = Sequence[Batch]
 Key = tuple[int, str]  # The side, 0 for real and 1 for generated, and an output's name.
-_GENERATED = "samples", "given", "weights"
+_GENERATED = "samples", "plain", "given", "weights"
 _FIELDS = *_GENERATED, "score", "features"
 
 
@@ -50,7 +50,7 @@ class WholeBatch:
         for side in range(len(self.generated[0])):
             named = {name: leaf for (own, name), leaf in self.leaves.items() if own == side}
             for name, leaf in named.items():
-                leaf.requires_grad_(name != "given" and (side, name) != (0, "samples"))
+                leaf.requires_grad_(name != "given" and (side == 1 or name not in _GENERATED))
             hidden = tuple(named.pop(name) for name in list(named) if name not in _FIELDS)
             self.sides.append(Batch(**named, hidden=hidden, labels=draw.whole_condition.labels))
 

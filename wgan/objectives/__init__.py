@@ -2,6 +2,7 @@
 
 from wgan.objectives._base import ChunkSum, LearnedCost, Objective, Phase, TransportObjective
 from wgan.objectives._batch import Batch, Cloud
+from wgan.objectives._borders import Borders
 from wgan.objectives._columns import Changes, Marginals
 from wgan.objectives._energy import EnergyScore
 from wgan.objectives._estimators import divergence, drift, drift_within_batch, energy
@@ -31,6 +32,7 @@ from wgan.objectives._wgan import ScoreGap, WganClip, WganGp, WganQc
 # Only these names are public. The others are for the rest of the package.
 __all__ = [
     "Batch",
+    "Borders",
     "Changes",
     "Cloud",
     "ColourDrift",

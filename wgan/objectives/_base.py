@@ -36,6 +36,7 @@ class Objective(nn.Module):
     progress: Tensor | float = 0.0
     step: Tensor | int
     _reads_hidden = False  # A term that reads the features always gets the hidden layers.
+    _reads_plain = False  # Whether it needs the samples as they were before augmentation.
     _shares_a_pass = False  # Whether both networks learn from one pass, in the phase "both".
     _pulls_maps = False  # Whether it reads `DinoCritic`, and pulls as hard as its weight says.
     _teaches_critic = True  # False where a term only reads a critic that another term trains.

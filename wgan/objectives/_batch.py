@@ -92,6 +92,7 @@ class Batch:
         features: (n, k) values of the critic's last layer, if a term needs a critic.
         hidden: The critic's hidden layers, each with n rows, if a term reads its features.
         given: For paired data, the input that each generated sample was drawn for.
+        plain: The samples before any augmentation or noise, if a term of `wgan` needs them.
     """
 
     samples: Tensor
@@ -101,6 +102,7 @@ class Batch:
     features: Tensor | None = None
     hidden: tuple[Tensor, ...] = ()
     given: Tensor | None = None
+    plain: Tensor | None = None
 
     def cloud(self, points: Tensor | None = None) -> Cloud:
         """The samples, or other `points` for the same rows, with their weights and condition."""

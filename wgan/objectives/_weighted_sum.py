@@ -63,6 +63,7 @@ class WeightedSum(nn.Module):
         # What of the critic means something once it is trained; None if there is no critic.
         self.critic_role = next((role for role in ("score", "features") if role in roles), None)
         self.reads_hidden = "features" in roles or any(term._reads_hidden for term in objectives)
+        self.reads_plain = any(term._reads_plain for term in objectives)
         self.reads_samples = any(type(term) not in _BLIND_TO_SAMPLES for term in objectives)
         # The length that the gradient through the critic's maps is given, in the samples.
         self.pull = sum(term.weight for term in self.terms.values() if term.objective._pulls_maps)

@@ -11,9 +11,7 @@ from wgan.data._grids.codec import GridCodec
 
 MOST_PHASES = 12
 _LOOKED_AT = 2**22  # Places.
-# What is left of a lone place after the blur, so that it keeps its phase. A volume's generator
-# would leave such faint places out, and come out too smooth; from 0.7 on, its borders crumble.
-_FAINTEST, _FAINTEST_IN_A_VOLUME = 0.1, 0.45
+_FAINTEST = 0.1  # What is left of a lone place after the blur, so that it keeps its phase.
 
 
 class PhaseCodec(GridCodec):
@@ -42,8 +40,7 @@ class PhaseCodec(GridCodec):
         channels = super().dithered(values, uniform).unbind(1)
         phases = self._nearest_phase(channels)
         signs = torch.stack([2.0 * (phases == phase) - 1 for phase in range(len(self.palette))], 1)
-        faintest = _FAINTEST_IN_A_VOLUME if signs.ndim == 5 else _FAINTEST
-        soft = signs * (signs * _blurred(signs)).clamp(min=faintest)
+        soft = signs * (signs * _blurred(signs)).clamp(min=_FAINTEST)
         return torch.stack([*(channels[index] for index in self.amounts), *soft.unbind(1)], 1)
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:

@@ -224,7 +224,7 @@ class UNetGenerator(PairedGenerator):
 
 def _window(maps: Tensor) -> tuple[list[int], list[int]]:
     """Three places along each axis, and the padding for that. A signal has one row."""
-    return ([1, 3], [0, 1]) if maps.shape[2] == 1 else ([3, 3], [1, 1])
+    return ([1, 3], [0, 1]) if statically_known_true(maps.shape[2] == 1) else ([3, 3], [1, 1])
 
 
 def detail(maps: Tensor) -> Tensor:
@@ -251,14 +251,16 @@ def filled(values: Tensor, known: Tensor) -> Tensor:
     return guess if values.shape[2] == 1 else _smoothed(guess, 1 - known)
 
 
-def _from_coarser_means(sums: Tensor, weights: Tensor) -> Tensor:
-    if sums.shape[2:] == (1, 1):
+def _from_coarser_means(sums: Tensor, weights: Tensor, halvings: int = 12) -> Tensor:
+    """An export for any size cannot halve until one place is left, and counts its `halvings`."""
+    places = sums.shape[2] * sums.shape[3]
+    if places == 1 if isinstance(places, int) else not halvings:
         return sums / weights.clamp(min=1e-9)
     kernel, padding = _window(sums)
     both = functional.avg_pool2d(torch.cat([sums, weights], 1), kernel, 2, padding)
     pooled_sums, pooled = both.chunk(2, 1)
     trust = (2 * pooled).clamp(max=1)
-    means = _from_coarser_means(pooled_sums * trust / pooled.clamp(min=1e-9), trust)
+    means = _from_coarser_means(pooled_sums * trust / pooled.clamp(min=1e-9), trust, halvings - 1)
     return sums + (1 - weights) * _doubled(means, sums)
 
 
