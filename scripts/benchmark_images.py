@@ -225,7 +225,7 @@ def few(task: Task) -> None:
 def picture(task: Task, minutes: float) -> None:
     options = *task.overrides, "data.label=true", f"train.minutes={minutes}", "log.gallery=false"
     run = wgan.load(train(task.folder / "picture", *options))
-    rows = [[run.sample(3, label=name)[row] for name in run.classes] for row in range(3)]
+    rows = np.stack([run.sample(3, seed, name) for seed, name in enumerate(run.classes)], 1)
     Image.fromarray(grid(np.concatenate(rows), len(run.classes))).save(task.folder / "classes.jpg")
     print(f"Drew {task.folder / 'classes.jpg'} after {run.step} steps: {', '.join(run.classes)}")
 

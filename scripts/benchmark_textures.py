@@ -120,7 +120,7 @@ def cells() -> None:
         with np.load(options.data / f"{name}.npz") as file:
             picture = file["field"]
         overrides = "data=fields", "data.window=32", "data.volume=true"
-        run = trained(f"{name}-volume", picture, "default", *overrides)
+        run = trained(f"{name}-volume", picture, options.volumes, *overrides)
         (cell,) = run.sample(1, size=(128,) * 3, periodic=True)
         seams = np.mean([cell.take(0, axis) != cell.take(-1, axis) for axis in range(3)])
         figures = {
@@ -136,6 +136,7 @@ def cells() -> None:
             (cell,) = run.sample(1, size=(128,) * 3, periodic=True, fractions=wanted)
             misses.append(np.abs([(cell == value).mean() for value in values] - wanted).max())
         show(f"{name}, seed {options.seed}", figures | {"worst fraction": max(misses)})
+        show("  evaluate", cost_of([sys.executable, "-m", "wgan.evaluate", f"run={run.path}"]))
 
 
 def rhythm() -> None:
@@ -172,6 +173,7 @@ if __name__ == "__main__":
     arguments.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     usual = ["real", "flow", *SETTINGS]
     arguments.add_argument("--settings", nargs="+", choices=usual, default=usual[:-3])
+    arguments.add_argument("--volumes", choices=SETTINGS, default="default", help="for cells")
     arguments.add_argument("--steps", type=int, help="in place of the minutes, on a busy machine")
     arguments.add_argument("--seed", type=int, default=0)
     options = arguments.parse_args()

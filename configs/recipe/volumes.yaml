@@ -10,7 +10,7 @@ default_objective:
     hidden: {_target_: wgan.objectives.PlaceDrift, weight: 1.0}
     score: {_target_: wgan.objectives.PlaceScore, weight: 0.2, critic_weight: 1.0}
     marginals: {_target_: wgan.objectives.Marginals, weight: 1.0}
-    borders: {_target_: wgan.objectives.Borders, weight: 0.1}
+    borders: {_target_: wgan.objectives.Borders, weight: 0.2}
 
 train:
   steps: 8000

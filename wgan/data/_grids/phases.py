@@ -11,7 +11,9 @@ from wgan.data._grids.codec import GridCodec
 
 MOST_PHASES = 12
 _LOOKED_AT = 2**22  # Places.
-_FAINTEST = 0.1  # What is left of a lone place after the blur, so that it keeps its phase.
+# What is left of a lone place after the blur, so that it keeps its phase. A volume's generator
+# would leave such faint places out, and come out too smooth; at 0.7, its borders crumble.
+_FAINTEST, _FAINTEST_IN_A_VOLUME = 0.1, 0.35
 
 
 class PhaseCodec(GridCodec):
@@ -40,7 +42,8 @@ class PhaseCodec(GridCodec):
         channels = super().dithered(values, uniform).unbind(1)
         phases = self._nearest_phase(channels)
         signs = torch.stack([2.0 * (phases == phase) - 1 for phase in range(len(self.palette))], 1)
-        soft = signs * (signs * _blurred(signs)).clamp(min=_FAINTEST)
+        faintest = _FAINTEST_IN_A_VOLUME if signs.ndim == 5 else _FAINTEST
+        soft = signs * (signs * _blurred(signs)).clamp(min=faintest)
         return torch.stack([*(channels[index] for index in self.amounts), *soft.unbind(1)], 1)
 
     def forward(self, samples: Tensor, noise: Tensor, labels: Tensor | None) -> Tensor:
