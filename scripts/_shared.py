@@ -39,14 +39,6 @@ def train(run: Path, *overrides: str) -> Path:
     return run
 
 
-def timed_run(checkout: Path, run: Path, *overrides: str) -> Path:
-    """Fifteen seconds of plain steps, with the code in `checkout`."""
-    # `python -m` imports from the working folder first.
-    words = command(run, "train.minutes=0.25", *PLAIN, *overrides)
-    subprocess.run(words, cwd=checkout, check=True, stdout=subprocess.DEVNULL)
-    return run
-
-
 def wide_table(rows: int = 5000, columns: int = 300) -> pd.DataFrame:
     """Eight hidden factors and noise. Every third column is cut into five categories."""
     rng = np.random.default_rng(0)

@@ -9,7 +9,7 @@ objectives   every objective on Fashion-MNIST for two minutes, with a picture
 These need --data, a folder with NAME-train.zip and NAME-test.zip for clothes and cifar10:
 
 clothes      photographs at 64 pixels for ten minutes; after one step, and without transport
-cifar10      the same at 32 pixels
+cifar10      the same at 32 pixels, and the wgan_gp that `rivals` chooses
 rivals       CIFAR-10 from nothing: critic=conv, the plain networks and wgan_gp
 few          100 photographs of clothes for ten minutes: is any sample a copy?
 picture      clothes at 128 pixels with classes, for --minutes; it draws each class in a column
@@ -192,8 +192,8 @@ def objectives(task: Task, path: Path) -> None:
     draw({name: task.run(name) for name in OBJECTIVES}, path)
 
 
-def with_controls(task: Task) -> None:
-    for setting in ("default", "one step", "no drift"):
+def with_controls(task: Task, *rivals: str) -> None:
+    for setting in ("default", "one step", "no drift", *rivals):
         show(setting, task.scores(setting))
     show("subtracted, as real images score it", task.on_test.floor)
 
@@ -259,7 +259,7 @@ def main() -> None:
         "flow": lambda: against_flow(drawings()),
         "objectives": lambda: objectives(drawings(), options.runs / "objectives.png"),
         "clothes": lambda: with_controls(photographs("clothes", 64)),
-        "cifar10": lambda: with_controls(photographs("cifar10", 32)),
+        "cifar10": lambda: with_controls(photographs("cifar10", 32), "wgan_gp, SOAP"),
         "rivals": rivals,
         "few": lambda: few(photographs("clothes", 64)),
         "picture": lambda: picture(photographs("clothes", 128), options.minutes),

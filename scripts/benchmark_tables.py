@@ -6,17 +6,14 @@ taxis     durations and totals of the --taxis trips: with and without rules, and
 wide      300 columns: the default, and one step
 peers     CTGAN and TVAE on the same task (needs the `benchmark` extra)
 others    scikit-learn's diabetes and breast cancer tables, and any --more files, split 70/30
-scaling   time and memory at one and ten times Adult, and of writing 10⁵ and --rows rows
 """
 
-import os
-import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _shared import command, cost_of, logged, meta, parser, show, train, wide_table
+from _shared import logged, meta, parser, show, train, wide_table
 from scipy.stats import ks_2samp
 from sklearn import datasets
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -150,34 +147,12 @@ def wide(runs: Path) -> None:
         )
 
 
-def scaling(runs: Path, seen: pd.DataFrame, rows: int) -> None:
-    for times in (1, 10):
-        frame, run = pd.concat([seen] * times), runs / f"adult-x{times}-{os.getpid()}"
-        frame["fnlwgt"] += np.repeat(np.arange(times), len(seen))  # Not just repeated values.
-        frame.to_csv(runs / "scaled.csv", index=False)
-        options = (
-            "data=table",
-            f"data.path={runs / 'scaled.csv'}",
-            "train.steps=20",
-            "log.gallery=false",
-        )
-        show(f"{len(frame):,} rows, 20 steps", cost_of(command(run, *options)))
-    for count in (100_000, rows):
-        out = runs / "many.csv"
-        sample = [sys.executable, "-m", "wgan.sample", f"run={run}", f"n={count}", f"out={out}"]
-        show(f"writing {count:,} rows", cost_of(sample))
-        out.unlink()
-
-
 def main() -> None:
-    arguments = parser(
-        __doc__, ["adult", "ablation", "taxis", "wide", "peers", "others", "scaling"]
-    )
+    arguments = parser(__doc__, ["adult", "ablation", "taxis", "wide", "peers", "others"])
     arguments.add_argument("--taxis", type=Path, help="seaborn's taxis.csv")
     arguments.add_argument("--adult", type=Path, nargs=2, metavar=("TRAIN", "TEST"))
     arguments.add_argument("--more", type=Path, nargs="*", default=[])
     arguments.add_argument("--epochs", type=int, default=300, help="the peers' own default")
-    arguments.add_argument("--rows", type=int, default=10_000_000)
     options = arguments.parse_args()
     options.runs.mkdir(parents=True, exist_ok=True)
     if not options.adult and set(options.parts) - {"others", "taxis", "wide"}:
@@ -207,10 +182,8 @@ def main() -> None:
             )
             ours(options.runs / "adult-transport-alone", source, test, "income", *more)
             ours(options.runs / "adult-one-step", source, test, "income", ONE_STEP)
-        elif part == "peers":
-            peers(pd.read_csv(source), test, options.epochs)
         else:
-            scaling(options.runs, pd.read_csv(source), options.rows)
+            peers(pd.read_csv(source), test, options.epochs)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,8 @@
 
 quality  each of --sets with each of --settings, judged against its test region
 phases   the fractions, contacts and two-point correlations of sofc, painted at 1024×1024
-volume   ten volumes of 128³ from one slice of berea, after ten minutes, beside the scan's own
+volume   ten volumes of 128³ from one slice of berea, beside the scan's own
 cells    periodic volumes of 128³ from sofc and electrode: seams, borders and chosen fractions
-rhythm   the peak at 118 Hz in the envelope spectrum of ten seconds of bearing
-large    time and memory of painting gravel at three sizes, and a search for copied crops
 
 --data is a folder with gravel, berea, rain, bearing, ecg_long, sofc and electrode as npz files.
 --judge names a file with a function judge(samples, test, train) that returns figures.
@@ -16,12 +14,10 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import torch
 from _grid_rivals import Design, flow_matching
 from _shared import cost_of, meta, parser, show, train
 from _texture_sets import JUDGED, Task, task
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.signal import hilbert, welch
 
 import wgan
 from wgan._kinds._grids import microstructure
@@ -99,7 +95,7 @@ def phases() -> None:
 
 def volume() -> None:
     section = task("berea", options.data).values[0]
-    overrides = "data=fields", "data.window=32", "data.volume=true", "train.minutes=10"
+    overrides = "data=fields", "data.window=32", "data.volume=true"
     run = trained("section", section, "default", *overrides)
     due = (two_point(section, 1, 0) + two_point(section, 1, 1)) / 2
     with np.load(options.data / "berea.npz") as file:
@@ -139,34 +135,8 @@ def cells() -> None:
         show("  evaluate", cost_of([sys.executable, "-m", "wgan.evaluate", f"run={run.path}"]))
 
 
-def rhythm() -> None:
-    def peak(signal: Array) -> float:
-        frequencies, power = welch(np.abs(hilbert(signal - signal.mean())), rate, nperseg=16_384)
-        return power[np.abs(frequencies - 118) < 3].max() / np.median(power[frequencies < 500])
-
-    (own, run), rate = default_run("bearing"), 48_828
-    made = run.sample(1, size=[10 * rate])[0, :, 0]
-    show(f"peak over median, seed {options.seed}", {"made": peak(made), "real": peak(own.values)})
-
-
-def large() -> None:
-    own, run = default_run("gravel")
-    for side in (32, 2048, 4096):
-        out = f"out={options.runs / 'large.tif'}", "overwrite=true"
-        words = sys.executable, "-m", "wgan.sample", f"run={run.path}", f"size=[{side},{side}]"
-        show(f"{side}×{side}", cost_of([*words, *out]))
-    every = torch.tensor(sliding_window_view(own.values, (32, 32)).reshape(-1, 1024))
-    made = run.sample(1, size=(640, 640)).reshape(20, 32, 20, 32).swapaxes(1, 2)
-    for name, queries in (("generated", made), ("test", own.test[::3])):
-        queries = torch.tensor(queries).reshape(-1, 1024).float() - 128
-        gaps = [torch.cdist(queries, part.float() - 128).amin(1) for part in every.split(10_000)]
-        nearest = torch.stack(gaps).amin(0) / 32
-        figures = {"least": nearest.min(), "median": nearest.median()}
-        show(f"grey levels from the nearest training crop, {name}", figures)
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (quality, phases, volume, cells, rhythm, large)}
+    parts = {part.__name__: part for part in (quality, phases, volume, cells)}
     arguments = parser(__doc__, list(parts))
     arguments.add_argument("--data", type=Path, required=True)
     arguments.add_argument("--judge", type=Path)

@@ -10,12 +10,15 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist
 from scipy.special import xlogy
+from support import grains
 from torch import nn
 from torch.nn.functional import normalize
 
 from wgan import WganError, objectives
 from wgan._config import build
-from wgan.data import Spec
+from wgan._kinds._grids import microstructure
+from wgan._runtime.processes import Processes
+from wgan.data import GridSpec, Spec
 from wgan.models import Verdict
 from wgan.objectives import Batch, GradientPenalty, Loss, Transport, _transport
 from wgan.transport import emd, sinkhorn_divergence
@@ -296,3 +299,23 @@ def test_an_estimator_takes_clouds_of_different_sizes():
     expected = sinkhorn_divergence(fake.samples, real.samples, epsilon=0.5)
     loss = Loss(objectives.divergence(real.cloud(), fake.cloud(), "sqeuclidean", 0.5))
     assert_same_loss(loss, expected, [fake.samples])
+
+
+def test_borders_counts_as_the_evaluation_does_and_pulls_towards_the_real_shares():
+    smooth, rough = (
+        torch.nn.functional.one_hot(torch.tensor(phases)).movedim(-1, 1) * 2.0 - 1
+        for phases in (grains((60, 60))[None], np.random.default_rng(0).integers(0, 3, (1, 60, 60)))
+    )
+    term = objectives.Borders()
+    term.prepare(GridSpec("fields", (3, 60, 60), phases=3))
+    made = (0.2 * smooth).requires_grad_()
+    optimizer, phases = torch.optim.Adam([made], 0.02), rough.argmax(1).numpy()
+    for _ in range(40):
+        optimizer.zero_grad()
+        loss = term.generator_loss(Batch(rough, plain=rough), Batch(made, plain=made))
+        objectives.solve_together([loss], Processes())[0][0].backward()
+        optimizer.step()
+    wanted = microstructure.interface(phases), microstructure.triple_points(phases)
+    assert term.real.tolist() == pytest.approx(wanted, abs=0.003)
+    before, after = (microstructure.interface(x.argmax(1).numpy()) for x in (smooth, made))
+    assert after > 1.3 * before
