@@ -59,9 +59,9 @@ def test_each_sample_has_the_chosen_fractions(runs, name, wanted):
 
 
 def test_the_command_writes_a_periodic_cell(runs, call):
-    options = "size=[16,16,16]", "periodic=true", "fractions=[0.3,0.4,0.3]"
+    options = "size=[16,16,16]", "periodic=true", "fractions=[0.28,0.33,0.39]"
     call("sample", f"run={runs['volume'].path}", *options, "out=cell.tif")
-    expected = runs["volume"].sample(1, size=[16] * 3, periodic=True, fractions=[0.3, 0.4, 0.3])
+    expected = runs["volume"].sample(1, size=[16] * 3, periodic=True, fractions=[0.28, 0.33, 0.39])
     assert np.array_equal(tifffile.imread("cell.tif"), expected[0])
 
 

@@ -95,4 +95,5 @@ class MapGenerator(Generator):
         """So that each column of the moved `source` has the law of the target's `scores`."""
         curves = Curves(len(self.shift))
         curves.fit(self(None, None, source.to(self.shift.device)).cpu(), scores)
-        self.curves.load_state_dict(curves.state_dict())
+        self.curves.drawn.copy_(curves.drawn)
+        self.curves.real.copy_(curves.real)
