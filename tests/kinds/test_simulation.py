@@ -121,3 +121,14 @@ def test_only_a_scan_shows_what_connects_in_real_data(fit, runs, scan):
     metrics = run.evaluate(8)["metrics"]
     assert (metrics["connected/10 along z"]["real"] is not None) == scan
     assert 0.1 < metrics["interface"]["real"] < 0.25 and metrics["triple_points"]["value"] > 0
+
+
+def test_a_volume_has_the_pictures_pixel_size_along_all_three_axes(fit):
+    picture, unit = grains((60, 60)).astype(np.uint8), {"unit": "um"}
+    tifffile.imwrite("section.tif", picture, imagej=True, resolution=(20, 20), metadata=unit)
+    run = fit("section.tif", "data.window=16", "data.volume=true", "train.batch_size=2")
+    run.write_samples("cell.tif", 1, size=[16] * 3, periodic=True)
+    with tifffile.TiffFile("cell.tif") as file:
+        assert file.pages[0].resolution == pytest.approx((20, 20))
+        assert file.imagej_metadata["spacing"] == pytest.approx(0.05)
+        assert file.imagej_metadata["unit"] == "um"

@@ -118,4 +118,4 @@ def read_for_a_run(argument: str) -> Iterator[None]:
 
 
 def _names_an_option_of_training(remedy: str) -> bool:
-    return bool(re.search(r"data\.(?!path)\w", remedy)) and not re.search("train|a run", remedy)
+    return bool(re.search(r"data[.=](?!path)\w", remedy)) and not re.search("train|a run", remedy)

@@ -39,8 +39,14 @@ def assemble_map(
         )
     known = sources[0].values(), targets[0].values().astype(target.values.dtype)
     codec = schema.codec if schema else fit_map_codec(*known)
-    readings = {"reading": target.reading, "source_reading": source.reading}
-    spec = MapSpec("points", store.shape[1:], names=target.names or source.names, **readings)
+    names = target.names or source.names
+    spec = MapSpec(
+        "points",
+        store.shape[1:],
+        names=names,
+        reading=target.reading,
+        source_reading=source.reading,
+    )
     train, validation, test = (
         replace(own, source=other) for own, other in zip(targets, sources, strict=True)
     )

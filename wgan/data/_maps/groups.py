@@ -19,22 +19,22 @@ _LEAST_VARIANCE = 0.01  # Or the rows that share an exact zero would be a group.
 _ROUNDS = 8
 
 
-def rows_to_keep(source: Array, target: Array) -> tuple[Array, Array]:
+def rows_to_keep(source: Array, target: Array) -> list[Array]:
     """A mask for each set. The groups are the target's, and a linear map finds the source's."""
     groups, width = _mixture(target[:_FITTED_ROWS]), target.shape[1]
     of_target = groups.predict(target)
 
-    def aligned(matrix: Array, offset: Array) -> tuple[float, Array, Array]:
+    def aligned(matrix: Array, offset: Array) -> tuple[float, list[Array]]:
         for _ in range(_ROUNDS):
             kept = _in_equal_shares(groups.predict(source @ matrix + offset), of_target)
             if min(mask.sum() for mask in kept) < 2:
-                return -np.inf, *kept
+                return -np.inf, kept
             matrix, offset = _linear_map(source[kept[0]], target[kept[1]])
-        return groups.score(source @ matrix + offset) + np.linalg.slogdet(matrix)[1], *kept
+        return groups.score(source @ matrix + offset) + np.linalg.slogdet(matrix)[1], kept
 
     # Other shares mislead the linear map of the whole sets, and a large shift misleads no map.
     starts = (np.eye(width), np.zeros(width)), _linear_map(source, target)
-    return max((aligned(*start) for start in starts), key=lambda found: found[0])[1:]
+    return max((aligned(*start) for start in starts), key=lambda found: found[0])[1]
 
 
 def _mixture(rows: Array) -> Any:

@@ -104,10 +104,13 @@ class ArraySource(InputSource):
         rows = self._named(given, "The input", _of_the_source(schema))
         if rows.values.shape == schema.spec.shape:  # One row.
             rows = rows._replace(values=rows.values[None])
-        complete = checked_points(rows, self.missing, is_new=False)
-        if len(complete.values) < len(rows.values):
-            raise WganError(f"{rows.origin} has rows with missing values. Fill or remove them.")
-        rows = in_columns(complete, schema.spec.names, *schema.spec.shape, "the run")
+        complete = checked_points(rows, self.missing or [np.nan], is_new=False)
+        if incomplete := len(rows.values) - len(complete.values):
+            raise WganError(
+                f"{rows.origin} has {incomplete:,} row(s) with a missing value, which a map cannot "
+                "move. Fill or remove them."
+            )
+        rows = in_columns(complete, schema.spec.names, schema.spec.shape[0], "the run")
         require_the_sources_units(rows, schema)
         return Inputs(rows.origin, rows.values)
 

@@ -28,6 +28,7 @@ class MapGenerator(Generator):
     _is_fitted_to_data = True
     matrix: Tensor
     offset: Tensor
+    gains: Tensor  # So that a steep unit does not learn faster than a gentle one.
 
     def __init__(self, spec: Spec, width: Count = 256) -> None:
         if not isinstance(spec, MapSpec):
