@@ -11,6 +11,7 @@ usage: python -m wgan.train [-m] [--config-dir FOLDER] [--config-name NAME] [key
   data.given=PATH      draw outcomes for inputs, such as coarse fields
   data.past=N          forecast each window from the N rows before it
   data.gaps=true       fill holes in fields or signals
+  data.source=PATH     learn a map that moves these rows onto those of data.path
   objective=NAME       critic_drift (default), drift, emd, sinkhorn, critic_emd,
                        critic_sinkhorn, ot_gan, wgan_qc, wgan_gp, wgan_clip
   generator=NAME       mlp, residual, warp, mixture, table, style, sketch, conv, resnet,
@@ -90,13 +91,15 @@ def _train(arguments: list[str]) -> None:
     from wgan._runtime.processes import Processes
 
     if flags.multirun or inspection.asks_for_a_sweep(flags.overrides, sources):
-        path, command = sweep.sweep(Sweep(flags.overrides, sources)).path, "gallery"
+        path, command, more = sweep.sweep(Sweep(flags.overrides, sources)).path, "gallery", ""
     else:
-        path, command = launch.launch(parse(flags.overrides), sources).folder.path, "sample"
+        run = launch.launch(parse(flags.overrides), sources)
+        path, command = run.folder.path, "sample"
+        more = " given=FILE" if run.kind.spec._takes_inputs else ""
     if Processes.join().leads:
         say(f"Saved in {path}")
         say(f"  watch:   tensorboard --logdir {for_shell(str(path))}")
-        say(f"  {command + ':':8} python -m wgan.{command} {for_shell(f'run={path}')}")
+        say(f"  {command + ':':8} python -m wgan.{command} {for_shell(f'run={path}')}{more}")
 
 
 if __name__ == "__main__":
