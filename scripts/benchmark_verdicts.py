@@ -86,9 +86,13 @@ def repeating(run: Trained, values: Array) -> Iterator[None]:
         rows = values[rng.integers(len(values), size=len(given if paired else given.noise))]
         return torch.from_numpy(rows).double() if paired else rows
 
+    def as_data(samples: Array, usual: Any = run.kind.as_data) -> Array:
+        """These are slices already, and the start's volumes are not."""
+        return samples if samples.shape[1:] == values.shape[1:] else usual(samples)
+
     with (
         mock.patch.object(run.sampler, "forward" if paired else "generate", drawn),
-        mock.patch.object(run.kind, "as_data", lambda samples: samples),
+        mock.patch.object(run.kind, "as_data", as_data),
     ):
         yield
 

@@ -1,6 +1,7 @@
 """Chosen fractions of a material's phases, from a generator that learned others."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -8,11 +9,11 @@ from torch import Tensor
 
 from wgan._runs.sampler import Sampler
 from wgan._runtime import WganError
-from wgan.data import Array
+from wgan.data import Array, GridSpec
 from wgan.data._grids.phases import PhaseCodec
 
 _FARTHEST = 0.15  # From the data's. Borders only move, so beyond this they swallow whole grains.
-_PILOT_PLACES, _SWEEPS = 2**19, 25
+_PILOT_PLACES, _SWEEPS = 2**21, 25
 
 
 def checked_fractions(sampler: Sampler, fractions: object) -> tuple[float, ...]:
@@ -43,7 +44,8 @@ def checked_fractions(sampler: Sampler, fractions: object) -> tuple[float, ...]:
 
 
 def _usual_fractions(sampler: Sampler, codec: PhaseCodec) -> Array:
-    count = max(2, _PILOT_PLACES // int(np.prod(sampler.spec.shape[1:])) // 4)
+    # A window holds only a few grains, so ten of them can be five points off.
+    count = int(np.clip(_PILOT_PLACES // np.prod(cast(GridSpec, sampler.spec).window), 2, 128))
     phases = codec.phases_of(sampler.sample(count))
     return np.asarray(np.bincount(phases.ravel(), minlength=len(codec.palette)) / phases.size)
 
