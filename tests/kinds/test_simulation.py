@@ -11,6 +11,7 @@ import wgan
 from wgan import WganError
 from wgan._kinds._grids import microstructure
 from wgan._runs import painting
+from wgan._training.monitoring.validation import validator_for
 
 SIZES = {"field": (48, 32), "volume": (32, 16, 24)}
 
@@ -132,3 +133,10 @@ def test_a_volume_has_the_pictures_pixel_size_along_all_three_axes(fit):
         assert file.pages[0].resolution == pytest.approx((20, 20))
         assert file.imagej_metadata["spacing"] == pytest.approx(0.05)
         assert file.imagej_metadata["unit"] == "um"
+
+
+def test_chance_does_not_send_a_volume_back_to_half_trained_weights(runs):
+    run = wgan.load(runs["volume"].path, data=10 * grains((60, 60)).astype(np.uint8))._trained
+    validator = validator_for(run.sampler, run.data, "texture")
+    assert not validator.is_clearly_worse(0.41, best=0.35)
+    assert validator.is_clearly_worse(0.7, best=0.35)

@@ -167,6 +167,12 @@ class _ByTexture(_ByDistance):
         count = min(count, len(data.train) // 2)  # Other draws must differ, to show the chance.
         super().__init__(sampler, replace(data, validation=data.train), count, "texture")
 
+    def is_clearly_worse(self, score: float, best: float) -> bool:
+        """A volume's slices share their grains, so chance moves its score more than real data's."""
+        if getattr(self.data.spec, "is_volume", False):
+            return not score <= 1.5 * best
+        return super().is_clearly_worse(score, best)
+
 
 def _in_features(critic: Any, real: Tensor) -> Callable[[Tensor], float]:
     """The sliced distance in the critic's frozen features, which a lack of variety raises too."""
