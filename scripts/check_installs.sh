@@ -15,7 +15,7 @@ resolve() { # The pinned versions come on standard input.
 
 for platform in x86_64-manylinux_2_28 aarch64-apple-darwin x86_64-pc-windows-msvc; do
   # scripts/train.sh and scripts/test.sh, in a new .venv and in one that has an older torch.
-  resolve --extra tables --extra formats <constraints.txt
+  resolve --extra tables --extra formats --extra pretrained <constraints.txt
   resolve --extra all --extra dev <constraints.txt
   sed "s/^torch==.*/$oldest_torch/" constraints.txt | resolve --extra all --extra dev
   # pip install '.[all]', alone and beside an older torch.
