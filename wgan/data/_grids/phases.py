@@ -26,14 +26,22 @@ class PhaseCodec(GridCodec):
     Args:
         phase_channels: The channels that together give the phase, as three colours may.
         palette: Their values in each phase, standardised: (phases, channels).
+        faintest_in_a_volume: The least size of a value in a volume's slices.
         others: The arguments of `GridCodec`.
     """
 
     palette: Tensor
 
-    def __init__(self, phase_channels: list[int], palette: Tensor, **others: Any) -> None:
+    def __init__(
+        self,
+        phase_channels: list[int],
+        palette: Tensor,
+        faintest_in_a_volume: float = _FAINTEST,
+        **others: Any,
+    ) -> None:
         super().__init__(**others)
         self._settings |= {"phase_channels": phase_channels, "palette": palette}
+        self._settings["faintest_in_a_volume"] = self.faintest_in_a_volume = faintest_in_a_volume
         self.register_buffer("palette", palette)
         self.phase_channels = phase_channels
         self.amounts = [index for index in range(len(self.mean)) if index not in phase_channels]
@@ -42,7 +50,7 @@ class PhaseCodec(GridCodec):
         channels = super().dithered(values, uniform).unbind(1)
         phases = self._nearest_phase(channels)
         signs = torch.stack([2.0 * (phases == phase) - 1 for phase in range(len(self.palette))], 1)
-        faintest = _FAINTEST_IN_A_VOLUME if signs.ndim == 5 else _FAINTEST
+        faintest = self.faintest_in_a_volume if signs.ndim == 5 else _FAINTEST
         soft = signs * (signs * _blurred(signs)).clamp(min=faintest)
         return torch.stack([*(channels[index] for index in self.amounts), *soft.unbind(1)], 1)
 
@@ -96,7 +104,9 @@ def with_phases(codec: GridCodec, samples: Array) -> GridCodec:
     if not 1 < len(examples) <= MOST_PHASES:
         return codec
     standardised = codec.encode(examples[:, None] if codec.has_channels else examples)
-    return PhaseCodec(channels, standardised[:, channels, 0], **codec.settings())
+    return PhaseCodec(
+        channels, standardised[:, channels, 0], _FAINTEST_IN_A_VOLUME, **codec.settings()
+    )
 
 
 def stored_codec(**settings: Any) -> GridCodec:
