@@ -68,16 +68,14 @@ class MapGenerator(Generator):
         """
         inverse = torch.linalg.inv(self.matrix + 0.05 * torch.eye(len(self.shift)).to(source))
         rows = ((target - self.offset) @ inverse).clamp(-_FARTHEST, _FARTHEST)
-        conjugate, steps = (
-            (rows * target).sum(1) - self._potential(rows),
-            torch.full_like(rows[:, :1], 0.5),
-        )
+        conjugate = (rows * target).sum(1) - self._potential(rows)
+        steps = torch.full_like(rows[:, :1], 0.5)
         for _ in range(_ASCENTS):
             slopes = (target - self(None, None, rows)) @ inverse
             trial = (rows + steps * slopes).clamp(-_FARTHEST, _FARTHEST)
             found = (trial * target).sum(1) - self._potential(trial)
-            gains = (found > conjugate)[:, None]
-            rows, steps = trial.where(gains, rows), (1.2 * steps).where(gains, 0.5 * steps)
+            better = (found > conjugate)[:, None]
+            rows, steps = trial.where(better, rows), (1.2 * steps).where(better, 0.5 * steps)
             conjugate = conjugate.maximum(found)
         return float(self._potential(source).mean() + conjugate.mean())
 

@@ -5,7 +5,6 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
 from wgan._runtime import Count
@@ -18,6 +17,11 @@ _STEEPNESS = 5.0
 _QUIETEST = 0.2  # Of the usual roughness.
 _ITERATIONS = 40  # Enough for a hole of about 16 places each way; wider ones stay smoother.
 _TENSION = 0.1  # Keeps a wide hole from bulging.
+
+
+def _surely(comparison: object) -> bool:
+    """False for a size that an export leaves open. torch's own test would load SymPy."""
+    return comparison is True
 
 
 def _folded(maps: Tensor, step: tuple[int, int]) -> Tensor:
@@ -134,7 +138,7 @@ class UNetGenerator(PairedGenerator):
         views, loudness = self._views(smooth, known)
         # The network sees a field in a random mirror, so it memorises far less. It is told which,
         # so it can still learn a direction that matters.
-        mirrors = 3 if statically_known_true(views.shape[2] == views.shape[3]) else 2
+        mirrors = 3 if _surely(views.shape[2] == views.shape[3]) else 2
         axes = range(0 if is_signal or self.position is not None else mirrors)
         chosen = noise.flatten(1)[:, :3] > 0
         told = functional.pad(chosen[:, : len(axes)].float(), (0, 3 - len(axes)))
@@ -224,7 +228,7 @@ class UNetGenerator(PairedGenerator):
 
 def _window(maps: Tensor) -> tuple[list[int], list[int]]:
     """Three places along each axis, and the padding for that. A signal has one row."""
-    return ([1, 3], [0, 1]) if statically_known_true(maps.shape[2] == 1) else ([3, 3], [1, 1])
+    return ([1, 3], [0, 1]) if _surely(maps.shape[2] == 1) else ([3, 3], [1, 1])
 
 
 def detail(maps: Tensor) -> Tensor:
