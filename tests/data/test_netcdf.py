@@ -70,6 +70,23 @@ def test_a_data_array_is_matched_by_name_and_comes_back_as_one(run):
     np.testing.assert_allclose(one.height, FINE.lat * 2 + FINE.lon)
 
 
+def test_a_dataset_is_read_as_its_file_is(run):
+    both = COARSE[:2].to_dataset().assign(wind=COARSE[:2] * 0)
+    xr.testing.assert_identical(run.sample(1, given=both), run.sample(1, given=COARSE[:2]))
+
+
+def test_coordinates_that_are_no_places_are_repeated(run):
+    zones, heights = ("lat", [*"abcd"]), ("lon", [np.nan, 1, 2, 3, 4, 5])
+    members = run.sample(1, given=COARSE[0].assign_coords(zone=zones, height=heights))
+    assert "".join(members.zone.values) == "aaaabbbbccccdddd"
+    np.testing.assert_allclose(members.height[6:], 1.125 + np.arange(18) / 4)
+
+
+def test_the_grid_is_found_by_its_usual_names():
+    levels = FINE.expand_dims(level=[500, 850], axis=-1)
+    assert netcdf.read(levels, None, None).values.shape == (80, 16, 24)
+
+
 def test_an_array_is_written_without_coordinates(run):
     run.write_samples("members.nc", 2, given=COARSE[:3].values)
     assert xr.open_dataarray("members.nc").shape == (2, 3, 16, 24)
@@ -98,7 +115,7 @@ def test_another_input_is_refused(run, given, message):
 @pytest.mark.parametrize(
     ("fine", "coarse", "message"),
     [
-        (FINE[:, :15], COARSE, r"do not nest along lat.*coarsen\(lat=4"),
+        (FINE[:, :15], COARSE, r"do not nest along lat.*coarsen\(lat=3\)"),
         (FINE, COARSE.assign_coords(lon=COARSE.lon + 0.8), "do not nest along lon"),
         (FINE[1:], COARSE[:-1], "differ in their time"),
     ],

@@ -1,6 +1,7 @@
 """Fields in NetCDF files and in DataArrays, with their dimensions, coordinates and units."""
 
 import math
+import re
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from wgan.data._spec import PairSpec, Reading
 
 SUFFIXES = ".nc", ".nc4", ".cdf"
 _NOT_IN_SPACE = {"time", "t", "step", "frame", "sample", "member", "realization", "ensemble"}
+_IN_SPACE = re.compile(r"(?i)[xyz]|(r|grid_)?(lat|lon)(g?itude)?|easting|northing")
 _KEPT_ATTRIBUTES = "units", "long_name", "standard_name"  # Others may name people and paths.
 _HELD_BYTES, _PIECE_VALUES = 2**28, 2**22
 
@@ -24,19 +26,20 @@ class OnDisk(np.memmap[Any, Any]):
     """Decoded floats in a temporary file, with NaN for all that is missing or infinite."""
 
 
-def is_data_array(given: Any) -> bool:
-    return "xarray" in sys.modules and isinstance(given, sys.modules["xarray"].DataArray)
+def is_xarray(given: Any) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(given, xarray.DataArray | xarray.Dataset)
 
 
 def is_labelled(given: Any) -> bool:
-    return Path(given).suffix.lower() in SUFFIXES if is_path(given) else is_data_array(given)
+    return Path(given).suffix.lower() in SUFFIXES if is_path(given) else is_xarray(given)
 
 
 def read(given: Any, key: str | None, like: Reading | None) -> Samples:
     """(fields, height, width), as the run that it is `like` has them."""
-    origin, like = given if is_path(given) else "the DataArray", like or Reading()
+    origin, like = given if is_path(given) else f"the {type(given).__name__}", like or Reading()
     with reading(origin, "a NetCDF file"):
-        array = _variable(given, key, like.get("variable")) if is_path(given) else given
+        array = _variable(given, key, like.get("variable"), origin)
         grid = _grid_dimensions(array, like.get("dimensions"), origin)
         array = array.transpose(..., *grid)
         for name, step, due in zip(grid, _steps(array), like.get("spacing", ()), strict=False):
@@ -50,38 +53,43 @@ def read(given: Any, key: str | None, like: Reading | None) -> Samples:
         units, due_units = attributes.get("units"), like.get("attributes", {}).get("units")
         if units and due_units and units.split() != due_units.split():
             raise WganError(
-                f"{origin} is in {units}, and this run learned {due_units}. Convert it to those."
+                f"{origin} is in {units}, and this run learned {due_units}. Convert it to those "
+                "or, if the two mean the same, spell them alike."
             )
         found = Reading(variable=str(array.name or ""), dimensions=grid, attributes=attributes)
         found["spacing"] = _steps(array)
         return Samples(origin, _values(array), reading=found, labelled=array)
 
 
-def _variable(path: Path, key: str | None, known: str | None) -> Any:
-    import netCDF4  # noqa: F401  Without it, xarray would not name the extra.
+def _variable(given: Any, key: str | None, known: str | None, origin: object) -> Any:
     import xarray
 
-    variables = xarray.open_dataset(path, decode_coords="all", cache=False).data_vars
-    names = [str(name) for name, variable in variables.items() if variable.ndim > 1]
-    chosen = [name for name in (known, key) if name in names] or names
-    if (
-        not names
-        or (len(chosen) > 1 and chosen is names)
-        or (key and not known and key not in names)
-    ):
-        remedy = f"Choose one, as in data.key={names[0]}." if names else "Give one that has."
-        held = ", ".join(names) or "no field"
-        raise WganError(f"{path} holds {held}{f', and not {key}' if key else ''}. {remedy}")
-    return variables[chosen[0]]
+    if isinstance(given, xarray.DataArray):
+        return given
+    if is_path(given):
+        import netCDF4  # noqa: F401  Without it, xarray would not name the extra.
+
+        given = xarray.open_dataset(given, decode_coords="all", cache=False)
+    names = [str(name) for name, variable in given.data_vars.items() if variable.ndim > 1]
+    if not names:
+        raise WganError(f"{origin} holds no field. Give one that has.")
+    if named := [name for name in (known, key) if name in names]:
+        return given[named[0]]
+    if len(names) == 1 and (known or not key):
+        return given[names[0]]
+    wanted = key or known
+    raise WganError(
+        f"{origin} holds {', '.join(names)}{f', and not {wanted}' if wanted else ''}. "
+        f"Choose one, as in data.key={names[0]}."
+    )
 
 
 def _grid_dimensions(array: Any, known: tuple[str, ...] | None, origin: object) -> tuple[str, ...]:
-    """By their names. In a new file they are the last two that are neither times nor counts."""
-    found = known or [
-        name
-        for name in array.dims
-        if name.lower() not in _NOT_IN_SPACE and array[name].dtype.kind in "iuf"
-    ]
+    """By their names. Failing usual ones, the last two that are neither times nor counts."""
+    numbered = [name for name in array.dims if array[name].dtype.kind in "iuf"]
+    usual = [name for name in numbered if _IN_SPACE.fullmatch(name)]
+    others = [name for name in numbered if name.lower() not in _NOT_IN_SPACE]
+    found = known or (usual if len(usual) > 1 else others)
     if len(found) < 2 or not set(found) <= set(array.dims):
         wanted = " and ".join(known) if known else "two in space"
         raise WganError(
@@ -127,8 +135,8 @@ def nested(fine: Samples, coarse: Samples) -> Samples:
     for name in set(inner.dims[:-2]) & inner.indexes.keys() & outer.indexes.keys():
         if not inner.indexes[name].equals(outer.indexes[name]):
             raise WganError(
-                f"{fine.origin} and {coarse.origin} differ in their {name}. Select the same in "
-                "both, as xarray.align does."
+                f"The fields and their inputs in {coarse.origin} differ in their {name}. Select "
+                "the same in both, as xarray.align does."
             )
     starts = (_start(inner, outer, axis, coarse.origin) for axis in (-2, -1))
     return coarse._replace(reading=coarse.reading | {"first_place": tuple(starts)})
@@ -147,10 +155,12 @@ def _start(inner: Any, outer: Any, axis: int, origin: object) -> float:
         start = float(firsts.mean())
         fits = np.ptp(firsts) < 0.5 / factor and 1 / factor - 1.01 < start < 0.01
     if not fits:
+        divisors = (size for size in range(1, count + 1) if count % size == 0)
+        nearest = min(divisors, key=lambda size: abs(size - factor))
         raise WganError(
             f"The grids do not nest along {name}: the {blocks} places of {origin} do not each "
             f"cover {factor} of the {count} fine ones. Crop both to the same region, or make the "
-            f"inputs with .coarsen({name}={factor}, boundary='trim').mean()."
+            f"inputs with .coarsen({name}={nearest}).mean()."
         )
     return start
 
@@ -158,7 +168,6 @@ def _start(inner: Any, outer: Any, axis: int, origin: object) -> float:
 def _layout(like: Any, spec: PairSpec, count: int) -> Any:
     """A DataArray without values, for `count` members for each of the inputs `like`."""
     import xarray
-    from scipy.interpolate import make_interp_spline
 
     coarse, record = like.dims[-2:], spec.reading
     renamed = dict(zip(coarse, record.get("dimensions", coarse), strict=True))
@@ -170,9 +179,13 @@ def _layout(like: Any, spec: PairSpec, count: int) -> Any:
         values = known.values
         for dimension, factor, start in zip(coarse, spec.factors, starts, strict=True):
             if dimension in known.dims and (factor > 1 or start):
-                axis, size = known.get_axis_num(dimension), like.sizes[dimension]
-                line = make_interp_spline(np.arange(size), values, min(1, size - 1), axis=axis)
-                values = line(start + np.arange(size * factor) / factor)
+                is_place = values.dtype.kind in ("iuf" if name == dimension else "f")
+                axis = known.get_axis_num(dimension)
+                values = (
+                    _between(values, axis, factor, start)
+                    if is_place
+                    else values.repeat(factor, axis)
+                )
         dimensions = [renamed.get(each, each) for each in known.dims]
         coordinates[renamed.get(name, name)] = dimensions, values, known.attrs
     attributes = dict(record.get("attributes", {}))
@@ -187,6 +200,17 @@ def _layout(like: Any, spec: PairSpec, count: int) -> Any:
     return xarray.DataArray(
         empty, coordinates, [*sizes], record.get("variable") or "value", attributes
     )
+
+
+def _between(places: Array, axis: int, factor: int, start: float) -> Array:
+    """The fine grid's coordinates, from the coarse one's. A missing one spoils only its own."""
+    from scipy.interpolate import make_interp_spline
+
+    size = places.shape[axis]
+    line = make_interp_spline(
+        np.arange(size), places, min(1, size - 1), axis=axis, check_finite=False
+    )
+    return np.asarray(line(start + np.arange(size * factor) / factor))
 
 
 def as_data_array(members: Array, like: Any, spec: PairSpec) -> Any:
