@@ -159,7 +159,7 @@ def torch_does_the_rest():
     assert not seen
 
 
-def compiles_for_a_t4_and_an_h100():
+def compiles_for_a_t4_an_a100_and_an_h100():
     from triton.backends.compiler import GPUTarget
     from triton.runtime import driver
 
@@ -175,7 +175,7 @@ def compiles_for_a_t4_and_an_h100():
             sinkhorn(torch.ones(70, d, requires_grad=True), torch.ones(96, d), iterations=1, rho=1)
     assert set(names(seen)) == {"_iterate", "_finish", "_soft_rows"}
     # With the shared memory that a block gets on a T4, and on the cards after it.
-    for capability, kilobytes in ((75, 64), (90, 99)):
+    for capability, kilobytes in ((75, 64), (80, 99), (90, 99)):
         card = mock.Mock()
         card.get_current_device.return_value = capability
         card.get_current_target.return_value = GPUTarget("cuda", capability, 32)
@@ -198,7 +198,9 @@ INTERPRETED = [
 
 
 @pytest.mark.parametrize(
-    "checks", [INTERPRETED, [compiles_for_a_t4_and_an_h100]], ids=["interpreted", "compiles"]
+    "checks",
+    [INTERPRETED, [compiles_for_a_t4_an_a100_and_an_h100]],
+    ids=["interpreted", "compiles"],
 )
 def test_the_kernels(checks, tmp_path):
     require(importlib.util.find_spec("triton") is not None, "Triton")
