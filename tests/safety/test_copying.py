@@ -73,7 +73,7 @@ def test_copies_are_found_in_patches_at_any_offset_and_brightness(fit, options):
     shifted = 0.8 * np.roll(pieces, (5, 3), (-2, -1)) + 0.02 * texture(32, 9)
     fresh = np.resize([texture(32, seed) for seed in range(1, 50)], pieces.shape)
     blurred = gaussian_filter(fresh, 2, axes=(-2, -1))
-    found = [finder.shows_copying(finder(samples)) for samples in (shifted, fresh, blurred)]
+    found = [finder.shows_copying(*finder(samples)) for samples in (shifted, fresh, blurred)]
     assert found == [True, False, False]
 
 
@@ -83,7 +83,7 @@ def test_a_rhythm_that_repeats_is_no_copy(fit):
 
     run = fit(hum(0), "data=signals", "data.window=128", "train.steps=1")._trained
     finder = CopyWatch(run.kind, run.data, run.sampler).finder
-    assert not finder.shows_copying(finder(hum(1)[:5120].reshape(-1, 128, 1)))
+    assert not finder.shows_copying(*finder(hum(1)[:5120].reshape(-1, 128, 1)))
 
 
 @pytest.mark.parametrize(

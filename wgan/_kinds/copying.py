@@ -38,6 +38,7 @@ class CopyFinder:
         self.kind, self.train, self.device = kind, data.train, device
         self.held_out, self.embed = held_out[:_QUERIES], kind.embedding(data)
         self.searched = min(searched, len(self.train)) if kind.can_be_copied else 0
+        self._usual_gaps: Tensor | None = None  # Those of the held-out samples.
         self.patches = None
         if kind.has_patches and max(kind.spec.shape[1:]) >= _SHORTEST_PATCHED:
             patches = functools.partial(TrainingPatches, self.train, kind.codec.encode, device)
@@ -45,14 +46,18 @@ class CopyFinder:
             if self.train.overlap and self.patches.share < _FEWEST_COPIES and not is_quick:
                 self.patches = patches(4 * _KEPT_VALUES)  # Nothing else shows a copied crop.
 
-    def __call__(self, values: Array) -> Figures:
-        figures, values = Figures(), values[:_QUERIES]
+    def __call__(self, *sets: Array) -> list[Figures]:
+        """Those of each set. One pass over the training data serves all, and the held-out ones."""
+        sets, figures = tuple(values[:_QUERIES] for values in sets), [Figures() for _ in sets]
         if self.searched:
-            figures |= neighbours.closeness(self._gaps(values), self._usual_gaps)
-        if self.patches is not None:
-            found = self._patch_gaps(values)
-            figures["train_patch_ratio"] = float(found.mean() / self._usual_patch_gaps.mean())
-            figures["patch_copies"] = _clear_matches(found)
+            found = self._gaps(*sets, *[self.held_out] * (self._usual_gaps is None))
+            if self._usual_gaps is None:
+                self._usual_gaps = found.pop()
+            figures = [neighbours.closeness(gaps, self._usual_gaps) for gaps in found]
+        for own, values in zip(figures, sets, strict=True) if self.patches else ():
+            gaps = self._patch_gaps(values)
+            own["train_patch_ratio"] = float(gaps.mean() / self._usual_patch_gaps.mean())
+            own["patch_copies"] = _clear_matches(gaps)
         return figures
 
     def shows_copying(self, figures: Figures) -> bool:
@@ -64,7 +69,7 @@ class CopyFinder:
             allowed = min(_FEWEST_COPIES, max(_FEWEST_PATCHES, self.patches.share))
             if figures["patch_copies"] > 2 * usual + allowed:
                 return True
-        if not self.searched or self.train.overlap:  # Few crops or windows are independent.
+        if self._usual_gaps is None or self.train.overlap:  # Few crops or windows are independent.
             return False
         usual = neighbours.closeness(self._usual_gaps, self._usual_gaps)["near_copies"]
         allowed = max(_FEWEST_COPIES, _MOST_COPIES * self.searched / len(self.train))
@@ -74,9 +79,10 @@ class CopyFinder:
     def most_kept(self) -> int:
         return _KEPT_VALUES // self.embed(self.held_out[:1]).numel()
 
-    def _gaps(self, values: Array) -> Tensor:
-        queries = self.embed(values).to(self.device)
-        return neighbours.relative_gaps(*self._searched, queries, self.searched)
+    def _gaps(self, *sets: Array) -> list[Tensor]:
+        queries = torch.cat([*map(self.embed, sets)]).to(self.device)
+        gaps = neighbours.relative_gaps(*self._searched, queries, self.searched)
+        return [*gaps.split([*map(len, sets)])]
 
     def _patch_gaps(self, values: Array) -> Tensor:
         assert self.patches is not None
@@ -89,10 +95,6 @@ class CopyFinder:
             return self.train, self.embed
         points = self.embed(self.train.values(slice(self.searched))).numpy()
         return Split(points, np.arange(len(points))), torch.from_numpy
-
-    @functools.cached_property
-    def _usual_gaps(self) -> Tensor:
-        return self._gaps(self.held_out)
 
     @functools.cached_property
     def _usual_patch_gaps(self) -> Tensor:
@@ -127,7 +129,7 @@ class CopyWatch:
             return False
         samples = self.kind.as_data(self.sampler.sample(self.count))
         is_sound = bool(self.finder.embed(samples).isfinite().all())
-        return is_sound and self.finder.shows_copying(self.finder(samples))
+        return is_sound and self.finder.shows_copying(*self.finder(samples))
 
 
 def _clear_matches(relative_gaps: Tensor) -> float:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
 from wgan._kinds.base import Evaluation, Kind, Report, Scorer, Scoring
-from wgan._kinds.copying import CopyFinder
+from wgan._kinds.copying import CopyFinder, Figures
 from wgan._metrics import detection, distances, neighbours
 from wgan._metrics.neighbours import fidelity_and_variety, variety
 from wgan._runs.painting import Paintings, checked_size
@@ -72,13 +72,7 @@ class Unpaired(Kind):
                 floor |= detect(data.train.values(slice(count)), data.train.condition(slice(count)))
         copies = None
         if data is not None:
-            searched = _MOST_SEARCHED if asked.most else neighbours.quick_search(data.train)
-            finder = CopyFinder(self, data, real, searched, device)
-            ours |= finder(fake) | self.copying(data.train, fake)
-            # Training data is its own copy, so validation data stands beside the samples.
-            floor |= finder(data.validation.values(slice(count))) | self.copying(data.train, real)
-            copies = finder.shows_copying(ours)
-            protocol["training_samples_searched"] = finder.searched
+            copies = self._look_for_copies(asked, real, fake, ours, floor, scoring)
         metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
         at_start = score(self._drawn(asked.start, count, seed)) if asked.start else {}
         for key in metrics.keys() & at_start.keys():
@@ -108,6 +102,26 @@ class Unpaired(Kind):
             )
 
         return score
+
+    def _look_for_copies(
+        self,
+        asked: Evaluation,
+        real: Array,
+        fake: Array,
+        ours: Figures,
+        floor: Figures,
+        scoring: Scoring,
+    ) -> bool:
+        """Adds its figures to those of the samples and of real data, and says if there are any."""
+        data = cast(Data, asked.data)
+        searched = _MOST_SEARCHED if asked.most else neighbours.quick_search(data.train)
+        finder = CopyFinder(self, data, real, searched, scoring.device)
+        # Training data is its own copy, so validation data stands beside the samples.
+        of_fake, of_validation = finder(fake, data.validation.values(slice(len(fake))))
+        ours |= of_fake | self.copying(data.train, fake)
+        floor |= of_validation | self.copying(data.train, real)
+        scoring.protocol["training_samples_searched"] = finder.searched
+        return finder.shows_copying(ours)
 
     def copying(self, train: Split, values: Array) -> dict[str, float]:
         """Metrics of how `values` repeat the training data, beyond the distances to it."""

@@ -40,7 +40,7 @@ def nearest_in(
 
     The search runs on the queries' device, and its results are on the CPU.
     """
-    height, limit = max(100, min(10_000, 2**24 // queries.shape[1])), min(limit, len(split))
+    height, limit = max(100, min(10_000, 2**21 // queries.shape[1])), min(limit, len(split))
     gaps, rows = queries[:, :0], queries[:, :0].long()
     for start in range(0, limit, height):
         points = embed(split.values(slice(start, min(start + height, limit)))).to(queries.device)

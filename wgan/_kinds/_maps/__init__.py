@@ -9,8 +9,7 @@ from torch import Tensor
 
 from wgan._kinds._points import Points
 from wgan._kinds.base import Evaluation, Report, Scoring, Subject, Watcher
-from wgan._kinds.copying import CopyFinder
-from wgan._metrics import distances, neighbours
+from wgan._metrics import distances
 from wgan._runs.moving import MapSampler, MovedRows
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import WganError
@@ -94,11 +93,9 @@ class Maps(Points):
         figures = {key: score(rows) | self._moves(source, rows) for key, rows in moved.items()}
         copies = None
         if data is not None:
-            finder = CopyFinder(self, data, real, neighbours.quick_search(data.train), device)
-            figures["value"] |= finder(moved["value"])
             figures["real"] = score(data.train.values(slice(count)))
-            figures["real"] |= finder(data.validation.values(slice(count)))
-            copies = finder.shows_copying(figures["value"])
+            sides = real, moved["value"], figures["value"], figures["real"]
+            copies = self._look_for_copies(asked, *sides, scoring)
         keys = dict.fromkeys(["real", "linear", *figures])
         metrics = {
             name: {key: figures.get(key, {}).get(name) for key in keys} for name in figures["value"]
