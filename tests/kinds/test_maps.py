@@ -148,6 +148,23 @@ def test_exports_move_rows_as_the_run_does(run):
     assert not holds(every_byte(Path("shared")), "source.csv")
 
 
+def test_a_data_frame_comes_back_with_its_names_and_index(run):
+    rows = pd.DataFrame(cells(3), index=[*"xyz"], columns=NAMES)
+    moved = run.transform(rows[NAMES[::-1]])
+    pd.testing.assert_frame_equal(moved, pd.DataFrame(run.transform(cells(3)), [*"xyz"], NAMES))
+
+
+def test_the_source_may_have_any_name_and_may_move(call):
+    np.save("target.npy", cells(100) + 1)
+    np.save(name := "day 1 (raw), old.npy", cells(100))
+    wgan.fit("target.npy", [*QUIET, f"data.source={name}", "run=map", "train.steps=1"])
+    Path(name).rename("moved.npy")
+    call("evaluate", "run=map", "data.source=moved.npy")
+    assert "detour" in json.loads(Path("map/evaluation.json").read_text())["metrics"]
+    again = wgan.fit(None, ["run=map", "resume=true", "data.source=moved.npy", "train.steps=2"])
+    assert len(again.history()) == 2
+
+
 def test_the_source_is_never_overwritten(run):
     with pytest.raises(WganError, match="training data"):
         run.write_samples(run.path.parent / "source.csv", 1, given=cells(), overwrite=True)
@@ -167,6 +184,8 @@ def test_the_source_is_never_overwritten(run):
         ((cells(), cells(20)), [MAP], "source has 20 rows"),
         ((cells(), cells()), [MAP, "data.label=true"], "does not go with"),
         ((cells(), cells()), [MAP, "generator=mlp"], "cannot read data.source"),
+        ((cells(), cells()), [MAP, "data=table"], "Use data=array"),
+        ((pd.DataFrame({"a": [*"xy"] * 20}), cells()), [MAP], "A map moves only numbers"),
         (cells(), ["data.unbalanced=true"], "is for a map"),
         (cells(), ["generator=map"], "is for runs with data.source"),
     ],

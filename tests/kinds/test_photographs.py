@@ -143,7 +143,9 @@ def test_truncation_goes_from_one_typical_image_to_the_whole_variety(fit, call):
 def test_projection_finds_the_noise_of_the_generators_own_images(fit):
     run = fit(PHOTOS, *SMALL_STYLE)
     images = run.sample(2, seed=5)
-    error = np.abs(run.generate(run.project(images)).astype(int) - images).mean()
+    # As floats at twice the size, the way that another program may hold them.
+    noise = run.project(images.repeat(2, 1).repeat(2, 2) / 255)
+    error = np.abs(run.generate(noise).astype(int) - images).mean()
     assert error < 0.25 * np.abs(run.sample(2, seed=6).astype(int) - images).mean()
     with pytest.raises(WganError, match="for runs on images"):
         fit().project(np.zeros((1, 2)))
@@ -177,7 +179,7 @@ def test_a_shifted_and_mirrored_copy_is_found(fit):
     run = fit(scenes[:100], *SMALL_STYLE, "train.steps=1")._trained
     finder = CopyWatch(run.kind, run.data, run.sampler).finder
     copies = np.roll(run.data.train.values(slice(60)), (3, 2), (1, 2))[:, :, ::-1].copy()
-    assert finder.shows_copying(finder(copies)) and not finder.shows_copying(finder(scenes[100:]))
+    assert finder.shows_copying(*finder(copies)) and not finder.shows_copying(*finder(scenes[100:]))
 
 
 @pytest.mark.parametrize(("channels", "answer"), [(1, "Yes"), (3, "Look at the samples")])

@@ -56,8 +56,8 @@ def with_options(command: Callable[..., None]) -> Callable[[list[str]], None]:
             override.key: editing.interpolated(override.value, {})
             for override in overrides.parse(arguments)
         }
-        if "data.path" in given:
-            given["data_path"] = given.pop("data.path")
+        for key in given.keys() & editing.DATA_FILES:
+            given[key.replace(".", "_")] = given.pop(key)
         command(**schema.checked(command, given, ""))
 
     return call

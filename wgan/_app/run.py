@@ -26,7 +26,8 @@ from wgan._training.monitoring.recorder import Callback
 from wgan.data import Array, Condition, MapSpec
 from wgan.data._condition_vectors import check_request, draw_condition
 from wgan.data._files import netcdf
-from wgan.data._files.samples import as_array, is_path
+from wgan.data._files.samples import as_array, is_frame, is_path
+from wgan.data._sources.images import like_a_runs
 from wgan.models import Critic, Generator, Source, StyleGenerator
 
 
@@ -98,15 +99,20 @@ class Run:
             sampler.generate(Source(torch.cat([given, more], 1), drawn))
         )
 
-    def transform(self, rows: Any) -> Array:
+    def transform(self, rows: Any) -> Any:
         """For a map: where each of the `rows` would lie in the target, in the same order.
 
         They are an array, a DataFrame or a file, with the columns of the run's source.
+        A DataFrame gives one, with the same index.
         """
         if not isinstance(self._trained.kind.spec, MapSpec):
             raise WganError("This run is no map. Train one with data.source=, or call sample().")
-        moved: Array = self.sample(1, given=rows)
-        return moved
+        moved = self.sample(1, given=rows)
+        if not is_frame(rows):
+            return moved
+        import pandas as pd
+
+        return pd.DataFrame(moved, rows.index, [*self._trained.kind.spec.names] or rows.columns)
 
     def score(self, samples: Any, label: Any = None, condition: Any = None) -> Array:
         """(n,) for `samples` as `sample` gives them; higher is more real, and outliers are low.
@@ -123,13 +129,14 @@ class Run:
     def project(self, images: Any, label: Any = None, condition: Any = None) -> Array:
         """(n, `generator.noise_size`) noise, for which `generate` looks most like the `images`.
 
-        They are as `sample` gives them. A conditional run needs their `label` or `condition`.
+        They are scaled and cropped as training images are. A conditional run needs their `label`
+        or `condition`.
         """
         kind = self._trained.kind
         if kind.spec.kind != "images" or kind.spec._given_from is not None:
             raise WganError("project is for runs on images that are not paired. Use score().")
         with explained():
-            values, _ = kind.absorb(images, None)
+            values = like_a_runs(images, kind.spec)
             return project(
                 self._trained.sampler, values, self._known(len(values), label, condition)
             )
@@ -205,7 +212,7 @@ class Run:
         with explained():
             shaping = truncation, periodic, fractions
             samples = self._samples(n, seed, label, condition, size, given, *shaping)
-            if isinstance(samples, Ensembles) and netcdf.is_data_array(given):
+            if isinstance(samples, Ensembles) and netcdf.is_xarray(given):
                 return netcdf.as_data_array(
                     samples.whole(), samples.inputs.labelled, samples.sampler.spec
                 )
@@ -344,8 +351,8 @@ def load(
         data_path: Where the training data has moved to, for evaluation and the gallery.
         data: The training data, as `fit` was given it, for the same. A run keeps no copy.
     """
-    data_path = data if is_path(data) else data_path
-    trained = open_run(path, device or "auto", checkpoint, trust, data_path, inputs.in_memory(data))
+    moved = {"path": data if is_path(data) else data_path}
+    trained = open_run(path, device or "auto", checkpoint, trust, moved, inputs.in_memory(data))
     return Run(trained, trained.sampler.device if device else CPU)
 
 

@@ -1,6 +1,7 @@
 """A run as it was saved, opened for sampling, scoring and drawing."""
 
 import functools
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -115,15 +116,19 @@ def open_run(
     device: str = "cpu",
     checkpoint: str | None = None,
     trust: bool = False,
-    data_path: str | Path | None = None,
+    moved: Mapping[str, str | Path | None] | None = None,
     data: Any = None,
 ) -> Trained:
-    """`data` is the training data in memory. It is checked at once."""
+    """`moved` has new paths for the options under `data`. `data` in memory is checked at once."""
     with explained():
         folder = RunFolder.existing(path)
         config, saved = read_run(folder, checkpoint)
-        if data_path is not None:
-            config["data"]["path"] = str(Path(data_path).expanduser().absolute())
+        for key, file in (moved or {}).items():
+            if file is None:
+                continue
+            if key != "path" and not config["data"].get(key):
+                raise WganError(f"This run was trained without data.{key}. Leave it out.")
+            config["data"][key] = str(Path(file).expanduser().absolute())
         run = Trained(folder, config, saved, choose_device(device), trust)
         if data is not None:
             run.data = own_data(folder, config, run.schema, trust, data)

@@ -108,6 +108,7 @@ def _with_a_recipe(
     chosen = choices_for_hydra(overrides)
     own, _ = _compose(name, [choice for choice in chosen if not choice.startswith("recipe=")])
     data = {key: given.get(f"data.{key}", value) for key, value in own["data"].items()}
+    data.setdefault("source", given.get("data.source"))  # So that other kinds can refuse it.
     networks = own["choices"]["generator"], own["choices"]["critic"]
     recipe = given.get("recipe") or choose_recipe(data, *networks, facts)
 

@@ -15,6 +15,7 @@ Config = dict[str, Any]
 REQUIRED_GROUPS = ("data", "objective", "generator", "critic", "recipe")
 GROUPS = (*REQUIRED_GROUPS, "optimizer", "experiment")
 FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")  # Hydra's names for `run`.
+DATA_FILES = ("data.path", "data.given", "data.source")  # They may move after training.
 SECTIONS = (
     "train",
     "optimizer",
@@ -44,7 +45,7 @@ def sets_a_value(override: Override) -> bool:
 
 
 def with_absolute_path(config: Config) -> Config:
-    for key in ("path", "given", "source"):
+    for key in (option.removeprefix("data.") for option in DATA_FILES):
         if isinstance(path := config["data"].get(key), str):
             config["data"][key] = str(Path(path).expanduser().absolute())
     return config

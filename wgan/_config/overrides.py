@@ -13,7 +13,7 @@ from wgan._runtime import WganError
 
 # File, column and class names hold characters that Hydra's grammar refuses or reinterprets.
 _TEXT_KEY = re.compile(
-    r"(.*\.)?(run|init|out|path|against|given|network|url|key|sheet|separator|decimal|target)"
+    r"(.*\.)?(run|init|out|path|against|given|source|network|url|key|sheet|separator|decimal|target)"
     r"|label|data\.label|hydra\.(run|sweep)\.dir"
 )
 
@@ -103,6 +103,6 @@ def _split(key: str, text: str, sweep: bool) -> list[str]:
 def _text(key: str, text: str) -> str | bool | None:
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and not os.path.exists(text):
         return text[1:-1]
-    if key in ("data.label", "data.given") and text.lower() in ("true", "false"):
+    if key in ("data.label", "data.given", "data.source") and text.lower() in ("true", "false"):
         return text.lower() == "true"
     return None if text in ("null", "") else text

@@ -45,6 +45,8 @@ def choose_recipe(
 ) -> str:
     """From the `data`'s options, the networks that the user chose, and any `facts`."""
     recipe = str(data.get("recipe", "points"))
+    if data.get("source") and recipe != "vectors":
+        raise WganError("data.source maps one set of vectors onto another. Use data=array.")
     for option, job in _JOBS.items():
         if data.get(option):
             return job

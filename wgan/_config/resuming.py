@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from wgan._config.compose import compose
 from wgan._config.editing import (
+    DATA_FILES,
     GROUPS,
     SECTIONS,
     Config,
@@ -21,7 +22,7 @@ from wgan._runtime import WganError, suggest
 
 # What may differ on resume: nothing that changes the problem being solved.
 _ADJUSTABLE = (
-    *("run", "resume", "trust", "device", "data.path", "data.given", "log.", "checkpoint."),
+    *("run", "resume", "trust", "device", *DATA_FILES, "log.", "checkpoint."),
     *("evaluation.count", "evaluation.patience", "evaluation.use"),
     *("train.steps", "train.minutes", "train.chunk_size", "train.compile", "train.precision"),
     *("train.deterministic", "train.solver_iterations", "train.cuda_graph"),
@@ -49,7 +50,7 @@ def adjust(saved: Config, overrides: Sequence[Override]) -> Config:
                 f"{key} cannot change on resume: the run has {current}. Start a new run."
             )
     apply(config, values)
-    moved = any(value.key in ("data.path", "data.given") for value in values)
+    moved = any(value.key in DATA_FILES for value in values)
     return with_absolute_path(config) if moved else config
 
 

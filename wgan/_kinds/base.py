@@ -156,7 +156,7 @@ class Kind(abc.ABC):
         ):
             raise WganError(
                 f"The samples have shape {values.shape}. Give finite ones of shape "
-                f"{('n', *wanted)}, as sample() returns them."
+                f"(n, {', '.join(map(str, wanted))}), as sample() returns them."
             )
         return self.as_data(values), None
 

@@ -149,6 +149,17 @@ def _assemble(
     return with_conditions(data, beside.conditions, beside.origin, schema)
 
 
+def like_a_runs(given: Any, spec: Spec) -> Array:
+    """One image or several, in any size and range, as bytes of the run's shape."""
+    with reading("the images", "an array, or pictures of one size"):
+        values = as_array(given)
+    is_one = values.ndim == 2 or (values.ndim == 3 and values.shape[2] in (1, 3, 4))
+    images = ImageArray(values[None] if is_one else values, "The images", stretch=False)
+    channels, height, width = spec.shape
+    images.shape = height, width, channels
+    return images.decode_all()
+
+
 def from_images(
     values: Any,
     labels: Sequence[Any] | Array | None = None,

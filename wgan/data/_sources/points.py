@@ -28,6 +28,7 @@ from wgan.data._sources.base import InputSource
 from wgan.data._spec import UNREAD, MapSpec
 
 _SIZE = 220_000
+_ONLY_NUMBERS = "A map moves only numbers. Mend it, or save the rows without that column."
 
 
 @dataclasses.dataclass
@@ -137,7 +138,8 @@ class ArraySource(InputSource):
         if schema is None:
             sheet.require_no_flaw()
         names = schema.spec.names if schema else ()
-        return numbers.to_samples(sheet, wanted, names, self.decimal, self.missing)
+        remedy = _ONLY_NUMBERS if self.source else numbers.USE_A_TABLE
+        return numbers.to_samples(sheet, wanted, names, self.decimal, self.missing, remedy)
 
 
 def _of_the_source(schema: Schema | None) -> Schema | None:

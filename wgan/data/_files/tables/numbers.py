@@ -13,7 +13,7 @@ from wgan.data._files.tables.column import Kind, class_names
 from wgan.data._files.tables.readings import Conventions
 from wgan.data._files.tables.sheet import Sheet
 
-_USE_A_TABLE = "Mend it, or use data=table, which models text, dates and missing values."
+USE_A_TABLE = "Mend it, or use data=table, which models text, dates and missing values."
 
 
 def to_samples(
@@ -22,7 +22,7 @@ def to_samples(
     stored_names: Sequence[str] = (),
     decimal: DecimalMark | None = None,
     missing: Markers = None,
-    remedy: str = _USE_A_TABLE,
+    remedy: str = USE_A_TABLE,
 ) -> Samples:
     """A row for each sample. With `stored_names`, those columns; else all that are no index."""
     label, conditions = _extra_columns(sheet, wanted)
