@@ -33,10 +33,10 @@ def test_samples_that_cannot_fit_are_refused_before_any_is_made(monkeypatch, nam
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (np.ones((2, 8, 8, 3)), "argument `given` has shape"),
-        ([[1, 2], [3]], "argument `given`"),
-        (np.array([["a"]]), "argument `given` takes numbers"),
-        (np.full((1, 8, 8), np.inf), r"argument `given` has an infinite value\. Put NaN"),
+        (np.ones((2, 8, 8, 3)), "`given` has shape"),
+        ([[1, 2], [3]], "`given`"),
+        (np.array([["a"]]), "`given` takes numbers"),
+        (np.full((1, 8, 8), np.inf), r"`given` has an infinite value\. Put NaN"),
     ],
 )
 def test_a_mistake_in_given_is_named_so(given, message):

@@ -73,5 +73,5 @@ def test_rows_are_counted_before_they_are_parsed(monkeypatch, end):
 @pytest.mark.parametrize("values", [blobs()[0], pictures() / 255], ids=["points", "images"])
 def test_a_fault_in_an_array_names_the_argument(fit, values):
     values[3, 1] = np.nan
-    with pytest.raises(WganError, match=r"^The argument `data` has .*non-finite"):
+    with pytest.raises(WganError, match=r"^`data` has .*non-finite"):
         fit(values)

@@ -22,8 +22,9 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and not any(name.startswith("MALLOC_") for name in os.environ):
         with contextlib.suppress(AttributeError):  # Other C libraries lack it.
             mallopt = ctypes.CDLL(None).mallopt
-            mallopt(_MMAP_THRESHOLD, 2**25)
-            mallopt(_TRIM_THRESHOLD, 2**27)
+            for size in (2**25, 2**28):  # An older glibc refuses the second.
+                mallopt(_MMAP_THRESHOLD, size)
+            mallopt(_TRIM_THRESHOLD, 2**30)
 
 
 def usable_cores() -> int:

@@ -18,7 +18,7 @@ from wgan.data._files.arrays import is_numpy_file, read_conditions, read_labels,
 from wgan.data._files.folders import counting_order
 from wgan.data._spec import UNREAD, Reading
 
-IN_MEMORY = "The argument `data`"  # What messages call an input that has no path.
+IN_MEMORY = "`data`"  # What messages call an input that has no path.
 DecimalMark = Literal["point", "comma", ".", ","]
 Header = bool | Count | None  # A number is that of the header's line.
 
@@ -138,7 +138,7 @@ def _from_memory(given: Any, labelled: bool, conditioned: bool) -> Samples:
             f"The options ask for {' and '.join(extras) or 'samples'}. Pass "
             f"({', '.join(['samples', *extras])}), or a Dataset of such items."
         )
-    with reading("the argument `data`", "samples of one shape, or (sample, label) pairs"):
+    with reading(IN_MEMORY, "samples of one shape, or (sample, label) pairs"):
         values, *others = map(as_array, parts)
     if values.dtype.kind not in "fiub":
         raise WganError(
