@@ -26,10 +26,12 @@ MEMBERS = 32
 WITHOUT_THE_CRITIC = [
     f"objective.terms.{key}=0" for key in ("hidden.weight", "score.weight", "score.critic_weight")
 ]
+WITHOUT_OCTAVES = ["objective.terms.octaves.weight=0", "objective.terms.energy.repulsion=1"]
 SETTINGS = {
     "default": [],
     "one-step": ["train.steps=1"],
     "no-critic": [],
+    "energy-alone": [],
     "squared-error": [
         "objective.terms.energy.weight=0",
         "objective.terms.squares._target_=__main__.SquaredError",
@@ -105,8 +107,8 @@ def measure(name: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         fixed = f"run={folder}", f"seed={options.seed}", "log.gallery=false"
         settings = [*own.options, *fixed, *SETTINGS[setting], *options.overrides]
-        if setting in ("no-critic", "squared-error") and "data.given=true" in own.options:
-            settings += WITHOUT_THE_CRITIC
+        if setting not in ("default", "one-step") and "data.given=true" in own.options:
+            settings += WITHOUT_THE_CRITIC + ([] if setting == "no-critic" else WITHOUT_OCTAVES)
         if name == "downscale":
             run, members = through_netcdf(own, folder, settings)
         else:

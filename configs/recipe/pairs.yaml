@@ -5,12 +5,13 @@ defaults:
   - override /critic: grid
 
 default_objective:
-  # The energy score gives skill and spread. The critic takes the speckle out of single members,
-  # and with larger weights it narrows their spread.
+  # The energy score gives skill and spread. The other terms take the speckle out of single
+  # members and narrow their spread, which the repulsion makes up for.
   terms:
-    energy: {_target_: wgan.objectives.EnergyScore, weight: 1.0}
+    energy: {_target_: wgan.objectives.EnergyScore, weight: 1.0, repulsion: 1.04}
     hidden: {_target_: wgan.objectives.PlaceDrift, weight: 0.1}
     score: {_target_: wgan.objectives.PlaceScore, weight: 0.02, critic_weight: 1.0}
+    octaves: {_target_: wgan.objectives.Octaves, weight: 3.0}
 
 train:
   steps: 12000

@@ -14,6 +14,7 @@ from wgan.objectives._loss import (
     solve_together,
     weighted_sum,
 )
+from wgan.objectives._octaves import Octaves
 from wgan.objectives._on_features import (
     CriticEmd,
     CriticSinkhorn,
@@ -52,6 +53,7 @@ __all__ = [
     "MapScore",
     "Marginals",
     "Objective",
+    "Octaves",
     "OnePass",
     "OtGan",
     "PlaceDrift",

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wgan._runtime import Count, WganError
+from wgan._runtime import Count, Positive, WganError
 from wgan._statistics.block_means import repeated
 from wgan.data import PairSpec, Spec
 from wgan.objectives._base import Objective
@@ -26,9 +26,11 @@ class EnergyScore(Objective):
     Args:
         patches: The score is averaged over patches with sides of so many places. 1 takes each
             value alone, which is the CRPS; larger ones see how places and channels go together.
+        repulsion: A factor on the last part. Above 1, it widens the members' spread.
     """
 
     patches: Sequence[Count] = (1, 4, 16, 1024)
+    repulsion: Positive = 1.0
     batches = 2
 
     def prepare(self, spec: Spec) -> None:
@@ -45,7 +47,8 @@ class EnergyScore(Objective):
             gaps = torch.cat([first - truth, second - truth, first - second])
             lengths, slopes = _mean_lengths(gaps, self.patches)
             (miss, other_miss, apart), (pull, other_pull, push) = lengths.chunk(3), slopes.chunk(3)
-            value = (miss + other_miss - apart).mean() / 2
+            value = (miss + other_miss - self.repulsion * apart).mean() / 2
+            push = self.repulsion * push
             gradient = torch.cat([pull - push, other_pull + push]) / len(outcomes)
         return Loss(set_gradients(value, outcomes, gradient))
 
