@@ -20,6 +20,7 @@ from _shared import logged, meta, parser, show
 
 import wgan
 from wgan._training import batches, loop
+from wgan._training.state import State
 from wgan._training.step import Step
 from wgan.transport import sinkhorn
 
@@ -59,14 +60,17 @@ def steps(runs: Path) -> None:
         for name, options in cases.items():
             made, updates, loops = dict[str, Any](), list[float](), list[float]()
             whole = timed(loop.train, time.perf_counter, loops)
+            average = timed(State.finish_step, time.perf_counter, averages := list[float]())
             with (
                 mock.patch.object(Step, "_update", once),
                 mock.patch.object(loop, "train", whole),
+                mock.patch.object(State, "finish_step", average),
                 mock.patch.object(batches, "_draws_its_own_noise", lambda device: True),
             ):
                 plain = f"train.steps={_STEPS}", "log.pictures=0", "evaluation.count=0"
                 quietly(runs / "host", *options, *plain, "evaluation.use=last")
-            show(name, {"ms a step": 1e3 * (loops[0] - sum(updates)) / _STEPS})
+            seconds = {"ms a step": loops[0] - sum(updates), "of those, averaging": sum(averages)}
+            show(name, {key: 1e3 * total / _STEPS for key, total in seconds.items()})
 
 
 def ring(runs: Path) -> None:

@@ -56,7 +56,7 @@ def _quality(log: Log) -> Exhibit:
     if "validation/real" in log:
         caption += "Training should bring it from the start's level down to that of real data."
     else:
-        caption += "Where it is a likelihood, real data has no level of its own."
+        caption += "Real data has no level of its own in this score."
     return Exhibit("quality", "Quality over training", caption, figure)
 
 

@@ -142,7 +142,7 @@ def phases(codec: PhaseCodec, real: Array | None, fake: Array) -> Exhibit:
 def simulation(metrics: dict[str, dict[str, Any]]) -> Exhibit:
     """From the figures of an evaluation."""
     titles = {
-        "interface": "borders, a place",
+        "interface": "borders per place",
         "chord": "mean chord",
         "connected": "connected share",
     }
