@@ -21,6 +21,7 @@ from _shared import parser, show
 from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 
 import wgan
 from wgan.data import Array
@@ -117,19 +118,25 @@ def few(folder: Path) -> None:
 
 
 def two_days(folder: Path) -> None:
-    """The label of a moved cell is that which trees give it, from the second day's cells."""
+    """The label of a moved cell is that which a classifier gives it, from the second day's."""
     file, rng = np.load(folder / "two_days.npz"), np.random.default_rng(0)
     first, second = (
         rng.permutation(np.c_[file[day], file[f"cd8_{day}"]].astype(float))
         for day in ("day1", "day2")
     )
-    labeller = HistGradientBoostingClassifier(random_state=0)
-    labeller.fit(second[1000:, :-1], second[1000:, -1])
+    labellers = {
+        "trees": HistGradientBoostingClassifier(random_state=0),
+        "neighbours": KNeighborsClassifier(15),
+    }
+    for labeller in labellers.values():
+        labeller.fit(second[1000:, :-1], second[1000:, -1])
 
     def score(move: Map) -> dict[str, float]:
         moved = move(first[:1000, :-1])
-        kept = np.mean(labeller.predict(moved) == first[:1000, -1])
-        return {"AUC": auc(moved, second[:1000, :-1]), "CD8 label kept": kept}
+        return {"AUC": auc(moved, second[:1000, :-1])} | {
+            f"CD8 label kept, by {name}": labeller.score(moved, first[:1000, -1])
+            for name, labeller in labellers.items()
+        }
 
     compare(first[1000:, :-1], second[1000:, :-1], score)
 

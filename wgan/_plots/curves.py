@@ -49,11 +49,11 @@ def _quality(log: Log) -> Exhibit:
     figure, (axes,) = style.panels(1, 1, 6, 2.8)
     axes.plot(*log["validation/score"].T, ".-", color=GENERATED, label="the model")
     draw_levels(axes, log)
-    low, high = axes.get_ylim()
-    axes.set(xlabel="step", ylabel="validation score", ylim=(min(low, 0), 1.05 * max(high, 0)))
+    axes.set(xlabel="step", ylabel="validation score")
     figure.legend(loc="outside right upper")
     caption = "The validation score; lower is better. "
     if "validation/real" in log:
+        axes.set_ylim(bottom=min(axes.get_ylim()[0], 0))
         caption += "Training should bring it from the start's level down to that of real data."
     else:
         caption += "Real data has no level of its own in this score."
