@@ -26,7 +26,7 @@ def examples(sampler: PairSampler, split: Split) -> Iterator[Exhibit]:
     spec, cases = sampler.spec, Cases.of(sampler, split, slice(_CASES))
     members = cases.members(sampler, MEMBERS).astype(np.float64)
     if len(spec.window) == 1:
-        bands = "Bands hold 50% and 80% of the members. Thin lines are two."
+        bands = "Bands hold 50% and 80% of the members. The thin lines are two members."
         title = "Forecasts" if spec.past else "Ensembles"
         figure = _fan_charts(spec, cases, members)
         yield Exhibit("ensembles", title, f"Held-out inputs and their truth. {bands}", figure)
