@@ -48,17 +48,21 @@ class CopyFinder:
 
     def __call__(self, *sets: Array) -> list[Figures]:
         """Those of each set. One pass over the training data serves all, and the held-out ones."""
-        sets, figures = tuple(values[:_QUERIES] for values in sets), [Figures() for _ in sets]
-        if self.searched:
-            found = self._gaps(*sets, *[self.held_out] * (self._usual_gaps is None))
-            if self._usual_gaps is None:
-                self._usual_gaps = found.pop()
-            figures = [neighbours.closeness(gaps, self._usual_gaps) for gaps in found]
-        for own, values in zip(figures, sets, strict=True) if self.patches else ():
-            gaps = self._patch_gaps(values)
-            own["train_patch_ratio"] = float(gaps.mean() / self._usual_patch_gaps.mean())
-            own["patch_copies"] = _clear_matches(gaps)
+        sets = tuple(values[:_QUERIES] for values in sets)
+        figures = self._closeness(sets) if self.searched else [Figures() for _ in sets]
+        if self.patches is not None:
+            for own, values in zip(figures, sets, strict=True):
+                gaps = self._patch_gaps(values)
+                own["train_patch_ratio"] = float(gaps.mean() / self._usual_patch_gaps.mean())
+                own["patch_copies"] = _clear_matches(gaps)
         return figures
+
+    def _closeness(self, sets: tuple[Array, ...]) -> list[Figures]:
+        if self._usual_gaps is None:
+            *found, self._usual_gaps = self._gaps(*sets, self.held_out)
+        else:
+            found = self._gaps(*sets)
+        return [neighbours.closeness(gaps, self._usual_gaps) for gaps in found]
 
     def shows_copying(self, figures: Figures) -> bool:
         """From what a call gave. Where only a part is searched, only some copies can show."""

@@ -72,7 +72,9 @@ class Unpaired(Kind):
                 floor |= detect(data.train.values(slice(count)), data.train.condition(slice(count)))
         copies = None
         if data is not None:
-            copies = self._look_for_copies(asked, real, fake, ours, floor, scoring)
+            of_fake, of_real, copies = self._look_for_copies(asked, real, fake, scoring)
+            ours |= of_fake
+            floor |= of_real
         metrics = {key: {"value": value, "real": floor.get(key)} for key, value in ours.items()}
         at_start = score(self._drawn(asked.start, count, seed)) if asked.start else {}
         for key in metrics.keys() & at_start.keys():
@@ -104,24 +106,18 @@ class Unpaired(Kind):
         return score
 
     def _look_for_copies(
-        self,
-        asked: Evaluation,
-        real: Array,
-        fake: Array,
-        ours: Figures,
-        floor: Figures,
-        scoring: Scoring,
-    ) -> bool:
-        """Adds its figures to those of the samples and of real data, and says if there are any."""
+        self, asked: Evaluation, real: Array, fake: Array, scoring: Scoring
+    ) -> tuple[Figures, Figures, bool]:
+        """The figures of the samples and of real data, and whether the samples copy."""
         data = cast(Data, asked.data)
         searched = _MOST_SEARCHED if asked.most else neighbours.quick_search(data.train)
         finder = CopyFinder(self, data, real, searched, scoring.device)
         # Training data is its own copy, so validation data stands beside the samples.
-        of_fake, of_validation = finder(fake, data.validation.values(slice(len(fake))))
-        ours |= of_fake | self.copying(data.train, fake)
-        floor |= of_validation | self.copying(data.train, real)
+        of_fake, of_real = finder(fake, data.validation.values(slice(len(fake))))
+        of_fake |= self.copying(data.train, fake)
+        of_real |= self.copying(data.train, real)
         scoring.protocol["training_samples_searched"] = finder.searched
-        return finder.shows_copying(ours)
+        return of_fake, of_real, finder.shows_copying(of_fake)
 
     def copying(self, train: Split, values: Array) -> dict[str, float]:
         """Metrics of how `values` repeat the training data, beyond the distances to it."""

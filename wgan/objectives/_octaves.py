@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from wgan._runtime import WganError
+from wgan._statistics.tapers import taper
 from wgan.data import PairSpec, Spec
 from wgan.objectives._base import Objective
 from wgan.objectives._batch import Batch
@@ -20,14 +21,9 @@ class Octaves(Objective):
         if not isinstance(spec, PairSpec):
             raise WganError("Octaves needs data.given, data.past or data.gaps. Leave it out.")
         self.channels = spec.outputs
-        tapers = torch.meshgrid(
-            [torch.hann_window(side + 2, periodic=False)[1:-1] for side in spec.window],
-            indexing="ij",
-        )
         cycles = torch.meshgrid([torch.fft.fftfreq(side) for side in spec.window], indexing="ij")
         octave = torch.stack(cycles).norm(dim=0).log2().floor().flatten()
-        # The taper keeps a sample's edges out of the finest octaves.
-        self.taper = nn.Buffer(torch.stack(tapers).prod(0), persistent=False)
+        self.taper = nn.Buffer(taper(*spec.window), persistent=False)
         self.bands = nn.Buffer((octave[:, None] == octave.unique()[1:]).float(), persistent=False)
 
     def generator_loss(self, real: Batch, fake: Batch) -> Loss:

@@ -93,9 +93,9 @@ class Maps(Points):
         figures = {key: score(rows) | self._moves(source, rows) for key, rows in moved.items()}
         copies = None
         if data is not None:
-            figures["real"] = score(data.train.values(slice(count)))
-            sides = real, moved["value"], figures["value"], figures["real"]
-            copies = self._look_for_copies(asked, *sides, scoring)
+            of_moved, of_real, copies = self._look_for_copies(asked, real, moved["value"], scoring)
+            figures["value"] |= of_moved
+            figures["real"] = score(data.train.values(slice(count))) | of_real
         keys = dict.fromkeys(["real", "linear", *figures])
         metrics = {
             name: {key: figures.get(key, {}).get(name) for key in keys} for name in figures["value"]

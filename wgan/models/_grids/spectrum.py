@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wgan._statistics.tapers import taper
 from wgan.data import GridSpec
 
 _MOST_SOURCES = 16  # Independent noises at one frequency; more channels share them.
@@ -115,12 +116,12 @@ class SpectralFilter(nn.Module):
         scales = (variances.clamp(min=0) + 1e-4) ** (self.power / 2)
         self.mixing.copy_((axes * scales) @ axes.T)
         sizes = [max(side, taps) for side, taps in zip(maps.shape[2:], self.taps, strict=True)]
-        waves = torch.fft.rfft2(maps * _taper(*maps.shape[2:]), sizes)
+        waves = torch.fft.rfft2(maps * taper(*maps.shape[2:]), sizes)
         power = waves.abs().square().mean(0) + 1e-30
         power = power / power.amax((1, 2), keepdim=True) + _FAINTEST_IN_A_FILTER
         response = torch.fft.irfft2(power ** (self.power / 2), sizes)
         response = response.roll([taps // 2 for taps in self.taps], (1, 2))
-        kernels = response[:, None, : self.taps[0], : self.taps[1]] * _taper(*self.taps)
+        kernels = response[:, None, : self.taps[0], : self.taps[1]] * taper(*self.taps)
         self.kernels.copy_(kernels / torch.linalg.vector_norm(kernels, dim=(2, 3), keepdim=True))
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -137,8 +138,3 @@ class SpectralFilter(nn.Module):
                     ..., self.taps[1] - 1 :
                 ]
             return functional.conv2d(maps, self.kernels, groups=len(self.kernels))
-
-
-def _taper(height: int, width: int) -> Tensor:
-    down, across = (torch.hann_window(side + 2, periodic=False)[1:-1] for side in (height, width))
-    return down[:, None] * across
