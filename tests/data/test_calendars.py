@@ -1,5 +1,6 @@
 """A run knows how its recording was written, reads others so, and continues their calendar."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -108,7 +109,9 @@ def test_a_short_file_from_the_same_logger_is_read_as_the_long_one(fit):
         run.sample(2, given="short.csv"), run.sample(2, given=short.values[:, 1:].astype(float))
     )
     run.write_samples("out.csv", 1, given="short.csv")
-    assert "2024-01-02 04:00:00" in Path("out.csv").read_text()
+    assert re.fullmatch(
+        r"0;0;0;02/01/2024 04:00:00;\d+,\d+;\d+,\d+", Path("out.csv").read_text().split("\n")[1]
+    )
 
 
 def test_advice_on_a_given_file_names_no_option_of_training(fit):

@@ -23,7 +23,8 @@ class Reading(TypedDict, total=False):
     time_step: float
     calendar: tuple[str, dict[str, int | str]]  # One of pandas' offsets, with its arguments.
     zone: str
-    date_layout: str
+    date_layout: str  # Of dates that are numbers, like 195001.
+    day_layout: str  # As in `Column`.
     # Sound.
     rate: int
     sound_type: str  # NumPy's name for its numbers, which says what the full scale is.
@@ -47,6 +48,12 @@ class Reading(TypedDict, total=False):
 
 
 UNREAD: Reading = {}  # That of an array. It is shared, so nothing may write to it.
+
+
+def csv_marks(reading: Reading) -> tuple[str, str]:
+    """The separator and the decimal mark to write with. No CSV file is separated by spaces."""
+    separator = reading.get("separator", " ")
+    return (",", ".") if separator == " " else (separator, reading.get("decimal", "."))
 
 
 @dataclass(frozen=True)

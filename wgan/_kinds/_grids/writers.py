@@ -12,10 +12,11 @@ from PIL import Image
 from wgan._kinds import base
 from wgan._runs.sampler import Samples
 from wgan._runtime import WganError
-from wgan.data import Array, GridSpec
+from wgan.data import Array, GridSpec, Spec
 from wgan.data._files.tables.column import defused
 from wgan.data._files.tiff import tags_for
 from wgan.data._grids.samples import channel_names
+from wgan.data._spec import csv_marks
 
 _LARGEST_PLAIN_TIFF = 2**32 - 2**26
 _LARGEST_PICTURE = 2**28
@@ -41,14 +42,15 @@ def _frames(samples: Samples) -> Iterator[Any]:
 
 
 def write_csv(path: Path, samples: Samples) -> None:
-    save_csv(path, _frames(samples))
+    save_csv(path, _frames(samples), _spec(samples))
 
 
-def save_csv(path: Path, frames: Iterator[Any]) -> None:
+def save_csv(path: Path, frames: Iterator[Any], spec: Spec) -> None:
+    marks = dict(zip(("sep", "decimal"), csv_marks(spec.reading), strict=True))
     with path.open("w", encoding="utf-8", newline="") as file:
         for index, frame in enumerate(frames):
             header = [*map(defused, frame.columns)] if index == 0 else False
-            frame.to_csv(file, index=False, header=header, lineterminator="\n")
+            frame.to_csv(file, index=False, header=header, lineterminator="\n", **marks)
 
 
 def write_parquet(path: Path, samples: Samples) -> None:

@@ -145,7 +145,7 @@ class Pairs(Kind):
 def _write_csv(path: Path, samples: Samples) -> None:
     from wgan._kinds._pairs.tables import frames  # It loads pandas, which is slow.
 
-    writers.save_csv(path, frames(samples, for_spreadsheets=True))
+    writers.save_csv(path, frames(samples, for_spreadsheets=True), samples.sampler.spec)
 
 
 def _write_parquet(path: Path, samples: Samples) -> None:

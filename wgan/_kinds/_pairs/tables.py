@@ -10,6 +10,7 @@ from wgan._runs.ensembles import Ensembles
 from wgan._runs.sampler import Samples
 from wgan.data._files.recordings import calendars
 from wgan.data._files.tables.column import defused
+from wgan.data._files.tables.spellings import in_day_layout
 from wgan.data._grids.samples import channel_names
 
 
@@ -28,7 +29,10 @@ def frames(samples: Samples, for_spreadsheets: bool = False) -> Iterator[Any]:
             else calendars.shown(line, line.values)
             for line in lines
         )
-        extras[lines[0].name] = first.append(others)
+        times = first.append(others)
+        if for_spreadsheets and lines[0].are_seconds and (layout := spec.reading.get("day_layout")):
+            times = in_day_layout(times.astype("string"), layout)
+        extras[lines[0].name] = times
     for piece in samples.pieces():
         rows = piece.reshape(-1, spec.channels)
         member, place = np.divmod(np.arange(start, start + len(rows)), inputs * length)

@@ -1,6 +1,7 @@
 """Vectors."""
 
 import csv
+import io
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ from wgan.data import Array, Data, Indices, Split
 from wgan.data._files.tables.column import defused
 from wgan.data._points.assembly import PointCodec, point_codec
 from wgan.data._points.normal_scores import NormalScores
+from wgan.data._spec import csv_marks
 from wgan.models import Generator
 
 # The standard deviation of a planar Gaussian cut at 3σ, in σ.
@@ -75,11 +77,17 @@ class Points(Unpaired):
 
 
 def _write_csv(path: Path, samples: Samples) -> None:
+    """Without pandas, which vectors do not need."""
+    spec = samples.sampler.spec
+    separator, decimal = csv_marks(spec.reading)
+    quote = '"' if separator == decimal else ""
     with path.open("w", encoding="utf-8", newline="") as file:
-        names = map(defused, column_names(samples.sampler.spec))
-        csv.writer(file, lineterminator="\n").writerow(names)
+        names = map(defused, column_names(spec))
+        csv.writer(file, delimiter=separator, lineterminator="\n").writerow(names)
         for _, block in samples.blocks():
-            np.savetxt(file, block, "%.9g" if block.dtype == np.float32 else "%.17g", ",")
+            number = "%.9g" if block.dtype == np.float32 else "%.17g"
+            np.savetxt(text := io.StringIO(), block, quote + number + quote, separator)
+            file.write(text.getvalue().replace(".", decimal))
 
 
 def _write_parquet(path: Path, samples: Samples) -> None:

@@ -102,7 +102,8 @@ class Table(Unpaired):
         from wgan.data._table.frames import to_csv
 
         with path.open("w", encoding="utf-8", newline="") as file:
-            file.writelines(to_csv(self.codec.columns, rows, at) for at, rows in samples.blocks())
+            for start, rows in samples.blocks():
+                file.write(to_csv(self.codec.columns, rows, start, self.spec.reading))
 
     def _write_parquet(self, path: Path, samples: Samples) -> None:
         from wgan.data._table.frames import to_arrow

@@ -10,7 +10,9 @@ import pyarrow as pa
 from wgan.data._base import Array
 from wgan.data._files.tables import typed
 from wgan.data._files.tables.column import Column, defused
+from wgan.data._files.tables.spellings import in_day_layout
 from wgan.data._files.tables.stand_ins import stand_ins
+from wgan.data._spec import UNREAD, Reading, csv_marks
 
 _LARGEST_INTEGER = np.nextafter(2.0**63, 0)
 _LAST_MOMENT = np.datetime64("9999-12-31T23:59:59.999999")
@@ -35,8 +37,9 @@ def to_arrow(columns: list[Column], values: Array, first_row: int = 0) -> pa.Tab
     return table.cast(schema)
 
 
-def to_csv(columns: list[Column], values: Array, first_row: int = 0) -> str:
-    """With the header if `first_row` is 0, and missing values spelled as in the input."""
+def to_csv(columns: list[Column], values: Array, first_row: int = 0, like: Reading = UNREAD) -> str:
+    """With the header if `first_row` is 0. It is written as the input was."""
+    separator, decimal = csv_marks(like)
     cells = {}
     for column, part in zip(columns, values.T, strict=True):
         texts = _texts(column, _series(column, part, first_row))
@@ -44,9 +47,15 @@ def to_csv(columns: list[Column], values: Array, first_row: int = 0) -> str:
             texts = texts.replace({c: defused(c) for c in column.categories if defused(c) != c})
         elif column.personal or column.kind == "duration":
             texts = texts.map(defused, na_action="ignore")
+        elif column.day_layout:
+            texts = in_day_layout(texts, column.day_layout)
+        elif column.kind in ("continuous", "constant"):
+            texts = texts.str.replace(".", decimal)
         cells[column.name] = texts.fillna(column.missing or "")
     header = [defused(name) for name in cells] if first_row == 0 else False
-    return pd.DataFrame(cells).to_csv(index=False, header=header, lineterminator="\n")
+    return pd.DataFrame(cells).to_csv(
+        sep=separator, index=False, header=header, lineterminator="\n"
+    )
 
 
 def spelled(column: Column, value: float) -> str:

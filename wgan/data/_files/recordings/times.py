@@ -44,7 +44,8 @@ def written_times(
     if dated:
         remedy = "Mend it, or leave the column out with data.drop=[{name}]."
         said = Conventions({dated[0].name: "date"}, None, None, day_first, remedy)
-        values = inference.read_columns(sheet._replace(columns=dated[:1]), said)[1][:, 0]
+        (column,), parsed = inference.read_columns(sheet._replace(columns=dated[:1]), said)
+        values, sheet.reading["day_layout"] = parsed[:, 0], column.day_layout
     if clocks:
         seconds = spellings.parse_clocks(clocks[0].texts)[clocks[0].rows]
         if values is None:

@@ -38,6 +38,7 @@ class Column:
     phase: float = 0.0
     seen_only: bool = False  # Only the data's own values occur, as with codes or working days.
     layout: str = ""  # For strftime, where ISO 8601 would not be what the input has.
+    day_layout: str = ""  # Such as %d.%m.%Y, where the input's dates end with the year.
     template: str = ""  # The column's type, where the input has types: see `typed`.
     shapes: list[str] = field(default_factory=list)  # Those of a personal column's values.
     taken: str = ""  # Rules out a personal column's real values, without holding them.

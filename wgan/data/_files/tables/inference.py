@@ -49,6 +49,8 @@ class ColumnReader:
         if len(orders) == 1:
             known["day_first"] = bool(*orders)
         mark = {"point": ".", "comma": ","}.get(said.decimal or "", said.decimal)
+        if mark:
+            known["decimal"] = mark
         self.mark = mark or (known.get("decimal") if len(marks) < 2 else None)
         self.order = said.day_first
         if self.order is None and len(orders) < 2:
@@ -131,7 +133,9 @@ class ColumnReader:
         if layout := spellings.short_date_layout(plain[~readings.no_value], asked=True):
             return Column(name, "date", layout=layout), spellings.parse_short_dates(plain)
         forced = self.said.day_first is not None
-        values = readings.choose(readings.dates, self.order, forced, _doubt_about_dates).copy()
+        values = readings.choose(readings.dates, self.order, forced, _doubt_about_dates)
+        day_layout = spellings.day_layout(readings.texts, values is readings.dates[True])
+        values = values.copy()
         if (short := spellings.has_short_years(texts) & np.isfinite(values)).any():
             values[short] = self.said.with_centuries(name, values[short])
             years = values[short].astype("datetime64[s]").astype("datetime64[Y]")
@@ -139,7 +143,8 @@ class ColumnReader:
                 f"Column {name!r} has two-digit years, read as {years.min()} to {years.max()}. "
                 "If that is wrong, save it with four."
             )
-        return Column(name, "date", zoned=spellings.has_time_zones(readings.texts)), values
+        zoned = spellings.has_time_zones(readings.texts)
+        return Column(name, "date", zoned=zoned, day_layout=day_layout), values
 
     def _numbers(self, readings: Readings) -> tuple[Column, Array]:
         name, mark, told = readings.cells.name, self.mark, bool(self.said.decimal)

@@ -92,6 +92,20 @@ def parse_dates(texts: Texts, day_first: bool) -> Array:
     return seconds
 
 
+def day_layout(texts: Texts, day_first: bool) -> str:
+    """Such as %d.%m.%Y, if all texts are dates of numbers that end with the year."""
+    if not len(texts) or not _matches(texts, _YEAR_LAST.replace("(", "(?:") + _TIME).all():
+        return ""
+    mark = texts.iloc[0].lstrip("0123456789")[0]
+    return mark.join(("%d", "%m", "%Y") if day_first else ("%m", "%d", "%Y"))
+
+
+def in_day_layout(iso_dates: Texts, layout: str) -> Texts:
+    """A time of day stays as it is."""
+    order = layout.replace("%Y", r"\1").replace("%m", r"\2").replace("%d", r"\3")
+    return iso_dates.str.replace(r"^(\d{4})-(\d\d)-(\d\d)", order, regex=True)
+
+
 def short_date_layout(texts: Texts, asked: bool = False) -> str:
     """That of 20240131, 202401312359 or a month, if all texts have it. 202401 must be `asked`."""
     layouts = {
