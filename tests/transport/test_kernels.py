@@ -136,6 +136,32 @@ def barriers_agree_with_float64():
             assert (got - expected).norm() <= 2e-3 * expected.norm(), (options, got, expected)
 
 
+def a_count_from_zero_serves_far_points_as_logarithms_do():
+    x, y = 0.3 * torch.randn(12, 2), 0.3 * torch.randn(12, 2)
+    y[:4, 0] += torch.tensor([2.5, 3, 3.5, 4])  # Their first mass is between e⁻³⁰ and e⁻¹⁴⁰.
+    logits = (-torch.cdist(x, y).double().square() / 0.1).log_softmax(1)
+    for count in range(1, 5):
+        leaf = x.clone().requires_grad_()
+        clouds = Batch(leaf).cloud(), Batch(y).cloud()
+        problem = Transport(*clouds, epsilon=0.1, iterations=count, from_zero=True)
+        (gradient,) = torch.autograd.grad(solve_all([problem], Processes(), 9)[0][problem], leaf)
+        expected = 2 * (x - logits.exp().float() @ y) / 12
+        assert (gradient - expected).norm() <= 1e-4 * expected.norm(), count
+        logits = logits.log_softmax(0).log_softmax(1)
+
+
+def a_count_from_zero_does_so_in_the_kernel():
+    with launches() as seen:
+        a_count_from_zero_serves_far_points_as_logarithms_do()
+    assert seen
+
+
+@pytest.mark.parametrize("compiled_for", [("cpu",), ()])
+def test_a_count_from_zero_does_so_on_a_cpu(monkeypatch, compiled_for):
+    monkeypatch.setattr(entropic, "_COMPILED_FOR", compiled_for)
+    a_count_from_zero_serves_far_points_as_logarithms_do()
+
+
 def streamed_agrees_with_float64():
     cases = [
         (sinkhorn, {"epsilon": 0.2}),
@@ -192,6 +218,7 @@ INTERPRETED = [
     programs_share_a_problem,
     a_small_epsilon_agrees_with_float64,
     barriers_agree_with_float64,
+    a_count_from_zero_does_so_in_the_kernel,
     streamed_agrees_with_float64,
     torch_does_the_rest,
 ]

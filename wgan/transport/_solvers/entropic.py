@@ -38,11 +38,10 @@ def solve_entropic(problems: Sequence[Problem]) -> list[Solution]:
     usual, least = (1e-9, 1e-13) if like.dtype == torch.float64 else (1e-4, 5e-6)
     tolerance = max(whole.tolerance or usual, least, min(spread, 1e12) * 1e-15)
     kernel = _kernel(scaled, whole._replace(tolerance=tolerance), like.dtype, spread)
-    if whole.iterations is not None:
-        start = None
-        if whole.from_zero and isinstance(kernel, DenseKernel):
-            start = Iterate(kernel.costs.amin(2), torch.zeros_like(whole.b), 0, math.nan)
-        found = count(kernel, whole.iterations, start)
+    if whole.iterations is not None and whole.from_zero and isinstance(kernel, DenseKernel):
+        found = _counted_from_zero(kernel, whole.iterations)
+    elif whole.iterations is not None:
+        found = count(kernel, whole.iterations)
     else:
         is_symmetric = whole.symmetric == len(whole.a)
         found = converge(kernel, tolerance, whole.max_iterations, 0 if is_symmetric else spread)
@@ -71,6 +70,16 @@ def solve_entropic(problems: Sequence[Problem]) -> list[Solution]:
             values[:, 0].split(sizes), f.split(sizes), g.split(sizes), plans, strict=True
         )
     ]
+
+
+def _counted_from_zero(kernel: DenseKernel, iterations: int) -> Iterate:
+    """The first iteration is in logarithms: a far column gets less mass than a kernel resolves."""
+    costs, a, b = kernel.costs, kernel.problem.a, kernel.problem.b
+    f, g = -(b.log().unsqueeze(1) - costs).logsumexp(2), torch.zeros_like(b)
+    if iterations > 1:
+        g = -((a.log() + f).unsqueeze(2) - costs).logsumexp(1)
+    found = count(kernel, max(1, iterations - 1), Iterate(f, g, 0, math.nan))
+    return found._replace(iterations=iterations)
 
 
 def _in_units(problems: Sequence[Problem]) -> tuple[list[Problem], list[Any], float]:
