@@ -32,7 +32,7 @@ def gallery(codec: TableCodec, subject: Subject) -> Iterator[Part]:
     real, fake = subject.real_and_fake(4000)
     yield from columns(codec, real, fake)
     header, *rows = csv.reader(io.StringIO(to_csv(codec.columns, fake[:10])))
-    yield Listing("Generated rows", "As wgan.sample writes them.", header, rows)
+    yield Listing("Generated rows", "Ten rows that the model made.", header, rows)
     if real is not None:
         yield from pairs(codec, real, fake)
         if subject.snapshots:
