@@ -61,6 +61,27 @@ def command(module, *arguments, variables=(), **options):
     )
 
 
+def write_ome_slices(scan):
+    """A file in `scan/` for each 24×24 plane, each of which describes the whole stack."""
+    import tifffile
+
+    parts = "".join(
+        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="z{z:02}.ome.tif">'
+        f"urn:uuid:{z}</UUID></TiffData>"
+        for z in range(len(scan))
+    )
+    Path("scan").mkdir()
+    for z, plane in enumerate(scan):
+        described = (
+            '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+            f'UUID="urn:uuid:{z}"><Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYZCT" '
+            f'Type="uint8" SizeX="24" SizeY="24" SizeZ="{len(scan)}" SizeC="1" SizeT="1" '
+            'PhysicalSizeX="0.5">'
+            f'<Channel ID="Channel:0" SamplesPerPixel="1"/>{parts}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(f"scan/z{z:02}.ome.tif", plane, description=described, metadata=None)
+
+
 def rows(run):
     return [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
 

@@ -114,6 +114,15 @@ def test_a_short_file_from_the_same_logger_is_read_as_the_long_one(fit):
     )
 
 
+def test_a_parquet_file_has_the_forecast_and_its_times(fit):
+    run = fit(log(HOURS), *FORECAST)
+    run.write_samples("out.parquet", 2, given=log(HOURS))
+    written = pd.read_parquet("out.parquet")
+    assert list(written["Date"]) == 2 * list(HOURS[-3:] + pd.Timedelta(hours=3))
+    expected = run.sample(2, given=log(HOURS)).reshape(-1, 2)
+    np.testing.assert_array_equal(written[["Temp °C", "Wind"]], expected)
+
+
 def test_advice_on_a_given_file_names_no_option_of_training(fit):
     log(HOURS)[24:28].to_csv("short.csv", index=False, date_format="%d/%m/%Y %H:%M")
     with pytest.raises(wgan.WganError, match=r"day or month first\. Save it as") as raised:

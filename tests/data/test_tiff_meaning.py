@@ -1,10 +1,9 @@
 """A TIFF file's own axes, scale and pixel size."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 import tifffile
+from support import write_ome_slices
 
 import wgan
 from wgan.data import FieldSource, ImageSource
@@ -46,20 +45,7 @@ def test_six_bands_are_one_field_also_in_our_own_output(fit, options):
 
 def test_slices_that_each_describe_the_whole_stack_give_their_own_plane(caplog):
     scan = np.random.default_rng(0).integers(1, 255, (16, 24, 24), np.uint8)
-    parts = "".join(
-        f'<TiffData FirstZ="{z}" IFD="0" PlaneCount="1"><UUID FileName="z{z:02}.ome.tif">'
-        f"urn:uuid:{z}</UUID></TiffData>"
-        for z in range(16)
-    )
-    Path("scan").mkdir()
-    for z, plane in enumerate(scan):
-        described = (
-            '<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
-            f'UUID="urn:uuid:{z}"><Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYZCT" '
-            'Type="uint8" SizeX="24" SizeY="24" SizeZ="16" SizeC="1" SizeT="1" PhysicalSizeX="0.5">'
-            f'<Channel ID="Channel:0" SamplesPerPixel="1"/>{parts}</Pixels></Image></OME>'
-        )
-        tifffile.imwrite(f"scan/z{z:02}.ome.tif", plane, description=described, metadata=None)
+    write_ome_slices(scan)
     data = FieldSource("scan", window=8, volume=True).load()
     np.testing.assert_array_equal(data.train.store.fields[0][..., 0], scan)
     assert data.spec.reading["pixel_size"] == (0.5, 0.5)

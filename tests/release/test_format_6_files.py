@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 from scipy.io import wavfile
+from support import write_ome_slices
 
 import wgan
 
@@ -21,6 +22,7 @@ def write_files():
         Image.fromarray(field[:8, :8]).save(f"HR/{number}.png")
         Image.fromarray(field[:2, :2]).save(f"LR/{number}_x4.png")
         Image.fromarray(field[:8, :8]).save(f"mixed/{number}.{'png' if number % 3 else 'tga'}")
+    write_ome_slices(VALUES[:10, :24, :24])
     tifffile.imwrite("six.tif", VALUES[:6], imagej=True)
     for part, values in zip(("train", "test"), VALUES, strict=False):
         wavfile.write(f"sounds/{part}/a.wav", 8000, values.ravel())
@@ -32,6 +34,7 @@ CASES = {
     "pairs": ("HR data=fields data.given=LR", "FieldSource", "c92e6329a7fc"),
     "paired images": ("HR data=images data.given=LR", "ImageSource", "c92e6329a7fc"),
     "formats": ("mixed data=fields", "FieldSource", "47840b589295"),
+    "slices": ("scan data=fields", "FieldSource", "8f58e6a4df8a"),
     "bands": ("six.tif data=fields data.window=8", "FieldSource", "71793bfc227b"),
     "sounds": ("sounds data=signals data.window=32", "SignalSource", "1b28db9d88c4"),
     "fills": ("log.npy data=signals data.window=8 data.gaps=true", "SignalSource", "1e97ee7e9dd7"),
