@@ -14,7 +14,6 @@ import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from wgan.transport._solvers.anderson import EXPONENT_LIMIT, MEMORY, SCALING_LIMIT
 from wgan.transport._solvers.compiled import exp, jit, log, lower
@@ -32,14 +31,14 @@ _WORKQUEUE = threading.Lock()  # That pool of numba's, usual on macOS, aborts un
 class CpuKernel(DenseKernel):
     """Takes one problem after the other through compiled loops."""
 
-    def _scalings(
+    def accelerate(
         self, start: Iterate | None, scale: float, tolerance: float, budget: int
-    ) -> tuple[Iterate, Tensor, Tensor]:
+    ) -> Iterate:
         (count, n, m), a, b = self.costs.shape, self.problem.a, self.problem.b
         held = start[:2] if start else (torch.empty_like(a), torch.empty_like(b))
         if not self.matrix.numel():
             self.matrix = torch.empty_like(self.costs)
-        tensors = self.costs, self.matrix, a, b, *held, torch.zeros_like(a), torch.zeros_like(b)
+        tensors = self.costs, self.matrix, a, b, *held, torch.empty_like(a), torch.empty_like(b)
         arrays = [np.ascontiguousarray(tensor.numpy()) for tensor in tensors]
         arrays.append(np.arange(count) >= self.symmetric_from)
         options = start is None, 1 / scale, float(tolerance), budget
@@ -49,8 +48,9 @@ class CpuKernel(DenseKernel):
             else:
                 reports = [_solve(*one, *options, workers) for one in zip(*arrays, strict=True)]
         iterations, residual, reach = map(max, zip(*reports, strict=True))
-        f, g, log_u, log_v = map(torch.from_numpy, arrays[4:8])
-        return Iterate(log_u, log_v, int(iterations), residual, reach <= SCALING_LIMIT), f, g
+        f, g, left, right = map(torch.from_numpy, arrays[4:8])
+        self.plan = Factored(left, self.matrix, right)
+        return Iterate(f, g, int(iterations), residual, reach <= SCALING_LIMIT)
 
     def alternate(self, start: Iterate | None, steps: int, ends_on_rows: bool) -> Iterate:
         if self.costs[0].numel() > _CACHED_ENTRIES:
@@ -92,8 +92,8 @@ def _solve_each(
     b: Floats,
     f: Floats,
     g: Floats,
-    log_u: Floats,
-    log_v: Floats,
+    left: Floats,
+    right: Floats,
     symmetric: Any,
     cold: bool,
     factor: float,
@@ -103,7 +103,7 @@ def _solve_each(
     reports, parts = np.empty((len(kernels), 3)), np.int64(1)
     for i in numba.prange(len(kernels)):
         reports[i, 0], reports[i, 1], reports[i, 2] = _solve(
-            costs[i], kernels[i], a[i], b[i], f[i], g[i], log_u[i], log_v[i],
+            costs[i], kernels[i], a[i], b[i], f[i], g[i], left[i], right[i],
             symmetric[i], cold, factor, tolerance, budget, parts,
         )  # fmt: skip
     return reports
@@ -117,8 +117,8 @@ def _solve(
     b: Floats,
     f: Floats,
     g: Floats,
-    log_u: Floats,
-    log_v: Floats,
+    left: Floats,
+    right: Floats,
     symmetric: bool,
     cold: bool,
     factor: float,
@@ -126,9 +126,14 @@ def _solve(
     budget: int,
     parts: int,
 ) -> tuple[int, float, float]:
-    """Scalings that leave their range are absorbed into f and g, and the kernel is filled anew."""
+    """Moves f and g to the solution, and fills in the plan's three factors.
+
+    Scalings that leave their range are absorbed into f and g, and the kernel is filled anew.
+    """
+    log_u, log_v, target = np.zeros_like(a), np.zeros_like(b), np.zeros_like(b)
     if symmetric:
-        f[:], g[:] = 0, 0
+        for i in range(len(f)):
+            f[i] = g[i] = costs[i, i] = 0
     elif cold:
         first_potentials(costs, f, g, factor)
     used = 0
@@ -138,15 +143,19 @@ def _solve(
         else:
             fill_kernel(costs, kernel, f, g, factor)
         iterations, residual, reach = iterate(
-            kernel, a, b, log_u, log_v, symmetric, tolerance, budget - used, parts
+            kernel, a, b, log_u, log_v, target, symmetric, tolerance, budget - used, parts
         )
         used += iterations
+        # The residual hardly sees a column of little weight, so g takes the plain step too.
+        for i in range(len(f)):
+            f[i], left[i] = f[i] + log_u[i], a[i] * np.exp(log_u[i])
+        for j in range(len(g)):
+            g[j], right[j] = g[j] + target[j], b[j] * np.exp(log_v[j])
+        for i in range(len(f) if symmetric else 0):
+            f[i] = g[i] = (log_u[i] + log_v[i]) / 2
         if symmetric or reach <= SCALING_LIMIT or used >= budget:
             return used, residual, reach
-        for i in range(len(f)):
-            f[i] += log_u[i]
-        for j in range(len(g)):
-            g[j], log_v[j] = g[j] + log_v[j], 0
+        log_v[:] = 0
 
 
 @jit(parallel=True)
@@ -203,17 +212,21 @@ def iterate(
     b: Floats,
     log_u: Floats,
     log_v: Floats,
+    target: Floats,
     symmetric: bool,
     tolerance: float,
     budget: int,
     parts: int,
 ) -> tuple[int, float, float]:
-    """Fill in log_u and log_v; return the iterations, the residual and the largest log scaling."""
+    """Return the iterations, the residual and the largest log scaling.
+
+    It fills in log_u, log_v, and the `target` to which a plain step would take log_v.
+    """
     (n, m), real = kernel.shape, kernel.dtype.type
     rounding = 8 * np.finfo(kernel.dtype).eps
     u, sums = np.empty_like(a), np.empty_like(kernel[:parts])
     v, bv, step = np.zeros_like(b), np.zeros_like(b), np.zeros_like(b)
-    target, last_step, last_target = np.zeros_like(b), np.zeros_like(b), np.zeros_like(b)
+    last_step, last_target = np.zeros_like(b), np.zeros_like(b)
     step_changes, target_changes = np.zeros((MEMORY, m), real), np.zeros((MEMORY, m), real)
     gram, system, mix = np.zeros((MEMORY, MEMORY)), np.empty((MEMORY, MEMORY)), np.empty(MEMORY)
     columns, last_dual, iteration = sums[0], -1e300, 0
@@ -249,8 +262,6 @@ def iterate(
             step_changes[:], target_changes[:], gram[:], last_dual = 0, 0, 0, -1e300
             continue
         if reach > SCALING_LIMIT:
-            for j in range(0 if symmetric else m):
-                log_v[j] = target[j]
             return iteration, float(residual), float(reach)
         slot, last_dual = iteration % MEMORY, dual
         share, is_later = real(0.5 if symmetric else 1.0), real(iteration > 1)
