@@ -1,5 +1,7 @@
 import weakref
+from unittest.mock import Mock
 
+import pytest
 import torch
 from support import pictures
 
@@ -33,3 +35,10 @@ def test_activations_are_bounded_by_the_chunk(fit):
     small = peak(16, "null")
     assert peak(256, "null") == 16 * small > 0
     assert peak(256, 16) == peak(32, 16) <= small
+
+
+@pytest.mark.parametrize(("chunk", "kept"), [("null", True), (16, False)])
+def test_a_run_in_chunks_keeps_no_freed_memory(fit, monkeypatch, chunk, kept):
+    monkeypatch.setattr("wgan._app.launch.keep_freed_memory", keep := Mock())
+    fit(pictures(), f"train.chunk_size={chunk}", "train.steps=1")
+    assert keep.called == kept

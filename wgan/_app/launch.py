@@ -156,7 +156,8 @@ def _train(
         stack.enter_context(_torch_settings(device, settings.train))
         earlier = _earlier_run(settings.init, data) if settings.init and saved is None else None
         state = State(settings, data, device, processes, saved, earlier)
-        keep_freed_memory()
+        if settings.train.chunk_size is None:  # Whoever asks for chunks is short of memory.
+            keep_freed_memory()
         step = Step(state)
         stack.callback(step.close)
         processes.largest()  # Nothing is written unless every process has come this far.

@@ -46,11 +46,18 @@ def write_csv(path: Path, samples: Samples) -> None:
 
 
 def save_csv(path: Path, frames: Iterator[Any], spec: Spec) -> None:
-    marks = dict(zip(("sep", "decimal"), csv_marks(spec.reading), strict=True))
+    separator, decimal = csv_marks(spec.reading)
     with path.open("w", encoding="utf-8", newline="") as file:
         for index, frame in enumerate(frames):
             header = [*map(defused, frame.columns)] if index == 0 else False
-            frame.to_csv(file, index=False, header=header, lineterminator="\n", **marks)
+            frame.to_csv(
+                file,
+                sep=separator,
+                decimal=decimal,
+                index=False,
+                header=header,
+                lineterminator="\n",
+            )
 
 
 def write_parquet(path: Path, samples: Samples) -> None:

@@ -132,10 +132,10 @@ class ColumnReader:
         plain = texts.str.removesuffix(".0")
         if layout := spellings.short_date_layout(plain[~readings.no_value], asked=True):
             return Column(name, "date", layout=layout), spellings.parse_short_dates(plain)
-        forced = self.said.day_first is not None
-        values = readings.choose(readings.dates, self.order, forced, _doubt_about_dates)
-        day_layout = spellings.day_layout(readings.texts, values is readings.dates[True])
-        values = values.copy()
+        told = self.said.day_first is not None
+        day_first = readings.convention(readings.dates, self.order, told, _doubt_about_dates)
+        day_layout = spellings.day_layout(readings.texts, day_first)
+        values = readings.dates[day_first].copy()
         if (short := spellings.has_short_years(texts) & np.isfinite(values)).any():
             values[short] = self.said.with_centuries(name, values[short])
             years = values[short].astype("datetime64[s]").astype("datetime64[Y]")
@@ -156,13 +156,13 @@ class ColumnReader:
         ):
             # In such files a point is a decimal point; another column can only raise a doubt.
             mark = None if mark == "," else "."
-        values = readings.choose(readings.numbers, mark, floats or told, _doubt_about_numbers)
+        mark = readings.convention(readings.numbers, mark, floats or told, _doubt_about_numbers)
         units = spellings.units(readings.texts)
         if len(units) > 1:
             raise WganError(f"Column {name!r} mixes the units {sorted(units)}. Convert to one.")
         for unit in units:
             self.sheet.notes.append(f"Column {name!r} is read and written without its {unit}.")
-        return Column(name, "continuous"), values
+        return Column(name, "continuous"), readings.numbers[mark]
 
     def _categories(
         self, readings: Readings, kind: Kind, is_declared: bool

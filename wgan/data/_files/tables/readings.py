@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,8 @@ from wgan.data._files.missing import HUGE
 from wgan.data._files.tables import spellings
 from wgan.data._files.tables.column import Kind
 from wgan.data._files.tables.sheet import Cells
+
+_T = TypeVar("_T")
 
 
 @dataclass
@@ -108,18 +110,19 @@ class Readings:
         complete = {key for key, parsed in readings.items() if self.share(parsed) == 1}
         return complete if len(complete) == 1 else set()
 
-    def choose(
-        self, readings: Mapping[Any, Array], hint: object, forced: bool, doubt: Callable[[str], str]
-    ) -> Array:
-        if forced:
-            return readings[hint]
+    def convention(
+        self, readings: Mapping[_T, Array], hint: _T | None, told: bool, doubt: Callable[[str], str]
+    ) -> _T:
+        """The one that was `told`, or else that reads more cells, or else the file's `hint`."""
+        if told and hint is not None:
+            return hint
         first, second = readings.values()
         if self.share(first) != self.share(second):
-            return max(first, second, key=self.share)
+            return max(readings, key=lambda convention: self.share(readings[convention]))
         differing = ~np.isnan(first) & (first != second) & ~self.no_value
         if differing.any() and hint is None:
             raise WganError(doubt(self.example(differing)))
-        return readings.get(hint, first)
+        return next(iter(readings)) if hint is None else hint
 
     def example(self, texts: Array) -> str:
         row = int(np.argmax(texts[self.cells.rows]))

@@ -26,6 +26,7 @@ _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _YEAR_FIRST = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
 _NAMED = rf"(?:[A-Za-z]+, )?(?:{_DAY}\.?[- /]{_MONTH}|{_MONTH}[- /]{_DAY}),?[- /](?:\d\d){{1,2}}"
 _YEAR_LAST = r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)"
+_YEAR_LAST_WITH_TIME = _YEAR_LAST.replace("(", "(?:") + _TIME
 _YEAR_MONTH = r"\d{4}[-/](?:0[1-9]|1[0-2])"
 _MONTH_YEAR = rf"(?:0?[1-9]|1[0-2])/\d{{4}}|{_MONTH}[- /]\d{{4}}"
 _COMPACT = r"(?:1[89]|2[01]|99)\d\d(?:0[1-9]|1[0-2])"
@@ -70,7 +71,7 @@ def parse_numbers(texts: Texts, decimal: str) -> Array:
 def parse_dates(texts: Texts, day_first: bool) -> Array:
     """Seconds since 1970, in UTC where the text has a zone."""
     seconds = np.full(len(texts), np.nan)
-    year_last = _matches(texts, _YEAR_LAST.replace("(", "(?:") + _TIME)
+    year_last = _matches(texts, _YEAR_LAST_WITH_TIME)
     if year_last.any():
 
         def reorder(match: re.Match[str]) -> str:
@@ -94,7 +95,7 @@ def parse_dates(texts: Texts, day_first: bool) -> Array:
 
 def day_layout(texts: Texts, day_first: bool) -> str:
     """Such as %d.%m.%Y, if all texts are dates of numbers that end with the year."""
-    if not len(texts) or not _matches(texts, _YEAR_LAST.replace("(", "(?:") + _TIME).all():
+    if not len(texts) or not _matches(texts, _YEAR_LAST_WITH_TIME).all():
         return ""
     mark = texts.iloc[0].lstrip("0123456789")[0]
     return mark.join(("%d", "%m", "%Y") if day_first else ("%m", "%d", "%Y"))
