@@ -87,13 +87,15 @@ def _train(arguments: list[str]) -> None:
     if flags.cfg or flags.info or flags.hydra_help or flags.resolve:
         inspection.show(flags, sources)
         return
-    from wgan._app import launch, sweep
+    sweeps = flags.multirun or inspection.asks_for_a_sweep(flags.overrides, sources)
+    plan = Sweep(flags.overrides, sources) if sweeps else parse(flags.overrides)
+    from wgan._app import launch, sweep  # They load torch, which takes seconds.
     from wgan._runtime.processes import Processes
 
-    if flags.multirun or inspection.asks_for_a_sweep(flags.overrides, sources):
-        path, command, more = sweep.sweep(Sweep(flags.overrides, sources)).path, "gallery", ""
+    if isinstance(plan, Sweep):
+        path, command, more = sweep.sweep(plan).path, "gallery", ""
     else:
-        run = launch.launch(parse(flags.overrides), sources)
+        run = launch.launch(plan, sources)
         path, command = run.folder.path, "sample"
         more = " given=FILE" if run.kind.spec._takes_inputs else ""
     if Processes.join().leads:

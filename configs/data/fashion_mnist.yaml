@@ -3,3 +3,4 @@ recipe: images
 path: null
 label: false
 size: null
+url: null

@@ -46,10 +46,19 @@ def test_a_mistake_in_given_is_named_so(given, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "option", "message"),
-    [("sample", "n=10", "run is missing"), ("evaluate", "sede=1", "Did you mean seed")],
+    ("line", "message"),
+    [
+        ("sample n=10", "run is missing"),
+        ("evaluate sede=1", "Did you mean seed"),
+        ("export run=nowhere", "no run at nowhere"),
+        ("train train.stpes=3", "Did you mean train.steps"),
+        ("train data=imagse", "Did you mean images"),
+        ("train data=images data.pth=x", "Did you mean data.path"),
+        ("train seed=1,2", "Sweep with -m"),
+        ("train -m seed=1,2 optimizer.lrr=3", "Did you mean optimizer.lr"),
+    ],
 )
-def test_a_commands_mistake_is_named_before_torch_is_imported(name, option, message):
-    done = command(f"wgan.{name}", option, variables={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert message in done.stderr and "wgan._config.schema" in done.stderr
+def test_a_commands_mistake_is_named_before_torch_is_imported(line, message):
+    done = command(*f"wgan.{line}".split(), variables={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert message in done.stderr and "wgan._config.editing" in done.stderr
     assert " torch" not in done.stderr

@@ -11,6 +11,7 @@ from wgan import WganError
 from wgan._config import build
 from wgan._config.compose import compose
 from wgan._config.overrides import parse
+from wgan._config.schema import arguments_of
 from wgan._config.sources import Sources
 
 
@@ -115,6 +116,16 @@ def test_every_data_config_builds(path):
     assert (
         build.source(composed, Path(), trust=False) and build.settings(composed, trust=False).train
     )
+
+
+@pytest.mark.parametrize("name", choices("data"))
+def test_our_files_list_every_option_since_others_are_refused(name):
+    composed = config(f"data={name}")
+    settings = build.settings(composed, trust=False)
+    built = vars(settings) | {"data": build.source(composed, Path(), trust=False)}
+    for section in ("train", "optimizer", "checkpoint", "log", "evaluation", "data"):
+        options = arguments_of(type(built[section])).keys() - {"make"}
+        assert options <= composed[section].keys()
 
 
 def test_bfloat16_and_speed_over_repeatability_reach_the_layers(fit):

@@ -5,9 +5,10 @@ import gc
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from wgan._runtime import say
+from wgan._runtime import WganError, say
 from wgan._runtime.errors import InterruptedRunError, explain, silence
 
 
@@ -58,6 +59,9 @@ def with_options(command: Callable[..., None]) -> Callable[[list[str]], None]:
         }
         for key in given.keys() & editing.DATA_FILES:
             given[key.replace(".", "_")] = given.pop(key)
-        command(**schema.checked(command, given, ""))
+        options = schema.checked(command, given, "")
+        if not (run := Path(options["run"]).expanduser()).exists():  # Said before torch loads.
+            raise WganError(f"There is no run at {run}. Check run=, or train one.")
+        command(**options)
 
     return call

@@ -38,13 +38,13 @@ def show(flags: argparse.Namespace, sources: Sources) -> None:
 
 
 def asks_for_a_sweep(arguments: Sequence[str], sources: Sources) -> bool:
-    """By `hydra.mode`, which a file may set too."""
+    """By `hydra.mode`, which a file may set too. Composing also finds a mistyped option."""
     overrides = _first_job(arguments, sweeping=True)
     given = {override.key: override.value for override in overrides}
-    if given.get("resume") and given.get("run") and Path(given["run"], "config.yaml").exists():
-        return False
-    if sources.name == "train" and not given.keys() & {"experiment", "hydra.mode"}:
-        return False
+    plain = sources.name == "train" and not given.keys() & {"experiment", "hydra.mode"}
+    is_a_run = given.get("run") and Path(given["run"], "config.yaml").exists()
+    if given.get("resume") and (plain or is_a_run):
+        return False  # Its options are checked against the run's own config.
     return "MULTIRUN" in str(compose.with_hydra(overrides, sources)[1]["mode"])
 
 

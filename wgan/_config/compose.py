@@ -29,6 +29,7 @@ from wgan._config.sources import Sources
 from wgan._runtime import WganError, first_line, suggest
 
 _TOP_LEVEL = {*GROUPS, *SECTIONS, "run", "resume", "trust", "init", "seed", "device", "choices"}
+_SETTLED_WITHOUT_DATA = "train", "optimizer", "checkpoint", "log", "evaluation", "data"
 _OPTIMIZERS = "adam", "adamw", "muon", "rmsprop", "soap"
 
 
@@ -47,6 +48,8 @@ def with_hydra(
         with sources.searched() as folder, hydra.initialize_config_dir(folder, version_base="1.3"):
             config, settings = _with_a_recipe(overrides, sources.name, facts)
         values = [override for override in overrides if sets_a_value(override)]
+        if sources == Sources():
+            _refuse_unlisted_options(config, overrides)
         apply(config, [value for value in values if not value.literal])
         _refuse_unused_keys(config, settings)
         if not any(value.key == "run" for value in values):
@@ -63,6 +66,19 @@ def with_hydra(
         raise WganError("hydra.job.chdir would break relative paths. Set the folder with run=.")
     apply(resolved, names)
     return with_absolute_path(resolved), settings
+
+
+def _refuse_unlisted_options(config: Config, overrides: Sequence[Override]) -> None:
+    """Our own files list every option. The constructors would refuse too, but they load torch."""
+    if any(override.key.endswith(("_target_", "hydra.searchpath")) for override in overrides):
+        return
+    for key in (override.key for override in overrides if "." in override.key):
+        section, option, *_ = key.split(".")
+        if section in _SETTLED_WITHOUT_DATA and option not in config[section]:
+            known = [
+                f"{section}.{name}" for name in config[section].keys() - {"_target_", "recipe"}
+            ]
+            raise WganError(f"{key} is not an option. {suggest(key, known)}")
 
 
 def _refuse_unused_keys(config: Config, settings: Config) -> None:

@@ -34,14 +34,15 @@ class Mnist(_base.DataSource):
         path: The folder of the four files; by default a system copy, else the user's cache.
         label: Whether to condition on the classes.
         size: The side to scale the images to.
-        url: Where the cache is filled from.
+        url: Where the cache is filled from, in place of the data's usual address.
     """
 
     path: str | None = None
     label: bool | str = False
     size: Side | None = None
-    url: str = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+    url: str | None = None
 
+    _usual_url: ClassVar[str] = "https://ossci-datasets.s3.amazonaws.com/mnist/"
     _name: ClassVar[str] = "mnist"
     _md5: ClassVar[tuple[str, ...]] = (  # As published with the data.
         "f68b3c2dcbeaaa9fbdd348bbdeb94873",
@@ -85,7 +86,7 @@ class Mnist(_base.DataSource):
                 f"{target} is missing, and only a trusted run may download it. Add trust=true, or "
                 "give the folder of the four files as data.path."
             )
-        url = f"{self.url.rstrip('/')}/{target.name}"
+        url = f"{(self.url or self._usual_url).rstrip('/')}/{target.name}"
         remedy = "Try again, or download the four files and give their folder as data.path."
         if not url.startswith(("http://", "https://")):
             raise WganError(f"data.url must start with http:// or https://. {remedy}")
@@ -105,10 +106,9 @@ class Mnist(_base.DataSource):
 class FashionMnist(Mnist):
     """Pictures of clothes; `path`, `label`, `size` and `url` are as for `Mnist`."""
 
-    url: str = (
+    _usual_url: ClassVar[str] = (
         "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion/"
     )
-
     _name: ClassVar[str] = "fashion-mnist"
     _md5: ClassVar[tuple[str, ...]] = (
         "8d4fb7e6c68d591d4c3dfef9ec88bf0d",
