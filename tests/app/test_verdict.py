@@ -115,7 +115,10 @@ def test_a_sweeps_summary_names_all_that_differs(call):
     assert "generator" not in first
 
 
-def test_a_volume_is_evaluated_on_a_bounded_number_of_samples(fit):
+def test_a_volumes_evaluation_is_bounded_and_shows_its_progress(fit, monkeypatch, capsys):
+    monkeypatch.setattr("wgan._runtime.progress._SILENT_SECONDS", 0)
     data, options = default_case("volume")
     run = fit(np.tile(data, (4, 4)), *options, "data.window=32", "train.steps=1")
     assert len(run._trained.data.test) > 128 and run.evaluate()["protocol"]["samples"] == 85
+    shown = capsys.readouterr().err
+    assert "Drawing samples" in shown and "Scoring" in shown

@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from wgan._kinds.base import Evaluation, Kind, Report, Scorer, Scoring
 from wgan._kinds.copying import CopyFinder, Figures
@@ -16,6 +15,7 @@ from wgan._runs.painting import Paintings, checked_size
 from wgan._runs.sampler import Sampler, Samples
 from wgan._runtime import WganError, randomness
 from wgan._runtime.device import float64_device
+from wgan._runtime.progress import progress_bar
 from wgan.data import Array, Condition, Data, Split
 from wgan.data._files.recordings.recording import alternate_stretches
 from wgan.data._pairs.inputs import Inputs
@@ -63,7 +63,10 @@ class Unpaired(Kind):
             asked.network, asked.resolution, asked.target, asked.label, device, protocol, others
         )
         score = self.scorer(known, real, scoring)
-        ours, floor = score(fake), score(data.train.values(slice(count))) if data else {}
+        sides = fake, data.train.values(slice(count)) if data else None
+        ours, floor = (
+            {} if side is None else score(side) for side in progress_bar("Scoring", sides)
+        )
         if known.spec.condition_size and reference.all_labels is not None:
             detect = _ConditionalDetector(self.embedding(known), reference, count, other_times)
             source = sampler.draw(count, randomness.stream(seed, "evaluation"))
@@ -124,9 +127,9 @@ class Unpaired(Kind):
         return {}
 
     def _drawn(self, sampler: Sampler, count: int, seed: int) -> Array:
-        """In the form of the training data. A wait of over a few seconds shows its progress."""
+        """In the form of the training data."""
         parts = []
-        with tqdm(desc="Drawing samples", total=count, delay=3, leave=False) as progress:
+        with progress_bar("Drawing samples", total=count) as progress:
             for block in Samples(sampler, count, seed, None).pieces():
                 parts.append(self.as_data(block))
                 progress.update(len(block))

@@ -20,6 +20,7 @@ from wgan._metrics.neighbours import Embedding, fidelity_and_variety
 from wgan._metrics.texture import Descriptor, patch_distance
 from wgan._runs.sampler import Samples
 from wgan._runtime import WganError, notify
+from wgan._runtime.progress import progress_bar
 from wgan.data import Array, Data
 from wgan.data._images.codec import ImageCodec
 from wgan.models._images.pretrained import FrozenFeatures
@@ -79,7 +80,7 @@ class Images(Unpaired):
         @torch.no_grad()
         def embed(values: Array) -> Tensor:
             blocks = np.split(values, range(128, len(values), 128))
-            return torch.cat([network(encode(block)) for block in blocks])
+            return torch.cat([network(encode(block)) for block in progress_bar("Features", blocks)])
 
         name, seen = Path(scoring.network).name, embed(real)
 
