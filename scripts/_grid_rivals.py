@@ -81,7 +81,7 @@ def flow_matching(
     channels, *grid = data.spec.shape
     shape, rng = (channels, *[1, *grid][-2:]), np.random.default_rng(seed)
     network = _Velocity(channels, len(grid) == 1, design).to(memory_format=torch.channels_last)
-    optimiser = Muon(list(network.parameters()), (0.9, 0.99), 1e-8, 0.1)
+    optimiser = Muon(list(network.parameters()), betas=(0.9, 0.99), eps=1e-8, weight_decay=0.1)
     size, steps, start = design.places_in_a_batch // np.prod(grid), 0, time.perf_counter()
     while (progress := (time.perf_counter() - start) / seconds) < 1:
         optimiser.param_groups[0]["lr"] = design.rate * min(

@@ -51,7 +51,7 @@ class _Velocity(nn.Module):
 def flow_matching(train: Tensor, validation: Tensor, seconds: float) -> Sample:
     """Straight paths from noise (Lipman et al. 2023), followed by 25 midpoint steps: 50 passes."""
     network = _Velocity(train.shape[1])
-    optimiser = Muon(list(network.parameters()), (0.9, 0.99), 1e-8, 0.0)
+    optimiser = Muon(list(network.parameters()), betas=(0.9, 0.99), eps=1e-8, weight_decay=0.0)
     start = time.perf_counter()
     while (progress := (time.perf_counter() - start) / seconds) < 1:
         optimiser.param_groups[0]["lr"] = 0.002 * min(1, 1.5 * (1 - progress))
