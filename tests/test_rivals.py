@@ -9,7 +9,7 @@ from support import ROOT
 from wgan.data import SignalSource
 
 
-def test_flow_matching_trains_on_signals(tmp_path, monkeypatch):
+def test_flow_matching_runs_and_gives_signals_in_the_datas_units(tmp_path, monkeypatch):
     monkeypatch.setattr("wgan._runtime.machine.keep_freed_memory", lambda: None)
     rivals = runpy.run_path(str(ROOT / "scripts/_grid_rivals.py"))
     np.save(file := tmp_path / "signals.npy", np.random.default_rng(0).normal(50, 2, (200, 16)))
@@ -20,7 +20,7 @@ def test_flow_matching_trains_on_signals(tmp_path, monkeypatch):
     assert abs(signals.mean() - 50) < 2
 
 
-def test_flow_matching_trains_on_vectors():
+def test_flow_matching_runs_and_gives_vectors_in_the_datas_units():
     rivals = runpy.run_path(str(ROOT / "scripts/_vector_rivals.py"))
     points = 50 + 2 * torch.randn(200, 3, generator=torch.Generator().manual_seed(0))
     torch.manual_seed(0)
